@@ -1,0 +1,3 @@
+from fsmcron.cli.main import main
+
+main()

@@ -1,0 +1,63 @@
+"""Every flow at a glance, from the state alone."""
+
+from typing import Any
+
+from fsmcron.core.state import FlowState, State, spent_today
+
+
+def listed_flows(state: State) -> list[FlowState]:
+    """Those that exist, and removed ones whose last run is still going."""
+    flows = (flow for flow in state.flows.values() if flow.exists or flow.slots)
+    return sorted(flows, key=lambda flow: flow.id)
+
+
+def next_due(flow: FlowState) -> float | None:
+    if flow.pause:
+        return None
+    return min(filter(None, (flow.due, flow.wakeup and flow.wakeup.at)), default=None)
+
+
+def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:
+    def iso(instant: float | None) -> str | None:
+        return None if instant is None else state.zone.iso(instant)
+
+    held = next((slot for slot in flow.slots if slot.held and not slot.step), None)
+    busy = flow.busy_slot
+    step = busy.step if busy else None
+    in_tmux = bool(step and step.kind == "run" and step.spec.interactive)
+    return {
+        "id": flow.id,
+        "name": (flow.spec and flow.spec.name) or flow.id,
+        "state": flow.state,
+        "paused_reason": flow.pause and flow.pause.reason,
+        "paused_until": iso(flow.pause.until) if flow.pause else None,
+        "failure_count": flow.failures,
+        "last_result": flow.last_result,
+        "last_reason": flow.last_reason,
+        "last_run": iso(flow.last_run),
+        "next_due": iso(next_due(flow)),
+        "held_reason": held and held.held,
+        "held_detail": held and held.detail,
+        "error": flow.error,
+        "gate_errors": flow.gate_errors,
+        "gate_error": flow.gate_error,
+        "queued_events": len(flow.queue),
+        "spent_usd_24h": spent_today(flow.spend, now) if flow.spend else None,
+        "job": flow.job is not None,
+        "run": busy and busy.id,
+        "activity": step.progress.activity if step and in_tmux else None,
+        "attach": f"fsmcron attach {flow.id}" if in_tmux else None,
+    }
+
+
+def flow_faults(state: State, flow: FlowState) -> list[str]:
+    """What `status --check` fails for."""
+    faults = []
+    if flow.error:
+        faults.append(f"{flow.id} is broken: {flow.error}")
+    if flow.pause and flow.pause.reason == "circuit_breaker":
+        faults.append(f"{flow.id} was paused by its circuit breaker")
+    account = state.accounts.get(flow.spec.agent) if flow.spec and flow.spec.is_agent else None
+    if account and account.state == "logged_out" and flow.slots:
+        faults.append(f"{flow.id} is held for login: {account.detail}")
+    return faults

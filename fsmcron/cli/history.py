@@ -1,0 +1,59 @@
+"""One row a slot, oldest first: what ran, and what did not and why.
+
+examples:
+  fsmcron history
+  fsmcron history build-fixer --limit 50
+  fsmcron history --all --json | jq 'select(.outcome == "failed")'
+"""
+
+import argparse
+
+from fsmcron.audit.history import Row, history
+from fsmcron.cli import view
+from fsmcron.flow.notation import format_duration
+from fsmcron.flow.zone import Zone
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("flow", nargs="?", metavar="FLOW")
+    amount = parser.add_mutually_exclusive_group()
+    amount.add_argument("--limit", type=view.count, default=20, metavar="N", help="default: 20")
+    amount.add_argument("--all", action="store_true", help="every row since the log began")
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    log = Log.open(home)
+    if args.flow:
+        log.state.find(args.flow, past=True)
+    rows = history(log, args.flow, None if args.all else args.limit)
+    if args.json:
+        view.print_json_lines(row.to_json(log.state.zone) for row in rows)
+    elif rows:
+        print_rows(rows, log.state.zone)
+    else:
+        print("No slot has come yet.")
+    return 0
+
+
+def print_rows(rows: list[Row], zone: Zone) -> None:
+    headers = ("DUE", "FLOW", "RUN", "OUTCOME", "TOOK", "COST", "WHY")
+    view.print_table(headers, (_cells(row, zone) for row in rows), painted=[3])
+
+
+def _cells(row: Row, zone: Zone) -> tuple[str, ...]:
+    why = ": ".join(filter(None, (row.reason, row.detail)))
+    notes = [row.trigger] if row.trigger != "schedule" else []
+    notes += [f"{row.attempts} attempts"] if row.attempts > 1 else []
+    notes += row.report.warnings if row.report else ()
+    return (
+        view.local_time(row.due, zone),
+        row.flow,
+        row.run or "",
+        row.outcome + (f" ×{row.count}" if row.count > 1 else ""),
+        format_duration(row.ended - row.started) if row.started and row.ended else "",
+        view.dollars(row.cost_usd),
+        f"{why} ({', '.join(notes)})".lstrip() if notes else why,
+    )

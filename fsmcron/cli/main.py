@@ -1,0 +1,133 @@
+"""Find the command's module, and turn whatever goes wrong into a sentence and an exit status."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+
+from fsmcron import __version__
+from fsmcron.errors import UserError, did_you_mean
+from fsmcron.home import Home
+
+COMMANDS = {
+    "Flows": {
+        "init": "Make a home with a working example",
+        "add": "Write a flow file",
+        "at": "Schedule a one-shot",
+        "rm": "Remove a job or a flow",
+        "import": "Turn a crontab into flow files",
+        "validate": "Check flow files and settings",
+        "next": "Show coming fire times",
+        "simulate": "Play a scenario or a flow on a fake clock",
+    },
+    "The daemon": {
+        "start": "Start it in the background",
+        "stop": "Stop it; live runs carry on",
+        "restart": "Stop it and start it again",
+        "daemon": "Run it in the foreground",
+        "service": "Keep it running across reboots",
+        "doctor": "Check its environment, with remedies",
+    },
+    "Control": {
+        "run": "Run a flow now",
+        "pause": "Skip a flow's slots until it is resumed",
+        "resume": "End a pause, and clear the failure count",
+        "kill": "End a live run",
+        "extend": "Give a live run more time",
+        "cursor": "Show or move a poller's cursor",
+    },
+    "Live runs": {
+        "list-sessions": "List live runs",
+        "attach": "Join a run in tmux",
+        "steer": "Send an interactive run a message",
+        "reopen": "Continue a finished run's conversation",
+    },
+    "What happened": {
+        "status": "Every flow at a glance",
+        "top": "A live view",
+        "history": "One row a slot",
+        "logs": "A run's output",
+        "why": "Why a slot did or did not run",
+        "cost": "Spend by flow and day",
+        "replay": "Each transition with its cause; --verify proves the log",
+        "repair": "Save every whole record of a damaged log",
+    },
+    "For agents and shells": {
+        "mcp": "Serve the Cron tools over MCP",
+        "wakeup": "From inside a run, set its flow's next fire",
+        "inbox": "Print jobs' unread answers",
+        "completion": "Print a shell completion script",
+    },
+}
+NAMES = [name for group in COMMANDS.values() for name in group]
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        status = _dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except (UserError, OSError, UnicodeError) as error:
+        from fsmcron.cli.view import plain
+
+        print(f"fsmcron: {plain(_describe(error), lines=True)}", file=sys.stderr)
+        status = 1
+    except KeyboardInterrupt:
+        status = 130
+    sys.exit(status)
+
+
+def parser_for(name: str) -> argparse.ArgumentParser:
+    module = import_module(f"fsmcron.cli.{name.replace('-', '_').replace('import', 'import_')}")
+    parser = argparse.ArgumentParser(
+        prog=f"fsmcron {name}", description=module.__doc__, formatter_class=_Help
+    )
+    module.configure(parser)
+    parser.add_argument("--home", metavar="DIR", help="default: $FSMCRON_HOME, else ~/.fsmcron")
+    parser.set_defaults(_run=module.run, usage_error=parser.error)
+    return parser
+
+
+class _Help(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=100)  # asking the terminal would import shutil on every call
+
+
+def _dispatch(argv: list[str]) -> int:
+    # Options that all commands share may also come before the command's name.
+    leading = []
+    while argv and (argv[0].startswith("--home") or argv[0] == "--json"):
+        width = 2 if argv[0] == "--home" else 1
+        leading, argv = leading + argv[:width], argv[width:]
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:2], "--help"]
+    if not argv or argv[0] in ("-h", "--help"):
+        print(_overview(), file=sys.stdout if argv else sys.stderr)
+        return 0 if argv else 2
+    if argv[0] in ("-V", "--version"):
+        print(f"fsmcron {__version__}")
+        return 0
+    if argv[0] not in NAMES:
+        hint = did_you_mean(argv[0], NAMES) or "; see fsmcron --help"
+        print(f"fsmcron: there is no command {argv[0]!r}{hint}", file=sys.stderr)
+        return 2
+    args = parser_for(argv[0]).parse_args(leading + argv[1:])
+    status: int = args._run(args, Home(args.home))
+    return status
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return "that text is not valid UTF-8" if isinstance(error, UnicodeError) else str(error)
+
+
+def _overview() -> str:
+    lines = ["usage: fsmcron [--home DIR] COMMAND ...", "", "Cron for AI agents."]
+    for title, group in COMMANDS.items():
+        lines += ["", f"{title}:", *(f"  {name:14} {summary}" for name, summary in group.items())]
+    return "\n".join([*lines, "", "fsmcron COMMAND --help has options and examples."])

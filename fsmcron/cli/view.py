@@ -1,0 +1,107 @@
+"""How commands print: aligned tables, relative times, JSON, and colour only on a terminal."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from fsmcron.flow.notation import format_duration
+from fsmcron.flow.zone import Zone
+
+GREEN, RED, YELLOW, BLUE, DIM, BOLD = "32", "31", "33", "36", "2", "1"
+COLOURS = {
+    "succeeded": GREEN,
+    "failed": RED,
+    "lost": RED,
+    "broken": RED,
+    "killed": YELLOW,
+    "missed": YELLOW,
+    "paused": YELLOW,
+    "held": YELLOW,
+    "waiting": YELLOW,
+    "gated": BLUE,
+    "running": BLUE,
+    "skipped": DIM,
+}
+# Control characters, and those that reorder text, could act on the terminal or forge a row.
+_UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
+_ONE_LINE = dict.fromkeys(_UNSAFE, "\ufffd") | dict.fromkeys(b"\t\n\r", " ")
+_LINES = _ONE_LINE | {ord("\n"): "\n", ord("\t"): "\t", ord("\r"): ""}
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON; a list is JSON Lines")
+
+
+def count(text: str) -> int:
+    """An argparse type for how many of something to show."""
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def print_json(value: object) -> None:
+    print_json_lines([value])
+
+
+def print_json_lines(values: Iterable[object]) -> None:
+    encode, write = msgspec.json.Encoder().encode, sys.stdout.buffer.write
+    sys.stdout.flush()
+    for value in values:
+        write(encode(value) + b"\n")
+
+
+def plain(text: str, *, lines: bool = False) -> str:
+    """Someone else's text, made harmless to a terminal. Every view of job output goes through it."""
+    return text if text.isprintable() else text.translate(_LINES if lines else _ONE_LINE)
+
+
+def paint(text: str, colour: str | None = None) -> str:
+    """Colour `text`; by default, with the colour of the state or outcome that it starts with."""
+    colour = colour or COLOURS.get(text.partition(" ")[0])
+    return f"\x1b[{colour}m{text}\x1b[0m" if colour and has_colour() else text
+
+
+def has_colour() -> bool:
+    return (
+        sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    )
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[str]], painted: Sequence[int] = ()
+) -> None:
+    """Columns with nothing in them are left out. Cells in `painted` columns get their colour."""
+    cells = [[plain(cell) for cell in row] for row in rows]
+    used = [n for n in range(len(headers)) if any(row[n] for row in cells)]
+    widths = {n: max(len(headers[n]), *(len(row[n]) for row in cells)) for n in used}
+    coloured = painted if has_colour() else ()
+    lines = [paint("  ".join(headers[n].ljust(widths[n]) for n in used).rstrip(), BOLD)]
+    for row in cells:
+        padded = (
+            (paint(row[n]) if n in coloured else row[n]) + " " * (widths[n] - len(row[n]))
+            for n in used
+        )
+        lines.append("  ".join(padded).rstrip())
+    print("\n".join(lines))
+
+
+def relative(instant: float | None, now: float) -> str:
+    if instant is None:
+        return ""
+    if abs(instant - now) < 1:
+        return "now"
+    span = format_duration(instant - now)
+    return f"in {span}" if instant > now else f"{span} ago"
+
+
+def local_time(instant: float, zone: Zone) -> str:
+    return zone.iso(instant)[:19].replace("T", " ")
+
+
+def dollars(usd: float | None) -> str:
+    if usd is None:
+        return ""
+    return f"${usd:.3f}" if 0 < usd < 0.1 else f"${usd:.2f}"

@@ -1,0 +1,50 @@
+"""The only place that asks what time it is."""
+
+import sys
+import time
+from typing import NamedTuple, Protocol
+
+# Linux counts sleep in BOOTTIME and macOS in MONOTONIC; time.monotonic() counts it in neither.
+if sys.platform == "linux":
+    _WITH_SLEEP = time.CLOCK_BOOTTIME
+else:
+    _WITH_SLEEP = time.CLOCK_MONOTONIC
+
+
+class Reading(NamedTuple):
+    """`wall` can be set. `awake` stops in sleep and `elapsed` does not, which tells the two apart."""
+
+    wall: float
+    awake: float
+    elapsed: float
+
+
+class Clock(Protocol):
+    def read(self) -> Reading: ...
+
+
+class SystemClock:
+    def read(self) -> Reading:
+        return Reading(time.time(), time.monotonic(), time.clock_gettime(_WITH_SLEEP))
+
+
+class FakeClock:
+    """A clock that moves only when told to, in each of the ways that a real one can."""
+
+    def __init__(self, wall: float) -> None:
+        self.wall, self.awake, self.elapsed = wall, 0.0, 0.0
+
+    def read(self) -> Reading:
+        return Reading(self.wall, self.awake, self.elapsed)
+
+    def advance_to(self, wall: float) -> None:
+        self.awake += wall - self.wall
+        self.elapsed += wall - self.wall
+        self.wall = wall
+
+    def sleep(self, seconds: float) -> None:
+        self.wall += seconds
+        self.elapsed += seconds
+
+    def set(self, wall: float) -> None:
+        self.wall = wall

@@ -1,0 +1,78 @@
+"""Each agent's account: one failure holds all of its flows, and they resume by themselves.
+
+No command can tell whether a login really works, so the probe is a held slot: one is let through
+at each backoff. While the account is down it fails before any work and goes back to held.
+"""
+
+from fsmcron.core import alerts
+from fsmcron.core.decision import Decision, backoff_seconds
+from fsmcron.core.events import AccountMoved
+from fsmcron.core.machine import ACCOUNT
+from fsmcron.core.state import Account, Step
+from fsmcron.core.values import ACCOUNT_REASONS, Report
+
+HOLD_REASONS = {"limited": "usage_limit", "logged_out": "auth", "unreachable": "unreachable"}
+
+
+def hold(d: Decision, agent: str) -> tuple[str, str, float] | None:
+    """The reason, the detail and the end of the hold on this agent's flows, if there is one."""
+    account = d.state.accounts.get(agent)
+    if account and account.until is not None and account.until > d.now:
+        return HOLD_REASONS[account.state], f"{agent}: {account.detail}", account.until
+    return None
+
+
+def on_launch(d: Decision, agent: str) -> None:
+    account = d.state.accounts.get(agent)
+    if account and account.state in ("logged_out", "unreachable"):
+        until = d.now + backoff_seconds(account.tries)
+        _move(d, agent, "probe", account.detail, until, account.tries)
+
+
+def on_report(d: Decision, step: Step, report: Report) -> None:
+    if report.cause not in ACCOUNT_REASONS:
+        if report.turns:
+            on_answer(d, step)
+        return
+    agent = step.spec.agent
+    account = d.state.accounts.get(agent, Account())
+    if report.cause != "usage_limit":
+        until = d.now + backoff_seconds(account.tries)
+    elif report.resets_at and report.resets_at > d.now:
+        until = report.resets_at
+    else:
+        until = d.now + backoff_seconds(account.tries, first=300, longest=3600)
+    if account.state == "limited" and step.began <= account.since:
+        until = max(until, account.until or 0)
+    _move(d, agent, report.cause, report.detail, until, account.tries + 1)
+    if report.cause == "auth":
+        alerts.logged_out(d, agent, report.detail)
+    d.wake_held(*ACCOUNT_REASONS)
+
+
+def on_answer(d: Decision, step: Step) -> None:
+    """The model has replied. That proves nothing about trouble found after this run began."""
+    account = d.state.accounts.get(step.spec.agent)
+    if account and account.tries and (account.state == "ok" or step.began >= account.since):
+        _move(d, step.spec.agent, "answer")
+        alerts.logged_in(d, step.spec.agent)
+        d.wake_held(*ACCOUNT_REASONS)
+
+
+def on_tick(d: Decision) -> None:
+    for agent, account in sorted(d.state.accounts.items()):
+        if account.state == "limited" and (account.until or 0) <= d.now:
+            _move(d, agent, "reset", tries=account.tries)
+
+
+def _move(
+    d: Decision,
+    agent: str,
+    trigger: str,
+    detail: str = "",
+    until: float | None = None,
+    tries: int = 0,
+) -> None:
+    source = d.state.accounts.get(agent, Account()).state
+    dest = ACCOUNT.destination(source, trigger)
+    d.emit(AccountMoved(agent, trigger, source, dest, detail, until, tries))

@@ -1,0 +1,152 @@
+"""What is worth telling a person. A cause is told once, until its trouble is over."""
+
+from typing import get_args
+
+from fsmcron.core.decision import Decision, backoff_seconds
+from fsmcron.core.events import AlertRaised, AlertTried, Ended, TroubleOver, TroubleSeen
+from fsmcron.core.inputs import Deliver
+from fsmcron.core.state import FlowState, Slot
+from fsmcron.core.values import ACCOUNT_REASONS, Alert, Progress
+from fsmcron.flow.config import DESKTOP
+from fsmcron.flow.spec import AlertKind, Notify
+
+DEFAULT_KINDS = tuple(kind for kind in get_args(AlertKind) if kind != "success")
+GATE_ERRORS_TO_ALERT = 3
+CAUSES_REMEMBERED = 20
+DELIVERY_TRIES = 12
+
+
+def slot_ended(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
+    verdict = row.verdict
+    detail = verdict.detail or ""
+    if verdict.outcome == "succeeded":
+        _succeeded(d, flow, slot)
+    elif verdict.outcome in ("failed", "lost"):
+        if verdict.reason not in ACCOUNT_REASONS or slot.durable:
+            text = f"{detail}\nSee: fsmcron why {flow.id}"
+            cause = f"{verdict.reason} {verdict.exit_code}"
+            _trouble(d, flow, "failure", cause, f"{flow.id} {verdict.outcome}", text, slot.id)
+    elif verdict.outcome == "missed" and slot.durable and verdict.reason != "clock_set_back":
+        _raise(d, flow, "missed", f"{flow.id} was missed", detail)
+    elif verdict.reason == "budget":
+        over_budget(d, flow, detail)
+    elif verdict.reason == "preflight":
+        gates_work(d, flow)
+
+
+def run_started(d: Decision, flow: FlowState) -> None:
+    gates_work(d, flow)
+    _over(d, f"{flow.id}:budget")
+
+
+def over_budget(d: Decision, flow: FlowState, detail: str) -> None:
+    _trouble(d, flow, "budget", "spent", f"{flow.id} is over budget", detail)
+
+
+def breaker_tripped(d: Decision, flow: FlowState) -> None:
+    text = f"It failed {flow.failures} times in a row. When it is mended: fsmcron resume {flow.id}"
+    _raise(d, flow, "breaker", f"{flow.id} is paused", text)
+
+
+def gate_failed(d: Decision, flow: FlowState) -> None:
+    if flow.gate_errors >= GATE_ERRORS_TO_ALERT:
+        title = f"{flow.id}: its preflight keeps failing"
+        _trouble(d, flow, "gate_errors", "error", title, flow.gate_error or "")
+
+
+def gates_work(d: Decision, flow: FlowState) -> None:
+    if _over(d, f"{flow.id}:gate_errors"):
+        _raise(d, flow, "recovery", f"{flow.id}: its preflight works again", "")
+
+
+def file_checked(d: Decision, flow: FlowState | None, error: str | None) -> None:
+    """A flow's file, or with no `flow` config.json, has been read."""
+    if error:
+        _trouble(d, flow, "broken", error, f"{flow.id if flow else 'config.json'} is broken", error)
+    else:
+        _over(d, f"{flow.id if flow else ''}:broken")
+
+
+def progressed(d: Decision, flow: FlowState, slot: Slot, was: Progress, now: Progress) -> None:
+    attach = f"Join it: fsmcron attach {flow.id}"
+    if now.activity == "waiting" and was.activity != "waiting" and not now.attached:
+        title = f"{flow.id} is waiting for a person"
+        _raise(d, flow, "waiting", title, f"{now.detail}\n{attach}".strip(), slot.id)
+    if now.near_timeout and not was.near_timeout:
+        text = f"{attach}\nGive it longer: fsmcron extend {flow.id} 30m"
+        _raise(d, flow, "near_timeout", f"{flow.id} is near its timeout", text, slot.id)
+
+
+def logged_out(d: Decision, agent: str, detail: str) -> None:
+    if f"{agent}:login" not in d.state.troubles:
+        d.emit(TroubleSeen(f"{agent}:login", "auth"))
+        text = f"{detail}\nLog in by running {agent}. Its flows will resume by themselves."
+        _raise(d, None, "login", f"{agent} is logged out", text)
+
+
+def logged_in(d: Decision, agent: str) -> None:
+    if _over(d, f"{agent}:login"):
+        _raise(d, None, "recovery", f"{agent} is logged in again", "")
+
+
+def on_deliver(d: Decision, result: Deliver) -> None:
+    if pending := d.state.outbox.get(result.alert):
+        retry = result.failed and pending.tries + 1 < DELIVERY_TRIES
+        again = d.now + backoff_seconds(pending.tries, first=5, longest=3600) if retry else None
+        d.emit(AlertTried(result.alert, result.failed, again))
+
+
+def _succeeded(d: Decision, flow: FlowState, slot: Slot) -> None:
+    recovered = _over(d, f"{flow.id}:failure")
+    kinds: list[tuple[bool, AlertKind, str]] = [
+        (recovered, "recovery", "has recovered"),
+        (slot.durable and slot.trigger == "schedule", "answer", "is done"),
+        (True, "success", "succeeded"),
+    ]
+    for applies, kind, news in kinds:
+        if applies and _raise(d, flow, kind, f"{flow.id} {news}", "", slot.id):
+            return
+
+
+def _trouble(
+    d: Decision,
+    flow: FlowState | None,
+    kind: AlertKind,
+    cause: str,
+    title: str,
+    text: str,
+    run: str | None = None,
+) -> None:
+    key = f"{flow.id if flow else ''}:{kind}"
+    told = d.state.troubles.get(key, ())
+    if cause not in told and len(told) < CAUSES_REMEMBERED:
+        d.emit(TroubleSeen(key, cause))
+        _raise(d, flow, kind, title, text, run)
+
+
+def _over(d: Decision, key: str) -> bool:
+    if troubled := key in d.state.troubles:
+        d.emit(TroubleOver(key))
+    return troubled
+
+
+def _raise(
+    d: Decision,
+    flow: FlowState | None,
+    kind: AlertKind,
+    title: str,
+    text: str,
+    run: str | None = None,
+) -> bool:
+    common: Notify = d.state.config.notify
+    own = flow.spec.notify if flow and flow.spec else common
+    kinds = own.on if own.on is not None else common.on
+    if kind not in (DEFAULT_KINDS if kinds is None else kinds):
+        return False
+    to = own.to if own.to is not None else common.to if common.to is not None else (DESKTOP,)
+    with_answer = run is not None and (kind == "answer" or (own.body or common.body) == "answer")
+    if to:
+        id = d.state.alerts_raised + 1
+        about = flow.id if flow else None
+        d.emit(AlertRaised(Alert(id, kind, title, text, to, about, run, with_answer)))
+    return True

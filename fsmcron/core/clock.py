@@ -1,0 +1,114 @@
+"""Laptop time: downtime, sleep, clock steps and changes of zone."""
+
+from fsmcron.core import calendar, slots
+from fsmcron.core.calendar import Windows
+from fsmcron.core.decision import Decision
+from fsmcron.core.events import (
+    ClockStepped,
+    Defined,
+    Paused,
+    Slept,
+    Started,
+    Voided,
+    ZoneChanged,
+    ZoneLearned,
+)
+from fsmcron.core.fold_flow import HALF_SECOND
+from fsmcron.core.inputs import SeeZone, SetClock, Start, Wake
+from fsmcron.core.state import FlowState, Hole
+from fsmcron.core.values import Verdict
+from fsmcron.flow.timetable import timetable
+
+SETTLE_SECONDS = 30.0
+
+
+def on_start(d: Decision, start: Start) -> None:
+    state = d.state
+    d.emit(Started(start.pid, start.version, start.path, start.since, state.serving))
+    d.wake_held()
+
+
+def on_wake(d: Decision, wake: Wake) -> None:
+    d.emit(Slept(d.now - wake.seconds, d.now + SETTLE_SECONDS))
+
+
+def on_set_clock(d: Decision, step: SetClock) -> None:
+    d.emit(ClockStepped(step.seconds))
+    if step.seconds < 0:
+        for flow in d.state.flows.values():
+            _set_back(d, flow)
+
+
+def on_see_zone(d: Decision, seen: SeeZone) -> None:
+    state, zone = d.state, seen.zone
+    is_new = state.zones.get(zone.name) != zone
+    has_moved = seen.machine and state.zone_name != zone.name
+    if not is_new and not has_moved:
+        return
+    walls: dict[str, float | None] = {}
+    for flow in state.flows.values():
+        schedule = flow.spec.schedule if flow.spec and not flow.removed else None
+        if not schedule:
+            continue
+        follows_machine = has_moved and not schedule.timezone
+        if follows_machine or (is_new and (schedule.timezone or state.zone_name) == zone.name):
+            calendar.collect(d, flow, hurry=True)
+            walls[flow.id] = _last_fixed_wall(d, flow)
+    if is_new:
+        d.emit(ZoneLearned(zone))
+    if has_moved:
+        d.emit(ZoneChanged(zone.name))
+    for id, wall in walls.items():
+        flow = state.flows[id]
+        table = calendar.table_of(d, flow)
+        # A local `at` time is another instant in the new zone, and still only one slot.
+        if table and (table.once is None or flow.due is not None):
+            calendar.rebase(d, flow, wall=wall)
+
+
+def _last_fixed_wall(d: Decision, flow: FlowState) -> float | None:
+    """The latest local time that a fixed-time job has had, which it must not have again."""
+    table = calendar.table_of(d, flow)
+    if not table or not table.fixed_time:
+        return None
+    if flow.last_due is None:
+        return flow.last_wall
+    return max(flow.last_wall or 0, flow.last_due + table.zone.offset(flow.last_due))
+
+
+def _set_back(d: Decision, flow: FlowState) -> None:
+    """Give back the time after now, except where slots were settled in it."""
+    for slot in tuple(flow.slots):
+        if slot.trigger == "schedule" and slot.due > d.now and not slot.is_busy:
+            detail = "the clock was set back to before it was due"
+            slots.close(d, flow, slot, Verdict("missed", "clock_set_back", detail))
+    pause = flow.last_pause
+    if pause and pause.ran_out and not flow.pause and (pause.until or 0) > d.now:
+        d.emit(Paused(flow.id, pause.reason, pause.by, pause.until))
+        d.wake(flow)
+    holes = [hole for hole in flow.holes if hole.last > d.now]
+    if not holes and flow.mark <= d.now:
+        return
+    spent = _spent_windows(d, flow, holes)
+    for hole in holes:
+        if hole.count:
+            d.emit(Voided(flow.id, hole.first, _slots_before_now(d, hole)))
+    if flow.removed == "expired" and flow.spec:
+        d.emit(Defined(flow.id, flow.spec, flow.version, job=flow.job))
+    calendar.rebase(d, flow, spent)
+
+
+def _spent_windows(d: Decision, flow: FlowState, holes: list[Hole]) -> Windows:
+    windows, first = list(flow.spent), d.now
+    for hole in sorted(holes, key=lambda hole: hole.first):
+        windows.append((first, min(hole.first - HALF_SECOND, flow.mark)))
+        first = max(first, hole.last + HALF_SECOND)
+    windows.append((first, flow.mark))
+    return tuple(sorted({(first, last) for first, last in windows if first <= last}))
+
+
+def _slots_before_now(d: Decision, hole: Hole) -> int:
+    if hole.first > d.now or not hole.schedule or not hole.zone:
+        return 0
+    table = timetable(hole.schedule, d.state.zones.get(hole.zone, d.state.zone))
+    return min(1 + table.between(hole.first, d.now)[0], hole.count)

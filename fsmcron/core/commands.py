@@ -1,0 +1,127 @@
+"""What people ask for. Each rule refuses, if it is going to, before it emits anything."""
+
+from fsmcron import limits
+from fsmcron.core import definitions, rights, slots
+from fsmcron.core.decision import Decision
+from fsmcron.core.events import (
+    CursorSaved,
+    Extended,
+    KillOrdered,
+    Noted,
+    Paused,
+    Resumed,
+    Stopped,
+)
+from fsmcron.core.inputs import Extend, Kill, Note, Pause, Queue, Resume, Run, SetCursor, Stop
+from fsmcron.core.state import FlowState, Slot
+from fsmcron.core.values import Caller, Verdict
+from fsmcron.errors import UserError
+
+
+def on_run(d: Decision, request: Run) -> None:
+    flow = _controlled(d, request.flow, request.by)
+    if request.force:
+        rights.check_control(d.state, request.by, None)  # it would pass the budget
+    if not flow.spec:
+        raise UserError(f"{flow.id} is broken: {flow.error}")
+    slots.open_slot(
+        d, flow, "manual", d.now, force=request.force, payload=request.payload, by=request.by
+    )
+
+
+def on_queue(d: Decision, request: Queue) -> None:
+    flow = _controlled(d, request.flow, request.by)
+    if request.by and len(flow.queue) >= limits.QUEUED_EVENTS:
+        raise UserError(f"{flow.id} already has its limit of {limits.QUEUED_EVENTS} queued events")
+    slots.queue_event(d, flow, request.signal, request.by)
+
+
+def on_pause(d: Decision, request: Pause) -> None:
+    if request.until is not None and request.until <= d.now:
+        raise UserError(f"{d.when(request.until)} has already passed")
+    if request.flow is None or request.ahead:
+        rights.check_control(d.state, request.by, None)
+    if request.flow is None:
+        reason = "all"
+        ids = [
+            flow.id
+            for flow in d.state.flows.values()
+            if flow.exists and (not flow.pause or flow.pause.reason == "all")
+        ]
+    elif request.ahead:
+        reason, ids = "imported", [request.flow]
+    else:
+        reason, ids = "manual", [_controlled(d, request.flow, request.by).id]
+    for id in ids:
+        d.emit(Paused(id, reason, request.by, request.until))
+        definitions.stop_gate(d, d.state.flows[id])
+
+
+def on_resume(d: Decision, request: Resume) -> None:
+    if request.flow is None:
+        rights.check_control(d.state, request.by, None)
+        flows = [f for f in d.state.flows.values() if f.pause and f.pause.reason == "all"]
+    else:
+        flows = [_controlled(d, request.flow, request.by)]
+    for flow in flows:
+        if flow.pause and flow.pause.by and not flow.pause.by.agent:
+            rights.check_control(d.state, request.by, None)
+        if flow.pause or flow.failures:
+            d.emit(Resumed(flow.id, request.by, reset=request.flow is not None))
+            d.wake(flow)
+
+
+def on_kill(d: Decision, request: Kill) -> None:
+    flow = d.state.find(request.flow, past=True)
+    rights.check_control(d.state, request.by, flow)
+    if request.run:
+        slot = next((each for each in flow.slots if each.id == request.run), None)
+    else:
+        slot = flow.busy_slot or next(iter(flow.slots), None)
+    if not slot:
+        raise UserError(f"{flow.id} is not running")
+    _kill(d, flow, slot, request.by)
+
+
+def on_stop(d: Decision, request: Stop) -> None:
+    rights.check_control(d.state, request.by, None)
+    d.emit(Stopped(request.by))
+    if request.kill:
+        for flow, slot, _ in list(d.state.live_steps()):
+            _kill(d, flow, slot, request.by)
+
+
+def on_extend(d: Decision, request: Extend) -> None:
+    rights.check_control(d.state, request.by, None)
+    flow = d.state.find(request.flow, past=True)
+    step = flow.busy_slot.step if flow.busy_slot else None
+    if not step or step.kind != "run":
+        raise UserError(f"{flow.id} is not running")
+    d.emit(Extended(flow.id, step.id, step.extra_seconds + request.seconds, request.by))
+
+
+def on_note(d: Decision, request: Note) -> None:
+    rights.check_control(d.state, request.by, None)
+    flow = d.state.find(request.flow, past=True)
+    d.emit(Noted(flow.id, request.run, request.what, request.by))
+
+
+def on_set_cursor(d: Decision, request: SetCursor) -> None:
+    flow = _controlled(d, request.flow, request.by)
+    if len(request.cursor.encode()) > limits.CURSOR_BYTES:
+        raise UserError(f"a cursor is limited to {limits.CURSOR_BYTES // 1024} KiB")
+    d.emit(CursorSaved(flow.id, request.cursor, request.by))
+
+
+def _controlled(d: Decision, id: str, by: Caller | None) -> FlowState:
+    flow = d.state.find(id)
+    rights.check_control(d.state, by, flow)
+    return flow
+
+
+def _kill(d: Decision, flow: FlowState, slot: Slot, by: Caller) -> None:
+    if slot.step:
+        d.emit(KillOrdered(flow.id, slot.id, slot.step.id, by))
+    else:
+        detail = f"killed by {by} while it was held for {slot.held}"
+        slots.close(d, flow, slot, Verdict("killed", "killed", detail))

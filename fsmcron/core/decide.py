@@ -1,0 +1,101 @@
+"""The one entrance to the rules. The daemon, the simulator and `replay --verify` all use it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fsmcron.core import (
+    accounts,
+    alerts,
+    calendar,
+    clock,
+    commands,
+    definitions,
+    health,
+    inputs,
+    jobs,
+    slots,
+    steps,
+)
+from fsmcron.core.agenda import Agenda
+from fsmcron.core.decision import Decision
+from fsmcron.core.events import Event, Resumed
+from fsmcron.core.state import FlowState, State
+
+# Raise this with any change that makes the same input and state give other events.
+RULES = 1
+
+
+class Core:
+    """A home's state, and the rules that move it on."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.agenda = Agenda(state)
+
+    def decide(self, input: inputs.Input, now: float, *, offline: bool = False) -> list[Event]:
+        """The events that follow from `input`, already folded into the state.
+
+        They depend on the arguments and the state alone. A request that is refused raises
+        UserError and changes nothing. `now` may be earlier than the last decision only for
+        SetClock. If the events cannot be logged, the state must be read back from the log.
+        """
+        d = Decision(self.state, now, offline)
+        if type(input) is inputs.Tick:
+            _tick(d, self.agenda.take_due(now))
+        else:
+            _RULES[type(input)](d, input)
+        while d.woken:
+            woken = list(d.woken.values())
+            if len(woken) > 1:
+                woken.sort(key=slots.place_in_queue)
+            for flow in woken:
+                del d.woken[flow.id]
+                slots.advance(d, flow)
+            self.agenda.update(woken)
+        if type(input) is inputs.SetClock:
+            self.agenda.update(self.state.flows.values())
+        return d.events
+
+
+def _tick(d: Decision, due: list[FlowState]) -> None:
+    if d.state.accounts:
+        accounts.on_tick(d)
+    health.on_tick(d)
+    for flow in due:
+        d.wake(flow)
+        if flow.pause and flow.pause.until is not None and flow.pause.until <= d.now:
+            d.emit(Resumed(flow.id))
+        if d.offline:
+            continue
+        calendar.collect(d, flow)
+        if flow.wakeup and flow.wakeup.at <= d.now:
+            jobs.open_wakeup(d, flow, flow.wakeup)
+        if flow.redeliver_at is not None and flow.redeliver_at <= d.now:
+            slots.redeliver(d, flow)
+
+
+_RULES: dict[type, Callable[[Decision, Any], None]] = {
+    inputs.Start: clock.on_start,
+    inputs.Wake: clock.on_wake,
+    inputs.SetClock: clock.on_set_clock,
+    inputs.SeeZone: clock.on_see_zone,
+    inputs.Configure: definitions.on_configure,
+    inputs.Define: definitions.on_define,
+    inputs.Undefine: definitions.on_undefine,
+    inputs.Exit: steps.on_exit,
+    inputs.Observe: steps.on_observe,
+    inputs.Deliver: alerts.on_deliver,
+    inputs.Stop: commands.on_stop,
+    inputs.Run: commands.on_run,
+    inputs.Queue: commands.on_queue,
+    inputs.Pause: commands.on_pause,
+    inputs.Resume: commands.on_resume,
+    inputs.Kill: commands.on_kill,
+    inputs.Extend: commands.on_extend,
+    inputs.Note: commands.on_note,
+    inputs.SetCursor: commands.on_set_cursor,
+    inputs.SetWakeup: jobs.on_set_wakeup,
+    inputs.CreateJob: jobs.on_create,
+    inputs.DeleteJob: jobs.on_delete,
+    inputs.ReadInbox: jobs.on_read_inbox,
+}

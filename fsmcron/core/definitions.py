@@ -1,0 +1,79 @@
+"""Flow files and settings coming, changing and going. An edit applies from when it is seen."""
+
+from zlib import crc32
+
+import msgspec
+
+from fsmcron.core import alerts, calendar
+from fsmcron.core.decision import Decision
+from fsmcron.core.events import Broken, Configured, Defined, KillOrdered, Removed
+from fsmcron.core.inputs import Configure, Define, Undefine
+from fsmcron.core.state import FlowState
+from fsmcron.core.values import Caller
+from fsmcron.flow.spec import Flow
+
+
+def on_configure(d: Decision, seen: Configure) -> None:
+    config = seen.config or d.state.config
+    if (config, seen.error) != (d.state.config, d.state.config_error):
+        d.emit(Configured(config, seen.error))
+        alerts.file_checked(d, None, seen.error)
+        d.wake_held()
+
+
+def on_define(d: Decision, seen: Define) -> None:
+    flow = d.state.flows.get(seen.flow) or FlowState(seen.flow)
+    if seen.spec:
+        version = version_of(seen.spec, seen.stamp)
+        known = (flow.spec, flow.version, flow.source, flow.directory, flow.removed)
+        if known != (seen.spec, version, seen.source, seen.directory, None):
+            flow = _define(
+                d, flow, Defined(flow.id, seen.spec, version, seen.source, seen.directory)
+            )
+    if seen.error != flow.error:
+        d.emit(Broken(flow.id, seen.error, seen.source))
+        flow = d.state.flows[flow.id]
+        alerts.file_checked(d, flow, seen.error)
+        d.wake(flow)
+
+
+def on_undefine(d: Decision, gone: Undefine) -> None:
+    flow = d.state.flows.get(gone.flow)
+    if flow and flow.exists and not flow.job:
+        remove(d, flow, "file")
+        alerts.file_checked(d, flow, None)
+
+
+def remove(d: Decision, flow: FlowState, reason: str, by: Caller | None = None) -> None:
+    """A live run finishes. A slot that has not launched is skipped."""
+    calendar.collect(d, flow, hurry=True)
+    d.emit(Removed(flow.id, reason, by))
+    stop_gate(d, flow)
+
+
+def stop_gate(d: Decision, flow: FlowState) -> None:
+    """The slot at a gate can no longer launch, so the gate's answer is not worth waiting for."""
+    slot = flow.busy_slot
+    if slot and slot.step and slot.step.kind == "gate" and not slot.step.stopping:
+        d.emit(KillOrdered(flow.id, slot.id, slot.step.id))
+    d.wake(flow)
+
+
+def version_of(spec: Flow, stamp: int = 0) -> str:
+    return f"{crc32(msgspec.json.encode(spec), stamp & 0xFFFFFFFF):08x}"
+
+
+def _define(d: Decision, flow: FlowState, event: Defined) -> FlowState:
+    old = flow.spec.schedule if flow.spec and not flow.removed else None
+    new = event.spec.schedule
+    if old != new:
+        calendar.collect(d, flow, hurry=True)
+    # In another zone, a local `at` time that has fired would look like a new instant.
+    has_fired = bool(old and new and old.at and flow.due is None and flow.once_done)
+    same_once = has_fired and old and new and (old.at, old.timezone) == (new.at, new.timezone)
+    d.emit(event)
+    flow = d.state.flows[flow.id]
+    if old != new and not same_once:
+        calendar.rebase(d, flow)
+    d.wake(flow)
+    return flow

@@ -1,0 +1,396 @@
+"""Everything that the core can decide. Some events are also orders, which a driver carries out
+once they are safely in the log: StepStarted, HealthAsked, KillOrdered, Extended and AlertRaised.
+"""
+
+from msgspec import Struct
+
+from fsmcron.core.values import (
+    Alert,
+    Caller,
+    Job,
+    Progress,
+    Signal,
+    StepKind,
+    Verdict,
+    Wakeup,
+    snake_case,
+)
+from fsmcron.flow.config import Config
+from fsmcron.flow.spec import Flow
+from fsmcron.flow.zone import Zone
+
+
+class _Event(Struct, tag=snake_case, omit_defaults=True, frozen=True, gc=False):
+    pass
+
+
+class FlowEvent(_Event, frozen=True):
+    """An event in one flow's history."""
+
+    flow: str
+
+
+class Started(_Event, frozen=True):
+    """A daemon took over. `since` is the last that the log heard of the one before."""
+
+    pid: int
+    version: str
+    path: str
+    since: float | None = None
+    crashed: bool = False
+
+
+class Stopped(_Event, frozen=True):
+    """The daemon was asked to stop."""
+
+    by: Caller
+
+
+class Slept(_Event, frozen=True):
+    """The machine slept from `since` until now. Nothing launches before `settled`."""
+
+    since: float
+    settled: float
+
+
+class ClockStepped(_Event, frozen=True):
+    """The wall clock moved by `seconds`. Pending delays move with it."""
+
+    seconds: float
+
+
+class ZoneLearned(_Event, frozen=True):
+    """The offsets that decisions use for this zone from here on."""
+
+    zone: Zone
+
+
+class ZoneChanged(_Event, frozen=True):
+    """The machine is now in this zone."""
+
+    name: str
+
+
+class Configured(_Event, frozen=True):
+    """The settings in force. With `error`, the file is broken and these are the last good ones."""
+
+    config: Config
+    error: str | None = None
+
+
+class AccountMoved(_Event, frozen=True):
+    """An agent's account changed state. Its flows are held until `until`."""
+
+    agent: str
+    trigger: str
+    source: str
+    dest: str
+    detail: str = ""
+    until: float | None = None
+    tries: int = 0
+
+
+class HealthAsked(_Event, frozen=True):
+    """Order: run the health check."""
+
+    step: str
+
+
+class HealthKnown(_Event, frozen=True):
+    """The health check's answer. A failure stands until `until`."""
+
+    error: str | None = None
+    until: float | None = None
+
+
+class TroubleSeen(_Event, frozen=True):
+    """A cause of trouble that need not be alerted again while it lasts."""
+
+    key: str
+    cause: str
+
+
+class TroubleOver(_Event, frozen=True):
+    """The next trouble of this kind is news again."""
+
+    key: str
+
+
+class AlertRaised(_Event, frozen=True):
+    """Order: deliver this alert."""
+
+    alert: Alert
+
+
+class AlertTried(_Event, frozen=True):
+    """A delivery ended. The `failed` destinations are tried again at `again`, or given up."""
+
+    alert: int
+    failed: dict[str, str] = {}
+    again: float | None = None
+
+
+class InboxRead(_Event, frozen=True):
+    """These runs' answers are no longer unread."""
+
+    runs: tuple[str, ...]
+
+
+class Defined(FlowEvent, frozen=True):
+    """The definition in force from here on. The values of `env` are blank."""
+
+    spec: Flow
+    version: str
+    source: str = ""
+    directory: str = ""
+    job: Job | None = None
+
+
+class Broken(FlowEvent, frozen=True):
+    """The flow's file cannot be used. With no `error`, it can again."""
+
+    error: str | None = None
+    source: str = ""
+
+
+class Removed(FlowEvent, frozen=True):
+    """The flow has no more slots. Its pause, failure count and cursor stay with the id."""
+
+    reason: str
+    by: Caller | None = None
+
+
+class Rebased(FlowEvent, frozen=True):
+    """Recurring slots are counted afresh from now.
+
+    None exists inside a `spent` window, whose slots were settled before the clock was set back,
+    nor at or before the local time `wall`, which fired before the machine changed zone.
+    """
+
+    spent: tuple[tuple[float, float], ...] = ()
+    wall: float | None = None
+
+
+class Planned(FlowEvent, frozen=True):
+    """The next slot, if any. `fires` is set where jitter moves it."""
+
+    due: float | None = None
+    fires: float | None = None
+
+
+class Missed(FlowEvent, frozen=True):
+    """`count` slots in a row, from `due` to `last`, that could no longer run."""
+
+    due: float
+    last: float
+    count: int
+    reason: str
+    detail: str
+
+
+class Voided(FlowEvent, frozen=True):
+    """The clock was set back: of the slots missed from `due` on, only the first `kept` stay so."""
+
+    due: float
+    kept: int = 0
+
+
+class Opened(FlowEvent, frozen=True):
+    """A slot has come. One that is `durable` is held where others would be skipped."""
+
+    slot: str
+    trigger: str
+    due: float
+    expires: float | None = None
+    durable: bool = False
+    force: bool = False
+    replaces: str | None = None
+    payload: Signal | None = None
+    prompt: str | None = None
+    by: Caller | None = None
+
+
+class Held(FlowEvent, frozen=True):
+    """The slot waits for its obstacle to clear, and is looked at again by `until`."""
+
+    slot: str
+    reason: str
+    detail: str
+    until: float | None = None
+    evidence: str | None = None
+
+
+class Moved(FlowEvent, frozen=True):
+    """A transition of the flow's state machine."""
+
+    trigger: str
+    source: str
+    dest: str
+
+
+class StepStarted(FlowEvent, frozen=True):
+    """Order: start gate number `index`, the run, or `verify`, for the definition `version`.
+
+    The slot takes the first `events` of the flow's queue. With `into`, the prompt goes to the
+    conversation of that live step.
+    """
+
+    slot: str
+    step: str
+    kind: StepKind
+    version: str
+    index: int = 0
+    events: int = 0
+    into: str | None = None
+
+
+class StepEnded(FlowEvent, frozen=True):
+    """A step ended and its slot goes on, with the attempt's `verdict` or a gate's `cursor`.
+
+    A failed verdict that is `deferred` was the account's fault, and costs no retry.
+    """
+
+    slot: str
+    verdict: Verdict | None = None
+    cursor: str | None = None
+    deferred: bool = False
+
+
+class KillOrdered(FlowEvent, frozen=True):
+    """Order: end this step. With no `by`, it is a gate whose flow was paused or removed."""
+
+    slot: str
+    step: str
+    by: Caller | None = None
+
+
+class Extended(FlowEvent, frozen=True):
+    """Order: allow this step `seconds` in all beyond its timeout."""
+
+    step: str
+    seconds: float
+    by: Caller
+
+
+class Progressed(FlowEvent, frozen=True):
+    """The live run changed what it is doing, or a person came or went."""
+
+    slot: str
+    progress: Progress
+
+
+class Noted(FlowEvent, frozen=True):
+    """A person did `what` to a run."""
+
+    slot: str
+    what: str
+    by: Caller
+
+
+class Charged(FlowEvent, frozen=True):
+    """An attempt cost this much. It counts against the budget of `payer` too."""
+
+    slot: str
+    usd: float
+    payer: str | None = None
+
+
+class Ended(FlowEvent, frozen=True):
+    """A slot's account, whole: its row in the history. `failures` is the flow's count after it."""
+
+    slot: str
+    trigger: str
+    due: float
+    verdict: Verdict
+    started: float | None = None
+    ended: float | None = None
+    attempts: int = 0
+    cost_usd: float | None = None
+    version: str | None = None
+    failures: int = 0
+
+
+class Paused(FlowEvent, frozen=True):
+    """`reason` is manual, all, imported or circuit_breaker."""
+
+    reason: str
+    by: Caller | None = None
+    until: float | None = None
+
+
+class Resumed(FlowEvent, frozen=True):
+    """With no `by`, the pause ran out. With `reset`, the failure count starts again."""
+
+    by: Caller | None = None
+    reset: bool = False
+
+
+class Queued(FlowEvent, frozen=True):
+    """An event joined the flow's queue."""
+
+    signal: Signal
+    by: Caller | None = None
+
+
+class Dequeued(FlowEvent, frozen=True):
+    """The first `count` events are dealt with. Any that a run failed go out again at `again`."""
+
+    count: int = 0
+    again: float | None = None
+
+
+class CursorSaved(FlowEvent, frozen=True):
+    """With no `by`, a run that succeeded offered it."""
+
+    cursor: str
+    by: Caller | None = None
+
+
+class WakeupSet(FlowEvent, frozen=True):
+    """The flow's own next fire, or none."""
+
+    wakeup: Wakeup | None = None
+    by: Caller | None = None
+
+
+Event = (
+    Started
+    | Stopped
+    | Slept
+    | ClockStepped
+    | ZoneLearned
+    | ZoneChanged
+    | Configured
+    | AccountMoved
+    | HealthAsked
+    | HealthKnown
+    | TroubleSeen
+    | TroubleOver
+    | AlertRaised
+    | AlertTried
+    | InboxRead
+    | Defined
+    | Broken
+    | Removed
+    | Rebased
+    | Planned
+    | Missed
+    | Voided
+    | Opened
+    | Held
+    | Moved
+    | StepStarted
+    | StepEnded
+    | KillOrdered
+    | Extended
+    | Progressed
+    | Noted
+    | Charged
+    | Ended
+    | Paused
+    | Resumed
+    | Queued
+    | Dequeued
+    | CursorSaved
+    | WakeupSet
+)

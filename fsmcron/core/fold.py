@@ -1,0 +1,139 @@
+"""The one function from events to state, used live and in every replay. It decides nothing."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from msgspec import structs
+
+from fsmcron.core import events as e
+from fsmcron.core import fold_flow
+from fsmcron.core.state import Absence, Account, FlowState, Health, Pending, State
+
+
+def fold(state: State, events: Iterable[e.Event], seq: int, at: float) -> None:
+    """Apply events of record number `seq`, which was decided at the instant `at`."""
+    state.seq, state.at = seq, at
+    flows = state.flows
+    event: Any
+    for event in events:
+        apply = _FOR_FLOW(type(event))
+        if apply is None:
+            _FOR_HOME[type(event)](state, event)
+            continue
+        try:
+            flow = flows[event.flow]
+        except KeyError:
+            flow = flows[event.flow] = FlowState(event.flow)
+        flow.seq = seq
+        apply(state, flow, event)
+
+
+def _started(state: State, event: e.Started) -> None:
+    state.serving, state.path = True, event.path
+    if event.since is not None:
+        state.absence = Absence("down", event.since, state.at)
+
+
+def _stopped(state: State, event: e.Stopped) -> None:
+    state.serving = False
+
+
+def _slept(state: State, event: e.Slept) -> None:
+    state.absence = Absence("asleep", event.since, state.at)
+    state.settled = event.settled
+
+
+def _clock_stepped(state: State, event: e.ClockStepped) -> None:
+    """Delays and the budget's window measure elapsed time, so a step must not stretch them."""
+    step = event.seconds
+
+    def moved(instant: float | None) -> float | None:
+        return None if instant is None else instant + step
+
+    state.absence = Absence("clock_step", state.at - step, state.at) if step > 0 else None
+    state.settled = state.settled and state.settled + step
+    state.health.until = moved(state.health.until)
+    state.spend = [(at + step, usd) for at, usd in state.spend]
+    for account in state.accounts.values():
+        account.since, account.until = account.since + step, moved(account.until)
+    for pending in state.outbox.values():
+        pending.again = moved(pending.again)
+    for flow in state.flows.values():
+        flow.spend = [(at + step, usd) for at, usd in flow.spend]
+        flow.redeliver_at = moved(flow.redeliver_at)
+        if flow.wakeup:
+            flow.wakeup = structs.replace(flow.wakeup, at=flow.wakeup.at + step)
+        for slot in flow.slots:
+            slot.until = moved(slot.until)
+            if slot.step:
+                slot.step.began += step
+
+
+def _zone_learned(state: State, event: e.ZoneLearned) -> None:
+    state.zones[event.zone.name] = event.zone
+
+
+def _zone_changed(state: State, event: e.ZoneChanged) -> None:
+    state.zone_name = event.name
+
+
+def _configured(state: State, event: e.Configured) -> None:
+    state.config, state.config_error = event.config, event.error
+
+
+def _account_moved(state: State, event: e.AccountMoved) -> None:
+    state.accounts[event.agent] = Account(
+        event.dest, state.at, event.detail, event.until, event.tries
+    )
+
+
+def _health_asked(state: State, event: e.HealthAsked) -> None:
+    state.health.step, state.health.until = event.step, None
+
+
+def _health_known(state: State, event: e.HealthKnown) -> None:
+    state.health = Health(None, event.error, event.until)
+
+
+def _trouble_seen(state: State, event: e.TroubleSeen) -> None:
+    state.troubles.setdefault(event.key, []).append(event.cause)
+
+
+def _trouble_over(state: State, event: e.TroubleOver) -> None:
+    del state.troubles[event.key]
+
+
+def _alert_raised(state: State, event: e.AlertRaised) -> None:
+    state.alerts_raised = event.alert.id
+    state.outbox[event.alert.id] = Pending(event.alert)
+
+
+def _alert_tried(state: State, event: e.AlertTried) -> None:
+    pending = state.outbox.pop(event.alert)
+    if event.again is not None:
+        left = structs.replace(pending.alert, to=tuple(event.failed))
+        state.outbox[event.alert] = Pending(left, pending.tries + 1, event.again)
+
+
+def _inbox_read(state: State, event: e.InboxRead) -> None:
+    state.inbox = [unread for unread in state.inbox if unread.run not in event.runs]
+
+
+_FOR_FLOW = fold_flow.APPLY.get
+_FOR_HOME: dict[type, Callable[[State, Any], None]] = {
+    e.Started: _started,
+    e.Stopped: _stopped,
+    e.Slept: _slept,
+    e.ClockStepped: _clock_stepped,
+    e.ZoneLearned: _zone_learned,
+    e.ZoneChanged: _zone_changed,
+    e.Configured: _configured,
+    e.AccountMoved: _account_moved,
+    e.HealthAsked: _health_asked,
+    e.HealthKnown: _health_known,
+    e.TroubleSeen: _trouble_seen,
+    e.TroubleOver: _trouble_over,
+    e.AlertRaised: _alert_raised,
+    e.AlertTried: _alert_tried,
+    e.InboxRead: _inbox_read,
+}

@@ -1,0 +1,284 @@
+"""The part of the fold that concerns one flow."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fsmcron.core import events as e
+from fsmcron.core.state import FlowState, Hole, PauseState, Slot, Spend, State, Step, Unread
+from fsmcron.flow.zone import DAY
+
+HOLES_KEPT = 8
+UNREAD_KEPT = 1000
+# Recurring slots are whole seconds, so half of one separates a slot from its neighbours.
+HALF_SECOND = 0.5
+
+
+def _defined(state: State, flow: FlowState, event: e.Defined) -> None:
+    _unindex(state, flow)
+    flow.spec, flow.version, flow.job = event.spec, event.version, event.job
+    flow.source, flow.directory = event.source, event.directory
+    flow.removed, flow.defined_at = None, state.at
+    if event.job:
+        state.jobs.add(flow.id)
+    for leader in {on.after for on in event.spec.on if on.after}:
+        state.followers.setdefault(leader, []).append(flow.id)
+
+
+def _broken(state: State, flow: FlowState, event: e.Broken) -> None:
+    flow.error, flow.source, flow.removed = event.error, event.source, None
+
+
+def _removed(state: State, flow: FlowState, event: e.Removed) -> None:
+    _unindex(state, flow)
+    flow.removed = event.reason
+    flow.error = flow.due = flow.fires = flow.wakeup = flow.redeliver_at = None
+    if event.reason != "expired":  # a clock set back can undo an expiry
+        flow.spec = None
+
+
+def _unindex(state: State, flow: FlowState) -> None:
+    state.jobs.discard(flow.id)
+    for on in flow.spec.on if flow.spec else ():
+        if on.after and flow.id in state.followers.get(on.after, ()):
+            state.followers[on.after].remove(flow.id)
+
+
+def _rebased(state: State, flow: FlowState, event: e.Rebased) -> None:
+    if flow.mark < state.at:
+        _add_hole(flow, Hole(flow.mark + HALF_SECOND, state.at))
+    else:
+        flow.holes = tuple(hole for hole in flow.holes if hole.first <= state.at)
+        for hole in flow.holes:
+            hole.last = min(hole.last, state.at)
+    flow.mark, flow.spent, flow.last_wall, flow.last_due = state.at, event.spent, event.wall, None
+
+
+def _planned(state: State, flow: FlowState, event: e.Planned) -> None:
+    flow.due, flow.fires = event.due, event.fires or event.due
+
+
+def _missed(state: State, flow: FlowState, event: e.Missed) -> None:
+    schedule = flow.spec.schedule if flow.spec and event.count > 1 else None
+    zone = state.zone_of(schedule).name if schedule else None
+    _add_hole(flow, Hole(event.due, event.last, event.count, schedule, zone))
+    flow.mark = flow.last_due = event.last
+
+
+def _voided(state: State, flow: FlowState, event: e.Voided) -> None:
+    for hole in flow.holes:
+        if hole.count and hole.first == event.due:
+            hole.count = event.kept
+    flow.once_done = tuple(due for due in flow.once_done if due != event.due)
+
+
+def _add_hole(flow: FlowState, hole: Hole) -> None:
+    """Only the longest are kept: forgetting one can delay a slot, and can never repeat one."""
+    holes = [*flow.holes, hole]
+    if len(holes) > HOLES_KEPT:
+        holes.remove(min(holes[:-1], key=lambda each: each.last - each.first))
+    flow.holes = tuple(holes)
+
+
+def _opened(state: State, flow: FlowState, event: e.Opened) -> None:
+    state.slots_opened += 1
+    state.tickets += 1
+    state.open_flows.add(flow.id)
+    ticket = flow.slot(event.replaces).ticket if event.replaces else state.tickets
+    flow.slots.append(
+        Slot(
+            event.slot,
+            event.trigger,
+            event.due,
+            ticket,
+            event.expires,
+            event.durable,
+            event.force,
+            event.payload,
+            event.prompt,
+        )
+    )
+    if event.trigger == "schedule":
+        if event.durable:
+            flow.once_done += (event.due,)
+        else:
+            flow.mark = flow.last_due = event.due
+    elif event.trigger == "wakeup":
+        flow.wakeup = None
+
+
+def _held(state: State, flow: FlowState, event: e.Held) -> None:
+    slot = flow.slot(event.slot)
+    slot.held, slot.detail, slot.until = event.reason, event.detail, event.until
+    slot.evidence = event.evidence
+    if event.reason == "preflight_error":
+        slot.gate_errors += 1
+        flow.gate_errors, flow.gate_error = flow.gate_errors + 1, event.detail
+    elif event.reason == "not_ready":
+        slot.not_ready += 1
+        flow.gate_errors, flow.gate_error = 0, None
+
+
+def _moved(state: State, flow: FlowState, event: e.Moved) -> None:
+    flow.state = event.dest
+
+
+def _step_started(state: State, flow: FlowState, event: e.StepStarted) -> None:
+    slot = flow.slot(event.slot)
+    # `verify` belongs to the definition that ran, whatever has been edited since.
+    spec = slot.step.spec if slot.step and event.kind == "verify" else flow.spec
+    assert spec is not None
+    slot.step = Step(event.step, event.kind, event.index, state.at, spec, event.into)
+    slot.steps += 1
+    slot.version, slot.events = event.version, event.events
+    slot.held = slot.detail = slot.until = slot.evidence = None
+    if spec.command is None:
+        state.agents_busy.add(flow.id)
+    if spec.safety.lock:
+        state.locks[spec.safety.lock] = flow.id
+    if event.kind == "run":
+        slot.attempts += 1
+        slot.started = slot.started or state.at
+        flow.gate_errors, flow.gate_error = 0, None
+        flow.last_run, flow.last_run_id = state.at, slot.id
+    elif event.kind == "gate" and event.index == 0:
+        slot.cursor = None
+
+
+def _step_ended(state: State, flow: FlowState, event: e.StepEnded) -> None:
+    slot, verdict = flow.slot(event.slot), event.verdict
+    slot.cursor = slot.cursor if event.cursor is None else event.cursor
+    if verdict:
+        slot.verdict = verdict
+        if verdict.outcome == "succeeded":
+            return  # the step lingers, with what it reserved, until `verify` replaces it
+        if event.deferred:
+            # To the back of the queue, so that flows take turns to try the account.
+            slot.ticket = state.tickets = state.tickets + 1
+        else:
+            slot.failed_attempts += 1
+    _release(state, flow, slot)
+
+
+def _release(state: State, flow: FlowState, slot: Slot) -> None:
+    if step := slot.step:
+        slot.step = None
+        state.agents_busy.discard(flow.id)
+        if step.spec.safety.lock:
+            state.locks.pop(step.spec.safety.lock, None)
+
+
+def _kill_ordered(state: State, flow: FlowState, event: e.KillOrdered) -> None:
+    if step := flow.slot(event.slot).step:
+        step.stopping, step.killed_by = True, event.by
+
+
+def _extended(state: State, flow: FlowState, event: e.Extended) -> None:
+    if (slot := flow.busy_slot) and slot.step:
+        slot.step.extra_seconds = event.seconds
+
+
+def _progressed(state: State, flow: FlowState, event: e.Progressed) -> None:
+    if step := flow.slot(event.slot).step:
+        step.progress = event.progress
+
+
+def _noted(state: State, flow: FlowState, event: e.Noted) -> None:
+    """It is for people to read."""
+
+
+def _charged(state: State, flow: FlowState, event: e.Charged) -> None:
+    slot = flow.slot(event.slot)
+    slot.cost_usd = round((slot.cost_usd or 0.0) + event.usd, 6)
+    if event.usd:
+        _spend(state.spend, state.at, event.usd)
+        _spend(flow.spend, state.at, event.usd)
+        if event.payer:
+            _spend(state.flows[event.payer].spend, state.at, event.usd)
+
+
+def _spend(spend: Spend, at: float, usd: float) -> None:
+    spend.append((at, usd))
+    while spend[0][0] + DAY <= at:
+        del spend[0]
+
+
+def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
+    slot, verdict = flow.slot(event.slot), event.verdict
+    _release(state, flow, slot)
+    flow.slots.remove(slot)
+    if not flow.slots:
+        state.open_flows.discard(flow.id)
+    flow.failures = event.failures
+    if verdict.outcome == "skipped":
+        if verdict.reason == "preflight":
+            flow.gate_errors, flow.gate_error = 0, None
+        return
+    if verdict.outcome != "missed":
+        flow.last_result, flow.last_reason = verdict.outcome, verdict.reason
+        if verdict.report and verdict.report.conversation and verdict.report.turns:
+            flow.conversation = verdict.report.conversation
+    elif event.trigger == "schedule":
+        _add_hole(flow, Hole(event.due, event.due, 1))
+    if flow.job and verdict.outcome != "killed":
+        directory = flow.spec.context.working_directory if flow.spec else None
+        state.inbox.append(Unread(flow.id, slot.id, state.at, verdict.outcome, directory))
+        del state.inbox[:-UNREAD_KEPT]
+
+
+def _paused(state: State, flow: FlowState, event: e.Paused) -> None:
+    since = flow.pause.since if flow.pause else state.at
+    flow.pause = PauseState(event.reason, since, event.by, event.until)
+
+
+def _resumed(state: State, flow: FlowState, event: e.Resumed) -> None:
+    if pause := flow.pause:
+        pause.ran_out = event.by is None
+        pause.ended = pause.until if pause.ran_out else state.at
+        flow.pause, flow.last_pause = None, pause
+    if event.reset:
+        flow.failures = 0
+
+
+def _queued(state: State, flow: FlowState, event: e.Queued) -> None:
+    flow.queue.append(event.signal)
+
+
+def _dequeued(state: State, flow: FlowState, event: e.Dequeued) -> None:
+    del flow.queue[: event.count]
+    flow.redeliver_at = event.again
+
+
+def _cursor_saved(state: State, flow: FlowState, event: e.CursorSaved) -> None:
+    flow.cursor = event.cursor
+
+
+def _wakeup_set(state: State, flow: FlowState, event: e.WakeupSet) -> None:
+    flow.wakeup = event.wakeup
+
+
+APPLY: dict[type, Callable[[State, FlowState, Any], None]] = {
+    e.Defined: _defined,
+    e.Broken: _broken,
+    e.Removed: _removed,
+    e.Rebased: _rebased,
+    e.Planned: _planned,
+    e.Missed: _missed,
+    e.Voided: _voided,
+    e.Opened: _opened,
+    e.Held: _held,
+    e.Moved: _moved,
+    e.StepStarted: _step_started,
+    e.StepEnded: _step_ended,
+    e.KillOrdered: _kill_ordered,
+    e.Extended: _extended,
+    e.Progressed: _progressed,
+    e.Noted: _noted,
+    e.Charged: _charged,
+    e.Ended: _ended,
+    e.Paused: _paused,
+    e.Resumed: _resumed,
+    e.Queued: _queued,
+    e.Dequeued: _dequeued,
+    e.CursorSaved: _cursor_saved,
+    e.WakeupSet: _wakeup_set,
+}

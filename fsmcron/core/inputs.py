@@ -1,0 +1,243 @@
+"""Everything that the world can tell the core. The log keeps each input beside its decision."""
+
+from msgspec import Struct
+
+from fsmcron.core.values import Caller, Progress, Report, Session, Signal, snake_case
+from fsmcron.flow.config import Config
+from fsmcron.flow.spec import Flow
+from fsmcron.flow.zone import Zone
+
+
+class _Input(Struct, tag=snake_case, omit_defaults=True, frozen=True, gc=False):
+    pass
+
+
+class Tick(_Input, frozen=True):
+    """A deadline has come."""
+
+
+class Start(_Input, frozen=True):
+    """A daemon has read the home and will now fire schedules.
+
+    `since` is when the log was last written before this daemon opened it.
+    """
+
+    pid: int = 0
+    version: str = ""
+    path: str = ""
+    since: float | None = None
+
+
+class Stop(_Input, frozen=True):
+    """The daemon is stopping; with `kill`, so are its runs."""
+
+    by: Caller
+    kill: bool = False
+
+
+class Wake(_Input, frozen=True):
+    """The machine has slept for `seconds`, up to now."""
+
+    seconds: float
+
+
+class SetClock(_Input, frozen=True):
+    """The wall clock has been stepped by `seconds`, to now."""
+
+    seconds: float
+
+
+class SeeZone(_Input, frozen=True):
+    """A zone's offsets, as the database has them. With `machine`, it is the machine's zone."""
+
+    zone: Zone
+    machine: bool = False
+
+
+class Configure(_Input, frozen=True):
+    """The settings, without their secrets, or what is wrong with them."""
+
+    config: Config | None = None
+    error: str | None = None
+
+
+class Define(_Input, frozen=True):
+    """A flow's file as now seen. `stamp` changes when values that the log omits may have."""
+
+    flow: str
+    spec: Flow | None = None
+    error: str | None = None
+    source: str = ""
+    directory: str = ""
+    stamp: int = 0
+
+
+class Undefine(_Input, frozen=True):
+    """A flow's file is gone."""
+
+    flow: str
+
+
+class Exit(_Input, frozen=True):
+    """A step's process has ended. With no `flow`, it was the health check.
+
+    `stopped` is "timeout" or "kill" if the keeper ended it. `matched` is the line of output that
+    met a gate's `skip_when` or a run's failure patterns.
+    """
+
+    step: str
+    flow: str | None = None
+    code: int | None = None
+    signal: int | None = None
+    stopped: str | None = None
+    spawn_error: str | None = None
+    lost: str | None = None
+    ended: float | None = None
+    output: str = ""
+    stderr: str = ""
+    matched: str | None = None
+    cursor: str | None = None
+    report: Report | None = None
+
+
+class Observe(_Input, frozen=True):
+    """A live run has changed what it is doing."""
+
+    flow: str
+    step: str
+    progress: Progress
+
+
+class Deliver(_Input, frozen=True):
+    """An attempt to deliver an alert has ended. `failed` maps each destination to its error."""
+
+    alert: int
+    failed: dict[str, str] = {}
+
+
+class Run(_Input, frozen=True):
+    """Run a flow now."""
+
+    flow: str
+    by: Caller
+    force: bool = False
+    payload: Signal | None = None
+
+
+class Queue(_Input, frozen=True):
+    """An event for a flow. `by` is set when a person or a script sent it."""
+
+    flow: str
+    signal: Signal
+    by: Caller | None = None
+
+
+class Pause(_Input, frozen=True):
+    """Pause one flow, or with no `flow`, all. `ahead` pauses an id before its file exists."""
+
+    by: Caller
+    flow: str | None = None
+    until: float | None = None
+    ahead: bool = False
+
+
+class Resume(_Input, frozen=True):
+    """Resume one flow, or with no `flow`, those that were paused together."""
+
+    by: Caller
+    flow: str | None = None
+
+
+class Kill(_Input, frozen=True):
+    """End a flow's live slot, or the one named by `run`."""
+
+    flow: str
+    by: Caller
+    run: str | None = None
+
+
+class Extend(_Input, frozen=True):
+    """Give a live run more time."""
+
+    flow: str
+    by: Caller
+    seconds: float
+
+
+class Note(_Input, frozen=True):
+    """A person has done something to a run that the log should show, such as steering it."""
+
+    flow: str
+    by: Caller
+    what: str
+    run: str
+
+
+class SetCursor(_Input, frozen=True):
+    """Move a flow's cursor by hand."""
+
+    flow: str
+    by: Caller
+    cursor: str
+
+
+class SetWakeup(_Input, frozen=True):
+    """From inside a run: fire its flow again after `seconds`, or with none, end the loop."""
+
+    by: Caller
+    seconds: float | None = None
+    reason: str = ""
+    prompt: str | None = None
+
+
+class CreateJob(_Input, frozen=True):
+    """Make a flow that lives only in the log. With `session`, it ends when that process does."""
+
+    by: Caller
+    spec: Flow
+    conversation: str | None = None
+    session: Session | None = None
+
+
+class DeleteJob(_Input, frozen=True):
+    """Remove a job. With no `by`, the session that it was tied to has ended."""
+
+    flow: str
+    by: Caller | None = None
+
+
+class ReadInbox(_Input, frozen=True):
+    """These runs' answers have been shown."""
+
+    runs: tuple[str, ...]
+
+
+Request = (
+    Stop
+    | Run
+    | Queue
+    | Pause
+    | Resume
+    | Kill
+    | Extend
+    | Note
+    | SetCursor
+    | SetWakeup
+    | CreateJob
+    | DeleteJob
+    | ReadInbox
+)
+Input = (
+    Tick
+    | Start
+    | Wake
+    | SetClock
+    | SeeZone
+    | Configure
+    | Define
+    | Undefine
+    | Exit
+    | Observe
+    | Deliver
+    | Request
+)

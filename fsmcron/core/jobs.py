@@ -1,0 +1,118 @@
+"""Flows that live only in the log, and flows that set their own next fire."""
+
+from msgspec import structs
+
+from fsmcron import limits
+from fsmcron.core import calendar, definitions, rights, slots
+from fsmcron.core.decision import Decision
+from fsmcron.core.events import Defined, InboxRead, WakeupSet
+from fsmcron.core.inputs import CreateJob, DeleteJob, ReadInbox, SetWakeup
+from fsmcron.core.state import FlowState
+from fsmcron.core.values import Job, Signal, Wakeup
+from fsmcron.errors import UserError
+from fsmcron.flow.spec import Context, Flow, Safety
+from fsmcron.flow.timetable import timetable
+from fsmcron.flow.zone import DAY
+
+LIFETIME_SECONDS = 7 * DAY
+
+
+def on_create(d: Decision, request: CreateJob) -> None:
+    state, spec, by = d.state, request.spec, request.by
+    if not spec.schedule or (spec.schedule.timezone or state.zone_name) not in {
+        *state.zones,
+        "UTC",
+    }:
+        raise UserError("a job needs a schedule, in the machine's time zone")
+    table = timetable(spec.schedule, state.zone_of(spec.schedule))
+    first = table.after(d.now)
+    if first is None:
+        raise UserError("that time has already passed")
+    expires = (d.now if table.once is None else first) + LIFETIME_SECONDS
+    payer = None
+    if by.agent:
+        run = rights.calling_run(state, by)
+        spec = _as_agents_job(d, spec, run[1].spec if run else None)
+        if run:
+            creator = run[0]
+            payer = (creator.job and creator.job.payer) or creator.id
+            if creator.job:
+                _check_within_life(d, creator.job, first)
+                expires = min(expires, creator.job.expires)
+    number = d.seq
+    while (id := f"job-{slots.base36(number)}") in state.flows:
+        number += 1
+    spec = structs.replace(spec, id=id)
+    job = Job(by, expires, payer, request.conversation, request.session)
+    d.emit(Defined(id, spec, definitions.version_of(spec), job=job))
+    calendar.rebase(d, state.flows[id])
+
+
+def on_delete(d: Decision, request: DeleteJob) -> None:
+    flow = d.state.find(request.flow)
+    rights.check_control(d.state, request.by, flow)
+    if not flow.job:
+        raise UserError(f"{flow.id} is a flow file, not a job; delete flows/{flow.source}")
+    definitions.remove(d, flow, "deleted" if request.by else "session_ended", request.by)
+
+
+def on_set_wakeup(d: Decision, request: SetWakeup) -> None:
+    run = rights.calling_run(d.state, request.by)
+    if not run:
+        raise UserError("a wake-up can be set only from inside a run")
+    flow = d.state.find(run[0].id)
+    wakeup = None
+    if request.seconds is not None:
+        wakeup = Wakeup(d.now + request.seconds, request.reason, request.prompt)
+        if flow.job:
+            _check_within_life(d, flow.job, wakeup.at)
+    d.emit(WakeupSet(flow.id, wakeup, request.by))
+    d.wake(flow)
+
+
+def on_read_inbox(d: Decision, request: ReadInbox) -> None:
+    if runs := tuple(unread.run for unread in d.state.inbox if unread.run in request.runs):
+        d.emit(InboxRead(runs))
+
+
+def open_wakeup(d: Decision, flow: FlowState, wakeup: Wakeup) -> None:
+    """An agent may reword its own job. To a user's flow its words are only a payload."""
+    prompt = wakeup.prompt if flow.job else None
+    payload = Signal("wakeup", wakeup.prompt) if wakeup.prompt and not flow.job else None
+    slots.open_slot(d, flow, "wakeup", wakeup.at, durable=True, prompt=prompt, payload=payload)
+
+
+def _as_agents_job(d: Decision, spec: Flow, creator: Flow | None) -> Flow:
+    """Built afresh from the few fields that an agent may choose, so that no other slips through."""
+    if spec.prompt is None:
+        raise UserError("an agent can schedule only a prompt, never a shell command")
+    jobs = (d.state.flows[id].job for id in d.state.jobs)
+    if sum(1 for job in jobs if job and job.by.agent) >= limits.AGENT_JOBS:
+        raise UserError(f"agents already have the limit of {limits.AGENT_JOBS} jobs; delete one")
+    safety = Safety(spec.safety.tier, spec.safety.allowed_tools)
+    context = Context(spec.context.working_directory, spec.context.model)
+    agent = spec.agent
+    if creator:
+        inherited = structs.replace(
+            creator.safety, tier=safety.tier, allowed_tools=safety.allowed_tools, retries=0
+        )
+        # The creator may be holding its lock while it waits for this very job.
+        safety = rights.limited_to(structs.replace(inherited, lock=None), creator.safety)
+        own = creator.context
+        context = Context(own.working_directory, own.model, {}, own.env_file, own.pass_env)
+        agent = creator.agent
+    return Flow(
+        name=spec.name,
+        prompt=spec.prompt,
+        agent=agent,
+        schedule=spec.schedule,
+        safety=safety,
+        context=context,
+    )
+
+
+def _check_within_life(d: Decision, job: Job, instant: float) -> None:
+    if instant > job.expires:
+        raise UserError(
+            f"this job expires at {d.when(job.expires)}, and cannot schedule anything after that"
+        )

@@ -1,0 +1,55 @@
+"""No way up: an agent can schedule only prompts, and never with more rights than it has."""
+
+from msgspec import structs
+
+from fsmcron.core.state import FlowState, State, Step
+from fsmcron.core.values import Caller
+from fsmcron.errors import UserError
+from fsmcron.flow.spec import TIERS, Safety
+
+
+def calling_run(state: State, by: Caller) -> tuple[FlowState, Step] | None:
+    """The live run that a request came from. One that names a run that is over is refused."""
+    if by.run is None:
+        return None
+    flow = state.flows.get(by.flow or "")
+    if flow and (slot := flow.busy_slot) and slot.id == by.run and slot.step:
+        return flow, slot.step
+    raise UserError(f"the run {by.run} that this came from is over")
+
+
+def check_control(state: State, by: Caller | None, flow: FlowState | None) -> None:
+    """An agent may control only jobs that agents made, and that can do no more than it can."""
+    if not by or not by.agent:
+        return
+    if not flow or not flow.job or not flow.job.by.agent:
+        raise UserError("an agent can change only jobs that agents made, not the user's own flows")
+    run = calling_run(state, by)
+    if run and flow.spec and not is_within(flow.spec.safety, run[1].spec.safety):
+        raise UserError(f"the job {flow.id} has more rights than this run")
+
+
+def is_within(inner: Safety, outer: Safety) -> bool:
+    return limited_to(inner, outer) == inner
+
+
+def limited_to(wanted: Safety, held: Safety) -> Safety:
+    if held.tier == "elevated":
+        return wanted
+    return structs.replace(
+        wanted,
+        tier=min(wanted.tier, held.tier, key=TIERS.index),
+        allowed_tools=tuple(tool for tool in wanted.allowed_tools if tool in held.allowed_tools),
+    )
+
+
+def conversation_to_join(state: State, flow: FlowState) -> str | None:
+    """The live tmux step that made this job, if a prompt gains no rights by landing there."""
+    if not flow.job or not flow.spec or not flow.job.by.agent:
+        return None
+    creator = state.flows.get(flow.job.by.flow or "")
+    slot = creator.busy_slot if creator else None
+    if not slot or slot.id != flow.job.by.run or not (step := slot.step):
+        return None
+    is_open = step.kind == "run" and step.spec.interactive and not step.stopping
+    return step.id if is_open and is_within(step.spec.safety, flow.spec.safety) else None

@@ -1,0 +1,93 @@
+"""Did it work? The first rule that finds a failure decides.
+
+1. The process.  2. The agent's structured output.  3. `verify`, which has the last word.
+4. The agent's last tool call was refused.  5. A failure pattern.
+"""
+
+from msgspec import structs
+
+from fsmcron.core.inputs import Exit
+from fsmcron.core.values import ACCOUNT_REASONS, Report, Verdict
+from fsmcron.flow.spec import Flow, Gate
+
+VERIFY_SECONDS = 600.0
+NOT_YET = 75  # EX_TEMPFAIL
+
+
+def process_failure(exit: Exit, timeout_seconds: float | None) -> Verdict | None:
+    """Rule 1, for any kind of step."""
+    if exit.lost:
+        return Verdict("lost", "lost", exit.lost, 1)
+    if exit.spawn_error:
+        reason, detail = "spawn", f"could not start: {exit.spawn_error}"
+    elif exit.stopped == "timeout":
+        reason, detail = "timeout", f"still running after {timeout_seconds or 0:.10g} s"
+    elif exit.signal is not None:
+        reason, detail = "signal", f"was ended by signal {exit.signal}"
+    elif exit.code:
+        reason, detail = "exit", f"exited with status {exit.code}"
+    else:
+        return None
+    code = None if exit.stopped else exit.code
+    return Verdict("failed", reason, detail, 1, exit.stderr or exit.output or None, code)
+
+
+def judge_run(spec: Flow, exit: Exit, extra_seconds: float) -> Verdict:
+    """A success here is provisional if the flow has `verify`."""
+    limit = spec.timeout_seconds
+    failure = process_failure(exit, limit and limit + extra_seconds)
+    if spec.is_agent:
+        failure = _agent_failure(exit, exit.report or Report(), failure)
+    if not failure and not spec.verify:
+        failure = _failure_in_answer(exit)
+    if failure:
+        return structs.replace(failure, report=exit.report)
+    return Verdict("succeeded", exit_code=exit.code, report=exit.report)
+
+
+def judge_verify(run: Verdict, exit: Exit) -> Verdict:
+    """Rule 3."""
+    failure = process_failure(exit, VERIFY_SECONDS)
+    if not failure:
+        return run
+    reason = "lost" if exit.lost else "verify"
+    detail = f"verify: {failure.detail}"
+    return Verdict(failure.outcome, reason, detail, 3, failure.evidence, run.exit_code, run.report)
+
+
+def judge_gate(gate: Gate, exit: Exit) -> tuple[str, str]:
+    """`pass`, `preflight` (nothing to do), `not_ready` or `preflight_error`, and a sentence."""
+    failure = process_failure(exit, gate.timeout_seconds or None)
+    if not failure:
+        if exit.matched is not None:
+            return "preflight", f"printed {gate.skip_when!r}, which is its skip_when"
+        return "pass", "passed"
+    if failure.exit_code == NOT_YET:
+        return "not_ready", f"exited with status {NOT_YET}, for not yet"
+    if failure.exit_code == 1 and gate.skip_when is None and not exit.stderr:
+        return "preflight", "exited with status 1, for nothing to do"
+    said = f": {failure.evidence.splitlines()[-1]}" if failure.evidence else ""
+    return "preflight_error", f"{failure.detail}{said}"
+
+
+def _agent_failure(exit: Exit, report: Report, process: Verdict | None) -> Verdict | None:
+    """Rule 2. It names the cause of a failed process where it can."""
+    if exit.lost or (exit.stopped == "timeout" and report.cause not in ACCOUNT_REASONS):
+        return process
+    code = process.exit_code if process else exit.code
+    if report.cause:
+        return Verdict("failed", report.cause, report.detail, 2, report.answer or None, code)
+    if not process and not report.finished:
+        detail = "the agent ended without a final result"
+        return Verdict("failed", "agent_error", detail, 2, exit.stderr or None, code)
+    return process
+
+
+def _failure_in_answer(exit: Exit) -> Verdict | None:
+    if exit.report and exit.report.denied:
+        evidence = exit.report.answer or None
+        return Verdict("failed", "tool_denied", exit.report.denied, 4, evidence, exit.code)
+    if exit.matched is not None:
+        detail = f"a failure pattern matched: {exit.matched}"
+        return Verdict("failed", "pattern", detail, 5, exit.matched, exit.code)
+    return None

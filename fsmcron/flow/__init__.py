@@ -1,0 +1,1 @@
+"""What users write: flows, settings and schedules, and how their files are read."""

@@ -1,0 +1,87 @@
+"""Explain why plain values do not fit a struct: every place, with the likely fix."""
+
+from collections.abc import Iterator
+from itertools import islice
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import msgspec
+
+from fsmcron.errors import did_you_mean
+
+MOST_PROBLEMS = 50
+
+
+def mismatches(value: Any, kind: Any) -> list[str]:
+    return list(islice(_explain(value, kind, ""), MOST_PROBLEMS))
+
+
+def _explain(value: Any, kind: Any, place: str) -> Iterator[str]:
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        inner = _explain_parts(value, kind, place)
+        yield next(inner, f"{place or 'the top level'}: {_cause(value, kind, error)}")
+        yield from inner
+
+
+def _explain_parts(value: Any, kind: Any, place: str) -> Iterator[str]:
+    for option in _options(kind):
+        origin = get_origin(option)
+        if isinstance(value, dict) and _is_struct(option):
+            yield from _explain_fields(value, option, place)
+        elif isinstance(value, dict) and origin is dict:
+            for key, item in value.items():
+                yield from _explain(item, get_args(option)[1], f"{place}.{key}")
+        elif isinstance(value, list) and origin in (list, tuple):
+            for index, item in enumerate(value):
+                yield from _explain(item, get_args(option)[0], f"{place}[{index}]")
+
+
+def _explain_fields(value: dict[str, Any], kind: Any, place: str) -> Iterator[str]:
+    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+    prefix = f"{place}." if place else ""
+    for key, item in value.items():
+        if key in fields:
+            yield from _explain(item, fields[key].type, prefix + key)
+        else:
+            hint = _nested_home(key, kind) or did_you_mean(key, fields)
+            yield f"{prefix}{key}: unknown field{hint}"
+    for name, field in fields.items():
+        if field.required and name not in value:
+            yield f"{prefix}{name}: this field is required"
+
+
+def _nested_home(key: str, kind: Any) -> str:
+    """A field typed one level too high is the commonest slip after a misspelling."""
+    homes = [
+        f"{field.encode_name}.{key}"
+        for field in msgspec.structs.fields(kind)
+        for option in _options(field.type)
+        if _is_struct(option) and key in option.__struct_encode_fields__
+    ]
+    return f"; did you mean {' or '.join(homes)}?" if homes else ""
+
+
+def _cause(value: Any, kind: Any, error: msgspec.ValidationError) -> str:
+    choices = [c for o in _options(kind) if get_origin(o) is Literal for c in get_args(o)]
+    if words := [choice for choice in choices if isinstance(choice, str)]:
+        return f"{value!r} is not one of {', '.join(words)}{did_you_mean(str(value), words)}"
+    if choices and isinstance(value, bool | str):
+        return "expected a number with no quotes, or false to switch the limit off"
+    cause = str(error).replace("Expected", "expected").replace("`", "")
+    if "matching regex" in cause:
+        return "use letters, digits, _ and - only, at most 100, and do not start with -"
+    return cause + ("; false switches the limit off" if choices else "")
+
+
+def _options(kind: Any) -> list[Any]:
+    if get_origin(kind) is Annotated:
+        return _options(get_args(kind)[0])
+    if get_origin(kind) in (Union, UnionType):
+        return [option for each in get_args(kind) for option in _options(each)]
+    return [kind]
+
+
+def _is_struct(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, msgspec.Struct)

@@ -1,0 +1,144 @@
+"""A flow, as users write it. Docstrings here become the descriptions in the JSON Schema."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+ID_PATTERN = "^[A-Za-z0-9_][A-Za-z0-9_-]{0,99}$"
+TEN_YEARS = 10 * 366 * 86400
+
+Off = Literal[False]
+Seconds = Annotated[float, Meta(gt=0, le=TEN_YEARS)]
+Dollars = Annotated[float, Meta(gt=0, le=1e9)]
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Text = Annotated[str, Meta(min_length=1)]
+Command = Text | Annotated[list[str], Meta(min_length=1)]
+Agent = Literal["claude", "codex", "gemini"]
+Tier = Literal["readonly", "standard", "elevated"]
+AlertKind = Literal[
+    "failure",
+    "breaker",
+    "waiting",
+    "near_timeout",
+    "gate_errors",
+    "login",
+    "budget",
+    "broken",
+    "missed",
+    "recovery",
+    "answer",
+    "success",
+]
+
+TIERS: tuple[Tier, ...] = ("readonly", "standard", "elevated")
+
+
+class Strict(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
+    """Part of a file that people type: a misspelt field is an error, not a silent default."""
+
+
+class Schedule(Strict, frozen=True, cache_hash=True):
+    """When a flow is due: one of cron, every and at."""
+
+    cron: str | None = None
+    every: str | None = None
+    at: str | None = None
+    timezone: str | None = None
+    catch_up: Literal["once", "skip"] = "once"
+    catch_up_seconds: Seconds | Off = 7 * 86400.0
+    jitter: bool = False
+    until: str | None = None
+
+
+class On(Strict, frozen=True):
+    """An event that fires the flow: one of after, files and stream."""
+
+    after: str | None = None
+    outcome: Literal["succeeded", "failed", "killed", "lost", "any"] | None = None
+    files: list[Text] | None = None
+    stream: Command | None = None
+
+
+class Gate(Strict, frozen=True):
+    """A cheap command that decides whether a slot is worth a run."""
+
+    command: Command
+    skip_when: str | None = None
+    timeout_seconds: Seconds | Off = 60.0
+
+
+class Safety(Strict, frozen=True):
+    """What a run may do, and for how long. false switches a limit off."""
+
+    tier: Tier = "readonly"
+    allowed_tools: tuple[Text, ...] = ()
+    timeout_seconds: Seconds | Off | None = None
+    wait_seconds: Seconds | Off = 1800.0
+    max_turns: Count | Off | None = None
+    max_cost_usd: Dollars | Off | None = None
+    daily_budget_usd: Dollars | Off | None = None
+    max_failures: Count | Off = 5
+    retries: Annotated[int, Meta(ge=0, le=10**9)] | Off = 0
+    lock: Text | None = None
+
+
+class Worktree(Strict, frozen=True):
+    """Where each run's git worktree starts."""
+
+    base: Text | None = None
+
+
+class Context(Strict, frozen=True):
+    """Where a run happens, and with what."""
+
+    working_directory: Text | None = None
+    model: Text | None = None
+    env: dict[str, str] = {}
+    env_file: Text | None = None
+    pass_env: tuple[str, ...] = ()
+    worktree: bool | Worktree = False
+    resume: bool = False
+
+
+class Notify(Strict, frozen=True):
+    """Which alerts go where. What is left out comes from config.json."""
+
+    on: tuple[AlertKind, ...] | None = None
+    to: tuple[str, ...] | None = None
+    body: Literal["summary", "answer"] | None = None
+
+
+class Flow(Strict, frozen=True):
+    """A prompt or a command, with when and how to run it."""
+
+    schema: str | None = field(default=None, name="$schema")
+    id: Annotated[str, Meta(pattern=ID_PATTERN)] | None = None
+    name: str | None = None
+    prompt: Text | None = None
+    prompt_file: Text | None = None
+    command: Command | None = None
+    agent: Agent = "claude"
+    interactive: bool = False
+    schedule: Schedule | None = None
+    on: tuple[On, ...] = ()
+    preflight: Gate | tuple[Gate, ...] = ()
+    verify: Command | None = None
+    failure_patterns: tuple[str, ...] | None = None
+    safety: Safety = Safety()
+    context: Context = field(default=Context())
+    notify: Notify = Notify()
+
+    @property
+    def is_agent(self) -> bool:
+        return self.command is None
+
+    @property
+    def gates(self) -> tuple[Gate, ...]:
+        return (self.preflight,) if isinstance(self.preflight, Gate) else self.preflight
+
+    @property
+    def timeout_seconds(self) -> float | None:
+        chosen = self.safety.timeout_seconds
+        if chosen is None:
+            return 3600.0 if self.is_agent else 86400.0
+        return chosen or None

@@ -1,0 +1,40 @@
+"""Find the line of a step's output that the verdict turns on. The simulator uses this too."""
+
+import re
+from collections.abc import Sequence
+
+LINES_SEARCHED = 20
+AGENT_GAVE_UP = ("API Error:", "Reached max turns", "I wasn't able to complete", "FSMCRON-FAILED:")
+
+
+def gate_match(output: str, skip_when: str | None) -> str | None:
+    return skip_when if skip_when is not None and output.strip() == skip_when.strip() else None
+
+
+def failure_match(text: str, patterns: Sequence[str] | None, *, is_agent: bool) -> str | None:
+    """The first of the last 20 lines that a failure pattern finds."""
+    lines = text.rstrip().splitlines()
+    if patterns is None:
+        return _agent_gave_up(lines) if is_agent else None
+    for line in lines[-LINES_SEARCHED:]:
+        if any(re.search(pattern, line) for pattern in patterns):
+            return line
+    return None
+
+
+def _agent_gave_up(lines: list[str]) -> str | None:
+    """An answer that only quotes an error, or shows one in a code block, is no failure."""
+    fence = ""
+    for number, line in enumerate(lines):
+        words = line.strip()
+        if fence:
+            fence = "" if words.startswith(fence) else fence
+        elif opening := re.match("```+(?!.*`)|~~~+", words):
+            fence = opening[0]
+        elif (
+            number >= len(lines) - LINES_SEARCHED
+            and not line.startswith(("    ", "\t"))
+            and words.lstrip("*").replace("’", "'").startswith(AGENT_GAVE_UP)
+        ):
+            return words
+    return None

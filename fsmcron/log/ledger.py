@@ -1,0 +1,90 @@
+"""Decide, append, sync, and only then let anyone act. Every driver of the core goes through it."""
+
+from math import floor
+
+import msgspec
+
+from fsmcron.clock import Clock
+from fsmcron.core.decide import RULES, Core
+from fsmcron.core.events import Event
+from fsmcron.core.inputs import Input, SetClock, Wake
+from fsmcron.core.state import State
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+from fsmcron.log.record import FORMAT, Record, encode_line
+from fsmcron.log.writer import Writer
+
+# Less than this is the clock being trimmed, or the three readings being taken a moment apart.
+NOTICEABLE_SECONDS = 2.0
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Ledger:
+    """A turn is `begin`, any number of `decide`, and `commit`: one instant, and one sync.
+
+    The caller holds the writer's lock. After an OSError from any of them, nothing in the turn has
+    happened; `reopen` forgets it.
+    """
+
+    def __init__(self, home: Home, clock: Clock, *, durable: bool = True) -> None:
+        self._home, self._clock, self._durable = home, clock, durable
+        self._reading = self._committed_reading = clock.read()
+        self.now = self._reading.wall
+        self._open()
+
+    @property
+    def state(self) -> State:
+        return self.core.state
+
+    def begin(self, *, offline: bool = False) -> None:
+        """Read the clock, and tell the core of any sleep or step since the last turn."""
+        self._writer.prepare()
+        before, reading = self._committed_reading, self._clock.read()
+        self._reading = reading
+        # Rounded down, so that nothing fires early; the small sum absorbs binary fractions.
+        self.now = floor(reading.wall * 1000 + 0.001) / 1000
+        slept = (reading.elapsed - before.elapsed) - (reading.awake - before.awake)
+        stepped = (reading.wall - before.wall) - (reading.elapsed - before.elapsed)
+        if abs(stepped) < NOTICEABLE_SECONDS:
+            stepped = min(self.now - self.state.at, 0)  # it may have been set back while unwatched
+        if abs(stepped) >= NOTICEABLE_SECONDS:
+            # Nothing may launch on this input: a sleep may have come with it.
+            self.decide(SetClock(round(stepped, 3)), offline=offline or slept >= NOTICEABLE_SECONDS)
+        self.now = max(self.now, self.state.at)
+        if slept >= NOTICEABLE_SECONDS:
+            self.decide(Wake(round(slept, 3)), offline=offline)
+
+    def decide(self, input: Input, *, offline: bool = False) -> list[Event]:
+        """Raises UserError if the core refuses. An input that changes nothing is not logged."""
+        raw = msgspec.Raw(_encode(input))
+        events = self.core.decide(input, self.now, offline=offline)
+        if events:
+            awake = round(self._reading.awake, 3)
+            record = Record(FORMAT, self.state.seq, self.now, awake, RULES, raw, events, offline)
+            self._lines.append(encode_line(record))
+            self._events += events
+        return events
+
+    def commit(self) -> list[Event]:
+        """Make the turn durable, and return its events, whose orders may now be carried out."""
+        events = self._events
+        if events:
+            self._writer.append(b"".join(self._lines), self.now)
+            self._lines, self._events = [], []
+        self._committed_reading = self._reading
+        return events
+
+    def reopen(self) -> None:
+        self._writer.close()
+        self._open()
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _open(self) -> None:
+        self.log = Log.open(self._home)
+        self.core = Core(self.log.state)
+        self._writer = Writer(self.log, durable=self._durable)
+        self._lines: list[bytes] = []
+        self._events: list[Event] = []

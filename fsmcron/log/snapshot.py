@@ -1,0 +1,60 @@
+"""A saved fold, so that a reader need fold only the tail. Any doubt about it discards it."""
+
+import os
+from contextlib import suppress
+from zlib import crc32
+
+import msgspec
+
+from fsmcron import __version__
+from fsmcron.core.state import FlowState, Slot, State, Step
+from fsmcron.home import Home, private
+from fsmcron.log.segments import Segment, list_segments, read_from, stamp_of
+
+_LAYOUT = repr([__version__, *(k.__struct_fields__ for k in (State, FlowState, Slot, Step))])
+_SEED = crc32(_LAYOUT.encode())
+
+
+class Snapshot(msgspec.Struct):
+    segments: list[Segment]
+    state: State
+
+
+def load(home: Home) -> Snapshot | None:
+    """The snapshot, if it is whole and was made from exactly the bytes that the log starts with."""
+    try:
+        data = memoryview(read_from(f"{home.cache}/snapshot"))
+        if data[:4] != _checksum(data[4:]):
+            return None
+        found = msgspec.msgpack.decode(data[4:], type=Snapshot)
+        names = [segment.name for segment in found.segments]
+        if names != list_segments(home.events)[: len(names)]:
+            return None
+        return found if all(_is_unchanged(home, each) for each in found.segments) else None
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def save(home: Home, snapshot: Snapshot) -> None:
+    """Failing to is no error, and neither is a torn file: the log has it all."""
+    data = msgspec.msgpack.encode(snapshot)
+    draft = f"{home.cache}/snapshot.{os.getpid()}"
+    try:
+        os.makedirs(home.cache, 0o700, exist_ok=True)
+        with open(draft, "wb", opener=private) as file:
+            file.write(_checksum(data) + data)
+        os.replace(draft, f"{home.cache}/snapshot")
+    except OSError:
+        with suppress(OSError):
+            os.unlink(draft)
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return crc32(data, _SEED).to_bytes(4)
+
+
+def _is_unchanged(home: Home, segment: Segment) -> bool:
+    path = f"{home.events}/{segment.name}"
+    if segment.stamp:
+        return segment.stamp == stamp_of(path)
+    return segment.crc == crc32(read_from(path, size=segment.size))
