@@ -12,7 +12,7 @@ else:
 
 
 class Reading(NamedTuple):
-    """`wall` can be set. `awake` stops in sleep and `elapsed` does not, which tells the two apart."""
+    """`wall` can be set. `awake` stops in sleep and `elapsed` does not, so a sleep is no step."""
 
     wall: float
     awake: float

@@ -14,7 +14,7 @@ def listed_flows(state: State) -> list[FlowState]:
 def next_due(flow: FlowState) -> float | None:
     if flow.pause:
         return None
-    return min(filter(None, (flow.due, flow.wakeup and flow.wakeup.at)), default=None)
+    return min(filter(None, (flow.due, flow.wakeup.at if flow.wakeup else None)), default=None)
 
 
 def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:

@@ -99,7 +99,7 @@ class _Help(argparse.RawDescriptionHelpFormatter):
 
 def _dispatch(argv: list[str]) -> int:
     # Options that all commands share may also come before the command's name.
-    leading = []
+    leading: list[str] = []
     while argv and (argv[0].startswith("--home") or argv[0] == "--json"):
         width = 2 if argv[0] == "--home" else 1
         leading, argv = leading + argv[:width], argv[width:]

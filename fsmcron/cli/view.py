@@ -54,7 +54,7 @@ def print_json_lines(values: Iterable[object]) -> None:
 
 
 def plain(text: str, *, lines: bool = False) -> str:
-    """Someone else's text, made harmless to a terminal. Every view of job output goes through it."""
+    """Someone else's text, made harmless to a terminal. All views go through it."""
     return text if text.isprintable() else text.translate(_LINES if lines else _ONE_LINE)
 
 

@@ -46,6 +46,8 @@ class Core:
             _RULES[type(input)](d, input)
         while d.woken:
             woken = list(d.woken.values())
+            for flow in woken:
+                _meet_deadlines(d, flow)
             if len(woken) > 1:
                 woken.sort(key=slots.place_in_queue)
             for flow in woken:
@@ -63,15 +65,20 @@ def _tick(d: Decision, due: list[FlowState]) -> None:
     health.on_tick(d)
     for flow in due:
         d.wake(flow)
-        if flow.pause and flow.pause.until is not None and flow.pause.until <= d.now:
-            d.emit(Resumed(flow.id))
-        if d.offline:
-            continue
+
+
+def _meet_deadlines(d: Decision, flow: FlowState) -> None:
+    """Whatever woke the flow, a held slot must not launch while a newer one is already due."""
+    if flow.pause and flow.pause.until is not None and flow.pause.until <= d.now:
+        d.emit(Resumed(flow.id))
+    if d.offline:
+        return
+    if flow.fires is not None and flow.fires <= d.now:
         calendar.collect(d, flow)
-        if flow.wakeup and flow.wakeup.at <= d.now:
-            jobs.open_wakeup(d, flow, flow.wakeup)
-        if flow.redeliver_at is not None and flow.redeliver_at <= d.now:
-            slots.redeliver(d, flow)
+    if flow.wakeup and flow.wakeup.at <= d.now:
+        jobs.open_wakeup(d, flow, flow.wakeup)
+    if flow.redeliver_at is not None and flow.redeliver_at <= d.now:
+        slots.redeliver(d, flow)
 
 
 _RULES: dict[type, Callable[[Decision, Any], None]] = {

@@ -31,6 +31,8 @@ class Ledger:
         self._home, self._clock, self._durable = home, clock, durable
         self._reading = self._committed_reading = clock.read()
         self.now = self._reading.wall
+        self._lines: list[bytes] = []
+        self._events: list[Event] = []
         self._open()
 
     @property
@@ -77,6 +79,7 @@ class Ledger:
 
     def reopen(self) -> None:
         self._writer.close()
+        self._lines, self._events = [], []
         self._open()
 
     def close(self) -> None:
@@ -86,5 +89,3 @@ class Ledger:
         self.log = Log.open(self._home)
         self.core = Core(self.log.state)
         self._writer = Writer(self.log, durable=self._durable)
-        self._lines: list[bytes] = []
-        self._events: list[Event] = []
