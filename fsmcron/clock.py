@@ -32,19 +32,20 @@ class FakeClock:
     """A clock that moves only when told to, in each of the ways that a real one can."""
 
     def __init__(self, wall: float) -> None:
-        self.wall, self.awake, self.elapsed = wall, 0.0, 0.0
+        self.wall, self.awake, self.elapsed = round(wall, 3), 0.0, 0.0
 
     def read(self) -> Reading:
         return Reading(self.wall, self.awake, self.elapsed)
 
     def advance_to(self, wall: float) -> None:
-        self.awake += wall - self.wall
-        self.elapsed += wall - self.wall
-        self.wall = wall
+        # Kept on whole milliseconds, or binary fractions would add up to a drift.
+        seconds, self.wall = wall - self.wall, wall
+        self.awake = round(self.awake + seconds, 3)
+        self.elapsed = round(self.elapsed + seconds, 3)
 
     def sleep(self, seconds: float) -> None:
-        self.wall += seconds
-        self.elapsed += seconds
+        self.wall = round(self.wall + seconds, 3)
+        self.elapsed = round(self.elapsed + seconds, 3)
 
     def set(self, wall: float) -> None:
-        self.wall = wall
+        self.wall = round(wall, 3)

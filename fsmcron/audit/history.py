@@ -1,6 +1,6 @@
 """One row a slot, read from the end of the log backward, and only as far as is needed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from heapq import heappush, heappushpop
 from typing import Any
 
@@ -11,6 +11,7 @@ from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.core.values import Report
 from fsmcron.flow.zone import Zone
 from fsmcron.log.reader import Log
+from fsmcron.log.record import Record
 
 # Jitter can close a one-shot this long before it is due.
 EARLY_SECONDS = 90
@@ -104,8 +105,13 @@ def closed_rows(log: Log, flow: str | None = None, before: float | None = None) 
 
     With `before`, those that were closed long after that instant may be left out.
     """
+    return rows_in(log.backward(flow, before=before), flow)
+
+
+def rows_in(records: Iterable[Record], flow: str | None = None) -> Iterator[Row]:
+    """The rows that these records close. They come newest first, as a voiding must be met first."""
     kept: dict[tuple[str, float], int] = {}
-    for record in log.backward(flow, before=before):
+    for record in records:
         for event in reversed(record.events):
             if isinstance(event, Voided):
                 kept.setdefault((event.flow, event.due), event.kept)

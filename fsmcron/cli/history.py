@@ -3,17 +3,21 @@
 examples:
   fsmcron history
   fsmcron history build-fixer --limit 50
+  fsmcron history --timeline --for 7d
   fsmcron history --all --json | jq 'select(.outcome == "failed")'
 """
 
 import argparse
+from math import inf
 
 from fsmcron.audit.history import Row, history
 from fsmcron.cli import view
-from fsmcron.flow.notation import format_duration
+from fsmcron.flow.notation import format_duration, parse_duration
 from fsmcron.flow.zone import Zone
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
+
+HEADERS = ("DUE", "FLOW", "RUN", "OUTCOME", "TOOK", "COST", "WHY")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     amount = parser.add_mutually_exclusive_group()
     amount.add_argument("--limit", type=view.count, default=20, metavar="N", help="default: 20")
     amount.add_argument("--all", action="store_true", help="every row since the log began")
+    parser.add_argument("--timeline", action="store_true", help="draw one strip a flow")
+    parser.add_argument("--for", dest="span", metavar="DURATION", help="its span; default: 24h")
     view.add_json_option(parser)
 
 
@@ -28,6 +34,14 @@ def run(args: argparse.Namespace, home: Home) -> int:
     log = Log.open(home)
     if args.flow:
         log.state.find(args.flow, past=True)
+    if args.timeline:
+        from fsmcron.cli.strips import print_strips
+
+        seconds = inf if args.all else parse_duration(args.span or "24h")
+        print_strips(log, args.flow, seconds, as_json=args.json)
+        return 0
+    if args.span:
+        args.usage_error("--for goes with --timeline")
     rows = history(log, args.flow, None if args.all else args.limit)
     if args.json:
         view.print_json_lines(row.to_json(log.state.zone) for row in rows)
@@ -39,11 +53,10 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 
 def print_rows(rows: list[Row], zone: Zone) -> None:
-    headers = ("DUE", "FLOW", "RUN", "OUTCOME", "TOOK", "COST", "WHY")
-    view.print_table(headers, (_cells(row, zone) for row in rows), painted=[3])
+    view.print_table(HEADERS, (cells_of(row, zone) for row in rows), painted=[3])
 
 
-def _cells(row: Row, zone: Zone) -> tuple[str, ...]:
+def cells_of(row: Row, zone: Zone) -> tuple[str, ...]:
     why = ": ".join(filter(None, (row.reason, row.detail)))
     notes = [row.trigger] if row.trigger != "schedule" else []
     notes += [f"{row.attempts} attempts"] if row.attempts > 1 else []

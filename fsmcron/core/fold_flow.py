@@ -213,6 +213,8 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
         if verdict.reason == "preflight":
             flow.gate_errors, flow.gate_error = 0, None
         return
+    if not flow.first_success and verdict.outcome == "succeeded":
+        flow.first_success = state.seq
     if verdict.outcome != "missed":
         flow.last_result, flow.last_reason = verdict.outcome, verdict.reason
         if verdict.report and verdict.report.conversation and verdict.report.turns:

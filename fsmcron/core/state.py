@@ -138,6 +138,7 @@ class FlowState(Part):
     last_reason: str | None = None
     last_run: float | None = None
     last_run_id: str | None = None
+    first_success: int = 0  # a record's number; it spares `why` a search that would find nothing
     conversation: str | None = None
     cursor: str | None = None
     spend: Spend = []

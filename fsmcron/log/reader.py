@@ -8,7 +8,7 @@ from fsmcron.core.fold import fold
 from fsmcron.core.state import State
 from fsmcron.home import Home
 from fsmcron.log import snapshot
-from fsmcron.log.record import LogError, Record, decode_line
+from fsmcron.log.record import FORMAT, LogError, Record, decode_line
 from fsmcron.log.segments import (
     Segment,
     damage,
@@ -21,6 +21,7 @@ from fsmcron.log.segments import (
 )
 
 RECORDS_WORTH_CACHING = 5000
+_NUMBERED = b'"v":%d,"seq":%d,'
 
 
 class Log:
@@ -31,6 +32,7 @@ class Log:
         self.state = State()
         self.segments: list[Segment] = []
         self.saved_seq = 0
+        self._last_searched = "", b""
 
     @classmethod
     def open(cls, home: Home) -> "Log":
@@ -48,14 +50,16 @@ class Log:
 
     def follow(self) -> Iterator[Record]:
         """Fold each record not yet read, and yield it once it is folded."""
-        state = self.state
         for record in self.unread():
-            try:
-                fold(state, record.events, record.seq, record.at)
-            except (LookupError, AssertionError, ValueError):
-                cause = "the record does not follow from those before it"
-                raise damage(self.segments[-1], record.seq, cause) from None
+            self.fold(record)
             yield record
+
+    def fold(self, record: Record) -> None:
+        try:
+            fold(self.state, record.events, record.seq, record.at)
+        except (LookupError, AssertionError, ValueError):
+            cause = "the record does not follow from those before it"
+            raise damage(self.segments[-1], record.seq, cause) from None
 
     def unread(self) -> Iterator[Record]:
         """Each record not yet read, checked and not folded. The caller must fold every one.
@@ -68,11 +72,10 @@ class Log:
                 self.begin_segment(names[index])
             segment = self.segments[index]
             data = read_from(f"{self.home.events}/{segment.name}", segment.size)
-            records = parse(data, segment, self.state.seq, is_last=index == len(names) - 1)
-            if not segment.size and (first := next(records, None)):
-                segment.first_at = first.at
-                yield first
-            yield from records
+            for record in parse(data, segment, self.state.seq, is_last=index == len(names) - 1):
+                if record.at < segment.first_at:
+                    segment.first_at = record.at
+                yield record
             self.extend_segment(data[: data.rfind(b"\n") + 1])
 
     def begin_segment(self, name: str) -> None:
@@ -99,23 +102,42 @@ class Log:
         return place(next(s for s in reversed(self.segments) if s.first_seq <= seq), seq)
 
     def backward(
-        self, flow: str | None = None, *, containing: bytes = b"", before: float | None = None
+        self,
+        flow: str | None = None,
+        *,
+        containing: bytes = b"",
+        before: float | None = None,
+        after: int = 0,
+        upto: int | None = None,
     ) -> Iterator[Record]:
         """Records already read, newest first, without decoding those that cannot be wanted.
 
         With `flow`, only those that mention it; with `containing`, only lines with those bytes.
-        With `before`, whole files begun later than that are passed over.
+        With `before`, whole files written later than that are passed over. Only records numbered
+        above `after`, and up to `upto`, are given.
         """
-        needle = f'"flow":"{flow}"'.encode() if flow else containing
+        mention = f'"flow":"{flow}"'.encode() if flow else b""
+        needle = containing if mention in containing else mention
         for segment in reversed(self.segments):
-            if flow and segment.flows is not None and f" {flow} " not in segment.flows:
-                continue
-            if before is None or segment.first_at <= before:
-                yield from self._backward_in(segment, needle, containing)
+            if (
+                (not flow or segment.flows is None or f" {flow} " in segment.flows)
+                and (before is None or segment.first_at <= before)
+                and (upto is None or segment.first_seq <= upto)
+            ):
+                for record in self._backward_in(segment, needle, containing, upto):
+                    if record.seq <= after:
+                        return
+                    yield record
+            if segment.first_seq <= after + 1:
+                return
 
-    def _backward_in(self, segment: Segment, needle: bytes, containing: bytes) -> Iterator[Record]:
-        data = read_from(f"{self.home.events}/{segment.name}", size=segment.size)
+    def _backward_in(
+        self, segment: Segment, needle: bytes, containing: bytes, upto: int | None
+    ) -> Iterator[Record]:
+        data = self._bytes_of(segment)
         end = len(data) - 1
+        if upto is not None and (found := data.rfind(_NUMBERED % (FORMAT, upto))) >= 0:
+            end = data.find(b"\n", found)
         while end > 0 and (found := data.rfind(needle, 0, end)) >= 0:
             start = data.rfind(b"\n", 0, found) + 1
             line, end = data[start : data.find(b"\n", found)], start - 1
@@ -125,3 +147,11 @@ class Log:
                 except LogError as error:
                     seq = segment.first_seq + data.count(b"\n", 0, start)
                     raise damage(segment, seq, error) from None
+
+    def _bytes_of(self, segment: Segment) -> bytes:
+        """One answer can take several searches, mostly of the same file."""
+        name, data = self._last_searched
+        if name != segment.name or len(data) != segment.size:
+            data = read_from(f"{self.home.events}/{segment.name}", size=segment.size)
+            self._last_searched = segment.name, data
+        return data

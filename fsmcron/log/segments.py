@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from math import inf
 
 from msgspec import Struct
 
@@ -14,13 +15,14 @@ class Segment(Struct, gc=False):
     """What is known about a file: the first `size` bytes have been read, and found whole.
 
     A full one is sealed with its `stamp` and the ids of its `flows`, each between spaces.
+    `first_at` is the earliest time in it, which after a clock step need not be its first record's.
     """
 
     name: str
     first_seq: int
     size: int = 0
     crc: int = 0
-    first_at: float = 0.0
+    first_at: float = inf
     stamp: tuple[int, int, int] | None = None
     flows: str | None = None
 

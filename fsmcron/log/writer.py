@@ -40,7 +40,7 @@ class Writer:
             with suppress(OSError):
                 os.ftruncate(fd, segment.size)
             raise
-        if not segment.size:
+        if first_at < segment.first_at:
             segment.first_at = first_at
         self._log.extend_segment(data)
 

@@ -1,0 +1,79 @@
+"""The proof that a log is whole, that the core would decide the same, and that no slot is lost."""
+
+import msgspec
+from msgspec import Struct
+
+from fsmcron.audit.slot_check import SlotCheck, SlotFault
+from fsmcron.core.decide import RULES, Core
+from fsmcron.core.events import Event
+from fsmcron.core.fold import fold
+from fsmcron.core.inputs import Input
+from fsmcron.errors import UserError
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+from fsmcron.log.record import LogError, Record
+
+_decode_input = msgspec.json.Decoder(Input).decode
+
+
+class Proof(Struct):
+    """What was checked. Records under `other_rules` got the integrity and slot checks only."""
+
+    records: int = 0
+    events: int = 0
+    decisions: int = 0
+    other_rules: int = 0
+    slots: int = 0
+
+
+def verify(home: Home) -> Proof:
+    """Read the log once, from its first line and with no cache. Raises LogError at a fault."""
+    log, proof, slots = Log(home), Proof(), SlotCheck()
+    core: Core | None = None
+    for record in log.unread():
+        try:
+            if record.rules == RULES:
+                core = core or Core(log.state)
+                fault = _decide_again(core, record)
+                proof.decisions += 1
+            else:
+                core = fault = None
+                fold(log.state, record.events, record.seq, record.at)
+                proof.other_rules += 1
+            if not fault:
+                slots.read(record)
+        except SlotFault as error:
+            fault = str(error)
+        except (LookupError, AssertionError, ValueError, ArithmeticError, UserError):
+            fault = "the record does not follow from those before it"
+        if fault:
+            raise LogError(f"{log.place_of(record.seq)}: record {record.seq}: {fault}")
+        proof.events += len(record.events)
+    try:
+        slots.finish()
+    except SlotFault as error:
+        raise LogError(f"{log.place_of(log.state.seq)}: {error}") from None
+    proof.records, proof.slots = log.state.seq, slots.count
+    return proof
+
+
+def _decide_again(core: Core, record: Record) -> str | None:
+    try:
+        events = core.decide(_decode_input(record.input), record.at, offline=record.offline)
+    except msgspec.DecodeError as error:
+        return f"its input is not one that this version writes ({error})"
+    except UserError as refusal:
+        return f"the machine would have refused this request: {refusal}"
+    if events == record.events and events:
+        return None
+    logged, decided = [*record.events, None], [*events, None]
+    pairs = zip(logged, decided, strict=False)
+    ours, theirs = next(((a, b) for a, b in pairs if a != b), (None, None))
+    return (
+        "the machine would not have made this decision: "
+        f"the log has {_show(ours)} where the machine decides {_show(theirs)}"
+    )
+
+
+def _show(event: Event | None) -> str:
+    return msgspec.json.encode(event).decode()[:400] if event else "nothing"

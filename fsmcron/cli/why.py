@@ -1,0 +1,71 @@
+"""Why a flow's latest slot, or the one at or before a time, did or did not run.
+
+For a failure it also shows what has changed since the last good run.
+
+examples:
+  fsmcron why build-fixer
+  fsmcron why nightly --at 2:30
+  fsmcron why nightly --at 2027-03-14T03:00 --json
+"""
+
+import argparse
+from typing import Any
+
+from fsmcron.audit.moment import parse_moment
+from fsmcron.audit.why import Answer, why
+from fsmcron.cli import view
+from fsmcron.clock import SystemClock
+from fsmcron.flow.zone import Zone
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("flow", metavar="FLOW")
+    parser.add_argument("--at", metavar="TIME", help='ISO, 9:00, "yesterday 9:00" or "2h ago"')
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    log, now = Log.open(home), SystemClock().read().wall
+    flow, zone = log.state.find(args.flow, past=True), log.state.zone
+    answer = why(log, flow, now, None if args.at is None else parse_moment(args.at, zone, now))
+    if args.json:
+        view.print_json(_as_json(flow.id, answer, zone))
+    else:
+        _print(answer, zone)
+    return 0
+
+
+def _as_json(flow: str, answer: Answer, zone: Zone) -> dict[str, Any]:
+    return {
+        **(answer.row.to_json(zone) if answer.row else {"flow": flow, "outcome": None}),
+        "summary": answer.summary,
+        "notes": answer.notes,
+        "story": [{"time": zone.iso(at), "what": what} for at, what in answer.story],
+        "last_good_run": answer.last_good and answer.last_good.run,
+        "changes": answer.changes,
+        "advice": answer.advice,
+    }
+
+
+def _print(answer: Answer, zone: Zone) -> None:
+    row, good = answer.row, answer.last_good
+    print(view.paint(view.plain(answer.summary), view.BOLD))
+    for note in answer.notes:
+        print(view.plain(note))
+    if row and row.evidence:
+        _section("Evidence", row.evidence.splitlines())
+    elif row and row.report:
+        _section("Its answer", row.report.answer.splitlines())
+    _section("What happened", [f"{view.local_time(at, zone)}  {what}" for at, what in answer.story])
+    if good:
+        same = ["nothing changed in the definition, the agent's version, the model or PATH"]
+        title = f"Since the last good run ({good.run}, {view.local_time(good.due, zone)})"
+        _section(title, answer.changes or same)
+    _section("What to do", answer.advice)
+
+
+def _section(title: str, lines: list[str]) -> None:
+    if lines:
+        print(f"\n{title}:", *(f"  {view.plain(line)}" for line in lines), sep="\n")
