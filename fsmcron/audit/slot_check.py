@@ -156,7 +156,7 @@ class SlotCheck:
         if self._slot(event.flow, event.slot).due != event.due:
             raise SlotFault(f"{event.flow}: the slot {event.slot} was due at another time")
         del account.open[event.slot]
-        if event.trigger == "schedule" and event.verdict.outcome == "missed":
+        if event.trigger == "schedule" and event.verdict.outcome == "missed" and not event.attempts:
             _add_gap(account, event.due, event.due)
 
     def _slot(self, flow: str, id: str) -> _Open:

@@ -79,7 +79,7 @@ def _last_fixed_wall(d: Decision, flow: FlowState) -> float | None:
 def _set_back(d: Decision, flow: FlowState) -> None:
     """Give back the time after now, except where slots were settled in it."""
     for slot in tuple(flow.slots):
-        if slot.trigger == "schedule" and slot.due > d.now and not slot.is_busy:
+        if slot.trigger == "schedule" and slot.due > d.now and not (slot.step or slot.attempts):
             detail = "the clock was set back to before it was due"
             slots.close(d, flow, slot, Verdict("missed", "clock_set_back", detail))
     pause = flow.last_pause

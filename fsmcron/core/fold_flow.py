@@ -219,7 +219,7 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
         flow.last_result, flow.last_reason = verdict.outcome, verdict.reason
         if verdict.report and verdict.report.conversation and verdict.report.turns:
             flow.conversation = verdict.report.conversation
-    elif event.trigger == "schedule":
+    elif event.trigger == "schedule" and not event.attempts:  # one that was launched stays spent
         _add_hole(flow, Hole(event.due, event.due, 1))
     if flow.job and verdict.outcome != "killed":
         directory = flow.spec.context.working_directory if flow.spec else None

@@ -1,0 +1,239 @@
+"""A random story from a seed: flows, and the sleeps, crashes, edits and commands that befall them.
+
+`play(seed)` raises if any promise is broken. benchmarks/seeds.py plays them by the thousand.
+"""
+
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from random import Random
+
+from fsmcron.core import events as e
+from fsmcron.core.agenda import Agenda
+from fsmcron.errors import UserError
+from fsmcron.log.reader import Log
+from fsmcron.log.record import LogError
+from fsmcron.testing import RunScript, Simulation, StepScript
+from tests.core.oracle import EVERY, FIXED_CRONS, WALL_CLOCK_CRONS, Oracle
+
+ACTIONS = 20
+IDS = ("a", "b", "c")
+ZONES = ("UTC", "America/New_York", "Europe/London", "Asia/Kolkata")
+# An ordinary night, and the hours before the clocks change in New York and in London.
+STARTS = [
+    datetime.fromisoformat(text).timestamp()
+    for text in ("2027-01-04T00:00Z", "2027-03-14T05:00Z", "2027-11-07T04:00Z", "2027-10-30T23:00Z")
+]
+GATES = [
+    *[StepScript()] * 3,
+    StepScript(seconds=40),
+    StepScript(seconds=100),
+    StepScript(exit=1),
+    StepScript(exit=75),
+    StepScript(exit=2, stderr="no network"),
+    StepScript(lost=True),
+]
+RUNS = [
+    *[RunScript(), RunScript(exit=1)] * 2,
+    RunScript(seconds=600, cost_usd=1),
+    RunScript(seconds=2000.5, exit=1, cost_usd=2),
+    RunScript(seconds=5000),
+    RunScript(lost=True),
+    RunScript(cause="auth"),
+    RunScript(cause="unreachable"),
+]
+CHECKS = [StepScript(), StepScript(seconds=5), StepScript(exit=1)]
+
+
+def iso(instant):
+    return datetime.fromtimestamp(instant, UTC).isoformat()
+
+
+def play(seed, actions=ACTIONS):
+    """Returns a count of what came about, by outcome and reason."""
+    random = Random(seed)
+    start, zone = random.choice(STARTS), random.choice(ZONES)
+    with Simulation(start, timezone=zone) as sim:
+        story = Story(sim, random, zone)
+        for _ in range(actions):
+            story.act()
+        return story.finish()
+
+
+class Story:
+    def __init__(self, sim, random, zone):
+        self.sim, self.random, self.zone = sim, random, zone
+        self.start = self.latest = sim.now
+        self.was_set_back = False
+        self.flows, self.oracles, self.launched = {}, defaultdict(Oracle), {}
+        sim.on_turn = self.check_turn
+        self.configure()
+        sim.script_health(*random.choices(CHECKS, k=3), StepScript())
+        limited = RunScript(usage_limit_until=iso(self.start + 5400))
+        for id in IDS[: random.randint(1, 3)]:
+            sim.script_gates(id, *random.choices(GATES, k=4), StepScript())
+            sim.script_runs(id, *random.choices([*RUNS, limited], k=4), random.choice(RUNS[:7]))
+            sim.script_verify(id, *random.choices(CHECKS, k=2))
+            self.edit(id)
+        self.ids = list(self.flows)
+        self.tell_oracles()
+
+    def maybe(self, chance, **fields):
+        return fields if self.random.random() < chance else {}
+
+    def schedule(self):
+        pick, maybe = self.random.choice, self.maybe
+        once = iso(self.sim.now // 1800 * 1800 + pick((-3600, 1800, 3600, 5400)) + 7)
+        cron = pick([*WALL_CLOCK_CRONS, *FIXED_CRONS])
+        return {
+            **pick([{"every": pick(list(EVERY))}, {"cron": cron}] * 2 + [{"at": once}]),
+            "jitter": self.random.random() < 0.3,
+            **maybe(0.3, timezone=pick(ZONES)),
+            **maybe(0.2, catch_up="skip"),
+            **maybe(0.2, catch_up_seconds=pick((20, 900))),
+            **maybe(0.1, until=iso(self.start + 7200)),
+        }
+
+    def edit(self, id):
+        pick, maybe = self.random.choice, self.maybe
+        old = self.flows.get(id, {}).get("schedule")
+        safety = {
+            **maybe(0.3, retries=pick((1, 2))),
+            **maybe(0.4, lock="repo"),
+            **maybe(0.3, max_failures=2),
+            **maybe(0.2, timeout_seconds=900),
+        }
+        agent = {"prompt": "go", "safety": safety | maybe(0.3, daily_budget_usd=1)}
+        self.flows[id] = {
+            "id": id,
+            **pick((agent, {"command": "go", "safety": safety})),
+            **maybe(0.9, schedule=pick((old, None)) or self.schedule()),
+            **maybe(0.4, preflight=[{"command": "gate"}] * pick((1, 1, 2))),
+            **maybe(0.15, verify="check"),
+            **maybe(0.2 * (id != "a"), on=[{"after": "a", "outcome": pick(("any", "failed"))}]),
+        }
+        self.sim.add_flow(self.flows[id])
+
+    def remove(self, id):
+        self.flows.pop(id, None)
+        self.sim.remove_flow(id)
+
+    def configure(self):
+        cap = self.maybe(0.5, max_concurrent_agents=1)
+        self.sim.configure(cap | self.maybe(0.15, health_check="ping"))
+
+    def move(self):
+        self.zone = self.random.choice(ZONES)
+        self.sim.set_timezone(self.zone)
+
+    def set_back(self, seconds):
+        self.was_set_back = True
+        self.sim.set_clock(max(self.sim.now - seconds, self.start))
+
+    def act(self):
+        sim, pick = self.sim, self.random.choice
+        # Often to a round time, so that actions land exactly on slots.
+        sim.advance(pick((0, 0.25, 20, 600 - sim.now % 600, 1800 - sim.now % 1800)))
+        self.latest = max(self.latest, sim.now)
+        id, span = pick(self.ids), pick((1, 45, 700, 4000, 20000))
+        actions = [
+            *[lambda: sim.sleep(span), lambda: self.edit(id), lambda: sim.down(span)] * 2,
+            *[sim.crash if sim.is_up else sim.restart] * (1 if sim.is_up else 6),
+            lambda: sim.set_clock(sim.now + span),
+            lambda: self.set_back(min(span, 4000)),
+            self.move,
+            self.configure,
+            lambda: self.remove(id),
+            lambda: sim.break_flow(id) if sim.is_up and id in self.flows else None,
+            lambda: sim.run(id, force=pick((False, True))),
+            lambda: sim.queue(id, "payload"),
+            lambda: sim.pause(pick((id, None)), until=pick((None, sim.now + span))),
+            lambda: sim.resume(pick((id, None))),
+            lambda: sim.kill(id),
+        ]
+        try:
+            pick(actions)()
+        except LogError:
+            raise
+        except UserError:
+            pass  # a refused request changes nothing, which the replay at the end confirms
+        self.latest = max(self.latest, sim.now)
+        self.tell_oracles()
+        self.check_nothing_waits_in_vain()
+
+    def tell_oracles(self):
+        for id in self.ids if self.sim.is_up else ():
+            self.oracles[id].see(self.sim.now, self.flows.get(id, {}).get("schedule"), self.zone)
+
+    def check_turn(self, events):
+        state = self.sim.state
+        for event in events:
+            if type(event) is e.StepStarted:
+                flow = state.flows[event.flow]
+                slot = flow.slot(event.slot)
+                if event.kind == "run" and slot.trigger == "schedule":
+                    first = self.launched.setdefault((flow.id, slot.due), slot.id)
+                    assert first == slot.id, "a slot was launched twice"
+                if event.kind != "verify" and not slot.force:
+                    assert not flow.pause, "a paused flow was started"
+                    assert state.settled <= state.at, "a step started just after a wake"
+                self.check_processes(slot)
+
+    def check_processes(self, slot):
+        live = [each for each in self.sim.keeper.live.values() if each.step]
+        locks = [each.step.spec.safety.lock for each in live if each.step.spec.safety.lock]
+        assert len({each.flow for each in live}) == len(live), "a flow overlaps itself"
+        assert len(locks) <= 1, "two flows hold one lock"
+        # A slot that has its place keeps it, even if the cap is lowered.
+        if slot.steps == 1 and slot.step.spec.is_agent and not slot.force:
+            agents = sum(each.step.spec.is_agent for each in live)
+            assert agents <= self.sim.state.config.max_concurrent_agents, "the cap was passed"
+
+    def check_nothing_waits_in_vain(self):
+        state = self.sim.state
+        assert self.sim.next_deadline == Agenda(state).next_deadline()
+        if not self.sim.is_up:
+            return
+        assert self.sim.next_deadline > self.sim.now
+        for flow in state.flows.values():
+            running = any(slot.step and slot.step.kind != "gate" for slot in flow.slots)
+            assert (flow.state == "running") == running
+            assert flow.state != "idle" or not (flow.slots or flow.pause)
+            assert flow.state != "paused" or flow.pause
+            assert flow.state != "gated" or flow.slots
+            for slot in flow.slots:
+                obstacle = {
+                    "lock": state.locks or state.health.step,
+                    "capacity": state.agents_busy or state.health.step,
+                    "overlap": flow.busy_slot,
+                    "paused": flow.pause,
+                    "invalid": flow.error,
+                    "unhealthy": state.health.error,
+                    "health_check": state.health.step,
+                }.get(slot.held)
+                assert slot.step or slot.until or obstacle, f"{flow.id} waits in vain: {slot}"
+
+    def finish(self):
+        sim = self.sim
+        if not sim.is_up:
+            sim.restart()
+            self.tell_oracles()
+        sim.advance_to(self.latest + 60)
+        self.check_nothing_waits_in_vain()
+        steady = {
+            id for id, it in self.oracles.items() if (it.changes, it.since) == (1, self.start)
+        }
+        for id in self.ids:
+            self.remove(id)
+        self.tell_oracles()
+        sim.advance("1d")
+        assert not sim.state.open_flows, "a slot was never closed"
+        rows = sim.rows()
+        for id in self.ids:
+            mine = [row for row in rows if (row.flow, row.trigger) == (id, "schedule")]
+            # Time that is lived twice under two schedules has no one list of slots.
+            self.oracles[id].check(mine, exact=id in steady or not self.was_set_back)
+        replayed = Log(sim.home)
+        replayed.catch_up()
+        assert replayed.state == sim.state
+        sim.verify()
+        return Counter((row.outcome, row.reason) for row in rows)
