@@ -61,3 +61,29 @@ def flow_faults(state: State, flow: FlowState) -> list[str]:
     if account and account.state == "logged_out" and flow.slots:
         faults.append(f"{flow.id} is held for login: {account.detail}")
     return faults
+
+
+def remark(state: State, flow: FlowState) -> str:
+    """What a person should know about the flow just now, in one line."""
+    notes = [f"broken: {flow.error}"] if flow.error else []
+    if flow.removed:
+        notes.append("removed")
+    if pause := flow.pause:
+        who = pause.by or f"the circuit breaker (fsmcron resume {flow.id})"
+        until = f" until {state.zone.iso(pause.until)}" if pause.until else ""
+        notes.append(f"paused by {who}{until}")
+    for slot in flow.slots:
+        if slot.step and slot.step.kind == "run" and slot.step.spec.interactive:
+            progress = slot.step.progress
+            doing = "waiting for a person" if progress.activity == "waiting" else progress.activity
+            detail = f" ({progress.detail})" if progress.detail else ""
+            notes.append(f"{doing}{detail}: fsmcron attach {flow.id}")
+        elif slot.held and slot.held not in ("invalid", "paused", "preflight_error"):
+            notes.append(f"held for {slot.held}: {slot.detail}")
+    if flow.gate_errors:
+        notes.append(f"preflight error ×{flow.gate_errors}: {flow.gate_error}")
+    if flow.queue:
+        notes.append(f"events queued: {len(flow.queue)}")
+    if not notes and flow.last_result == "failed" and flow.state != "running":
+        notes.append(f"{flow.last_reason}: fsmcron why {flow.id}")
+    return "; ".join(notes)

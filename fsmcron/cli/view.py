@@ -105,3 +105,15 @@ def dollars(usd: float | None) -> str:
     if usd is None:
         return ""
     return f"${usd:.3f}" if 0 < usd < 0.1 else f"${usd:.2f}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def report(args: argparse.Namespace, sentence: str, **facts: object) -> None:
+    """Say what a command has done: a sentence, or with --json the facts."""
+    if args.json:
+        print_json(facts)
+    else:
+        print(plain(sentence))

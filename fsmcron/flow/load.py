@@ -23,6 +23,7 @@ class FlowFile(Struct):
     problems: list[str] = []
     env: dict[str, str] | None = None
     real_path: str = ""
+    modified_ns: int = 0
 
 
 def load_flow(path: str, real_path: str | None = None) -> FlowFile:

@@ -1,0 +1,46 @@
+"""What the adapter process is asked to do. It is the file `agent.json` in the run's folder.
+
+The adapter is the keeper's job. Its standard output is kept as the run's output; it writes the
+full answer to `answer` in the folder, and appends `activity`, `detail`, `answered` and `report`
+to the step's journal. It holds no secret: those are in the adapter's environment.
+"""
+
+from msgspec import Struct
+
+from fsmcron.flow.spec import Flow
+
+TASK_FILE = "agent.json"
+ANSWER_FILE = "answer"
+
+
+class Terminal(Struct, frozen=True):
+    """A session on the home's private tmux server."""
+
+    socket: str
+    session: str
+
+
+class Joined(Struct, frozen=True):
+    """A live interactive run, whose conversation should get the prompt once it is idle."""
+
+    folder: str
+    journal: str
+    terminal: Terminal
+
+
+class AgentTask(Struct, frozen=True, omit_defaults=True):
+    """`resume` continues a conversation, and `fork` starts from a copy of one.
+
+    `pass_env` names the API-key variables that the agent may keep.
+    """
+
+    flow: Flow
+    folder: str
+    journal: str
+    state_folder: str
+    pass_env: tuple[str, ...] = ()
+    terminal: Terminal | None = None
+    resume: str | None = None
+    fork: str | None = None
+    into: Joined | None = None
+    version: int = 1

@@ -1,0 +1,34 @@
+"""Join a flow's live run in tmux. Ctrl-b d detaches, and the run carries on.
+
+Inside another tmux, press Ctrl-b twice. While you are attached, the run's timeout stands still.
+
+examples:
+  fsmcron attach build-fixer
+  ssh -t desk fsmcron attach build-fixer
+"""
+
+import argparse
+import os
+import time
+
+from fsmcron.errors import UserError
+from fsmcron.home import Home
+from fsmcron.keeper import journal
+from fsmcron.log.reader import Log
+from fsmcron.runtime import sessions
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("flow", metavar="FLOW")
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    _, step = sessions.interactive_run(home, Log.open(home).state, args.flow)
+    if not os.isatty(0):
+        raise UserError(
+            f"attach needs a terminal; over SSH, use ssh -t HOST fsmcron attach {args.flow}"
+        )
+    path = home.journal(step.id)
+    while journal.is_kept(path) and "job" not in journal.read_at(path):
+        time.sleep(0.02)  # it has only just been launched, and has no session yet
+    sessions.attach(home, sessions.session_name(args.flow, step.id))

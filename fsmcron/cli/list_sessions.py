@@ -1,0 +1,65 @@
+"""List the runs that are alive now, in tmux or headless.
+
+examples:
+  fsmcron list-sessions
+"""
+
+import argparse
+import time
+from typing import Any
+
+from fsmcron.cli import view
+from fsmcron.core.state import FlowState, Slot, State, Step
+from fsmcron.flow.notation import format_duration
+from fsmcron.home import Home
+from fsmcron.keeper import journal
+from fsmcron.log.reader import Log
+from fsmcron.runtime.sessions import session_name
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    state = Log.open(home).state
+    sessions = [
+        _session(home, state, flow, slot, step)
+        for flow, slot, step in state.live_steps()
+        if step.kind != "gate" and journal.is_kept(home.journal(step.id))
+    ]
+    if args.json:
+        view.print_json_lines(sessions)
+    elif sessions:
+        view.print_table(("FLOW", "RUN", "FOR", "DOING", "WATCH WITH"), map(_cells, sessions), [3])
+    else:
+        print("Nothing is running.")
+    return 0
+
+
+def _session(home: Home, state: State, flow: FlowState, slot: Slot, step: Step) -> dict[str, Any]:
+    facts = journal.read_at(home.journal(step.id))
+    in_tmux = step.kind == "run" and step.spec.interactive
+    began = slot.started or step.began
+    return {
+        "flow": flow.id,
+        "run": slot.id,
+        "started": state.zone.iso(began),
+        "seconds": round(time.time() - began),
+        "interactive": in_tmux,
+        "activity": "verifying" if step.kind == "verify" else facts.get("activity", "working"),
+        "attached": facts.get("attached", False),
+        "session": session_name(flow.id, step.id) if in_tmux else None,
+        "socket": home.socket("tmux") if in_tmux else None,
+        "attach": f"fsmcron attach {flow.id}" if in_tmux else None,
+    }
+
+
+def _cells(session: dict[str, Any]) -> tuple[str, ...]:
+    return (
+        session["flow"],
+        session["run"],
+        format_duration(session["seconds"]),
+        session["activity"] + (" (attached)" if session["attached"] else ""),
+        session["attach"] or f"fsmcron logs -f {session['flow']}",
+    )

@@ -1,0 +1,62 @@
+"""Print the output of a flow's latest run. An agent's is shown as a transcript.
+
+examples:
+  fsmcron logs build-fixer
+  fsmcron logs build-fixer -f
+  fsmcron logs build-fixer --run r7k2 --raw
+"""
+
+import argparse
+import os
+
+from fsmcron.cli.output import OutputPrinter
+from fsmcron.core.state import FlowState
+from fsmcron.errors import UserError
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("flow", metavar="FLOW")
+    parser.add_argument("-f", "--follow", action="store_true", help="keep printing until it ends")
+    parser.add_argument("--run", metavar="RUN", help="a run's id, from fsmcron history")
+    parser.add_argument("--raw", action="store_true", help="the bytes as the job wrote them")
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    log = Log.open(home)
+    flow = log.state.find(args.flow, past=True)
+    run_id = _choose_run(log, flow, args.run)
+    is_live = any(slot.id == run_id for slot in flow.slots)
+    if not is_live and not os.path.isdir(home.run_folder(run_id)):
+        raise UserError(f"the output of run {run_id} is no longer kept")
+    printer = OutputPrinter(home, run_id, raw=args.raw)
+    printer.print_more()
+    if args.follow and is_live:
+        _follow(log, flow, run_id, printer)
+    return 0
+
+
+def _choose_run(log: Log, flow: FlowState, asked: str | None) -> str:
+    if not asked and not flow.last_run_id:
+        raise UserError(f"{flow.id} has not run yet; fsmcron why {flow.id} says why")
+    if asked and asked != flow.last_run_id:
+        from fsmcron.audit.history import find_run
+
+        row = find_run(log, asked)
+        if not row or row.flow != flow.id:
+            raise UserError(f"{flow.id} has no run {asked}; fsmcron history {flow.id} lists them")
+    return asked or flow.last_run_id or ""
+
+
+def _follow(log: Log, flow: FlowState, run_id: str, printer: OutputPrinter) -> None:
+    from fsmcron.keeper import journal
+    from fsmcron.runtime.follow import follow
+    from fsmcron.runtime.presence import daemon_pid
+
+    for _ in follow(log, drive=False):
+        slot = next((slot for slot in flow.slots if slot.id == run_id), None)
+        is_kept = slot and slot.step and journal.is_kept(log.home.journal(slot.step.id))
+        printer.print_more()
+        if not slot or (not is_kept and daemon_pid(log.home) is None):
+            return

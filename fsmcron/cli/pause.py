@@ -1,0 +1,36 @@
+"""Skip a flow's slots until it is resumed. A live run finishes; events and one-shots wait.
+
+examples:
+  fsmcron pause build-fixer
+  fsmcron pause build-fixer --until 2h
+  fsmcron pause --all --until 2027-08-16T08:00
+"""
+
+import argparse
+import time
+
+from fsmcron.cli import view
+from fsmcron.core.events import Paused
+from fsmcron.core.inputs import Pause
+from fsmcron.flow.when import parse_when, user_zone
+from fsmcron.home import Home
+from fsmcron.runtime.caller import current_caller
+from fsmcron.runtime.client import submit
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("flow", nargs="?", metavar="FLOW")
+    which.add_argument("--all", action="store_true", help="every flow that is not paused already")
+    parser.add_argument("--until", metavar="TIME", help="resume then: an ISO time, or such as 2h")
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    until = parse_when(args.until, time.time(), user_zone()) if args.until else None
+    events = submit(home, Pause(current_caller(home), args.flow, until))
+    paused = [event.flow for event in events if isinstance(event, Paused)]
+    end = user_zone().iso(until) if until else None
+    what = args.flow or view.plural(len(paused), "flow")
+    view.report(args, f"Paused {what}{f' until {end}' if end else ''}.", paused=paused, until=end)
+    return 0

@@ -1,0 +1,23 @@
+"""Stop the daemon and start it again, with this shell's environment. Live runs carry on.
+
+examples:
+  fsmcron restart
+"""
+
+import argparse
+
+from fsmcron.cli import start
+from fsmcron.flow.load import load_config
+from fsmcron.home import Home
+from fsmcron.runtime import background
+from fsmcron.runtime.caller import current_caller
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    start.configure(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    load_config(home.config)  # a daemon that could not start again is better left running
+    background.stop(home, current_caller(home))
+    return start.run(args, home)

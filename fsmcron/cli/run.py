@@ -1,0 +1,119 @@
+"""Run a flow now. It meets the same checks as a scheduled slot.
+
+With --wait, the exit status is 0 if it succeeded, 1 if it failed, was killed or was lost, and 3
+if it was skipped or missed. --wait and --queue also work with the daemon down.
+
+examples:
+  fsmcron run build-fixer
+  fsmcron run build-fixer --wait --force
+  git log -1 | fsmcron run reviewer --queue --payload -
+"""
+
+import argparse
+import sys
+
+from fsmcron import limits
+from fsmcron.audit.history import Row, find_run
+from fsmcron.cli import view
+from fsmcron.cli.output import OutputPrinter
+from fsmcron.core.events import Event, Opened
+from fsmcron.core.inputs import Kill, Queue, Run
+from fsmcron.core.values import Caller, Signal
+from fsmcron.errors import UserError
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+from fsmcron.runtime import client
+from fsmcron.runtime.caller import current_caller
+from fsmcron.runtime.follow import follow
+
+EXIT_STATUS = {"succeeded": 0, "held": 0, "running": 0, "skipped": 3, "missed": 3}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("flow", metavar="FLOW")
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--wait", action="store_true", help="stream its output; Ctrl-C kills it")
+    how.add_argument("--queue", action="store_true", help="record an event, which is never dropped")
+    how.add_argument("--dry-run", action="store_true", help="show what would run, and run nothing")
+    parser.add_argument(
+        "--force", action="store_true", help="pass all but overlap, invalid and lock"
+    )
+    parser.add_argument(
+        "--payload", metavar="FILE", help="for $FSMCRON_PAYLOAD; - is standard input"
+    )
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    if args.queue and args.force:
+        args.usage_error("--force cannot go with --queue: a queued event waits for the checks")
+    if args.dry_run:
+        from fsmcron.cli.dry_run import show
+
+        return show(home, args.flow, as_json=args.json)
+    home.create()
+    by = current_caller(home)
+    payload = _payload(home, args.payload, "queue" if args.queue else "manual")
+    if args.queue:
+        client.submit(home, Queue(args.flow, payload or Signal("queue"), by))
+        view.report(args, f"Queued an event for {args.flow}.", flow=args.flow, queued=True)
+        return 0
+    request = Run(args.flow, by, args.force, payload)
+    events = client.submit(home, request) if args.wait else client.ask_daemon(home, request)
+    if events is None:
+        raise UserError("the daemon is not running; start it with fsmcron start, or use --wait")
+    slot, log = _opened(events), Log.open(home)
+    if args.wait:
+        _wait(log, args.flow, slot, by, quiet=args.json)
+    row = find_run(log, slot)
+    assert row is not None
+    if args.json:
+        view.print_json(row.to_json(log.state.zone))
+    else:
+        print(_sentence(row), file=sys.stderr if args.wait else sys.stdout)
+    return EXIT_STATUS.get(row.outcome, 1) if args.wait or not row.attempts else 0
+
+
+def _payload(home: Home, path: str | None, kind: str) -> Signal | None:
+    if path is None:
+        return None
+    with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+        return client.store_payload(home, kind, file.read(limits.PAYLOAD_BYTES + 1))
+
+
+def _opened(events: list[Event]) -> str:
+    return next(event.slot for event in events if isinstance(event, Opened) and event.by)
+
+
+def _wait(log: Log, flow_id: str, slot_id: str, by: Caller, *, quiet: bool) -> None:
+    import signal
+
+    # Noted, not raised: an interrupt must not land in the middle of an append.
+    interrupts: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+    printer, flow = OutputPrinter(log.home, slot_id), log.state.flows[flow_id]
+    said = None
+    for _ in follow(log):
+        slot = next((slot for slot in flow.slots if slot.id == slot_id), None)
+        if not quiet:
+            printer.print_more()
+        if not slot:
+            return
+        if interrupts:
+            interrupts.clear()
+            client.submit(log.home, Kill(flow_id, by, slot_id))
+        news = None
+        if slot.held and slot.held != "health_check":
+            news = f"held for {slot.held}: {slot.detail}"
+        elif slot.step and slot.step.kind == "run" and slot.step.spec.interactive:
+            news = f"running in tmux; join it with fsmcron attach {flow_id}"
+        if news and news != said:
+            print(f"{flow_id}: {view.plain(said := news)}", file=sys.stderr)
+
+
+def _sentence(row: Row) -> str:
+    if row.outcome == "running" or row.reason in ("at_gate", "health_check"):
+        doing = "has started" if row.outcome == "running" else "is at its gates"
+        return f"{row.flow} {doing}, as run {row.slot}."
+    why = f" ({row.reason}): {view.plain(row.detail or '')}" if row.reason else "."
+    return f"{row.flow} {row.outcome}{why}"

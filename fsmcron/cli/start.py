@@ -1,0 +1,34 @@
+"""Start the daemon in the background, and return once it is ready to fire.
+
+It keeps this shell's environment, and logs to daemon.log in the home.
+
+examples:
+  fsmcron start
+"""
+
+import argparse
+
+from fsmcron.cli import view
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+from fsmcron.runtime import background
+from fsmcron.runtime.presence import daemon_pid
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    before = daemon_pid(home)
+    pid = background.start(home)
+    if args.json:
+        view.print_json({"running": True, "pid": pid})
+        return 0
+    flows = [flow for flow in Log.open(home).state.flows.values() if flow.exists]
+    news = "is already running" if pid == before else "has started"
+    print(f"The daemon {news} (pid {pid}), with {view.plural(len(flows), 'flow')}.")
+    for flow in flows:
+        if flow.error:
+            print(f"{view.paint('broken')}: {view.plain(flow.error)}")
+    return 0

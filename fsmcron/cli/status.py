@@ -1,0 +1,113 @@
+"""Show every flow at a glance, or one in full. It works with the daemon down.
+
+examples:
+  fsmcron status
+  fsmcron status build-fixer
+  fsmcron status --check || echo "fsmcron needs attention"
+"""
+
+import argparse
+import sys
+import time
+from typing import Any
+
+from fsmcron import __version__
+from fsmcron.audit.status import flow_faults, flow_status, listed_flows, next_due, remark
+from fsmcron.cli import view
+from fsmcron.core.state import FlowState, State, spent_today
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+from fsmcron.runtime.vitals import daemon_status
+
+HEADERS = ("FLOW", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "FAILURES", "24H", "NOTE")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("flow", nargs="?", metavar="FLOW")
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="exit 1 if the daemon is down or stuck, or a flow is broken, tripped or logged out",
+    )
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    state, now = Log.open(home).state, time.time()
+    flows = [state.find(args.flow, past=True)] if args.flow else listed_flows(state)
+    daemon = daemon_status(home, state, now)
+    if args.json:
+        view.print_json({"daemon": daemon, "flows": [flow_status(state, f, now) for f in flows]})
+    else:
+        _print_daemon(daemon)
+        if args.flow:
+            _print_flow(state, flows[0], now)
+        elif flows:
+            view.print_table(HEADERS, (_cells(state, flow, now) for flow in flows), painted=[1, 4])
+        else:
+            print(f"No flows are loaded. They go in {home.flows}; fsmcron init writes an example.")
+    if not args.check:
+        return 0
+    faults = daemon["problems"] + [fault for flow in flows for fault in flow_faults(state, flow)]
+    for fault in faults:
+        print(f"fsmcron: {view.plain(fault)}", file=sys.stderr)
+    return 1 if faults else 0
+
+
+def _print_daemon(daemon: dict[str, Any]) -> None:
+    if daemon["running"]:
+        print(f"The daemon is running (pid {daemon['pid']}).")
+    notes = list(daemon["problems"])
+    if daemon.get("outdated"):
+        notes.append(
+            f"the daemon is version {daemon['version']}, older or newer than this command's "
+            f"{__version__}; run fsmcron restart"
+        )
+    for run in daemon.get("unrecorded", ()):
+        notes.append(f"run {run['run']} of {run['flow']} has ended, and is not recorded yet")
+    for note in notes:
+        print(view.paint(f"! {view.plain(note)}", view.YELLOW))
+    print()
+
+
+def _cells(state: State, flow: FlowState, now: float) -> tuple[str, ...]:
+    is_live = flow.state == "running"
+    last = (
+        "started" if is_live else flow.last_result or "started",
+        view.relative(flow.last_run, now),
+    )
+    return (
+        flow.id,
+        flow.state,
+        _schedule(flow),
+        view.relative(next_due(flow), now),
+        " ".join(last) if flow.last_run else "",
+        str(flow.failures or ""),
+        view.dollars(spent_today(flow.spend, now) or None),
+        remark(state, flow),
+    )
+
+
+def _print_flow(state: State, flow: FlowState, now: float) -> None:
+    facts = dict(zip(HEADERS, _cells(state, flow, now), strict=True))
+    facts |= {
+        "NAME": (flow.spec and flow.spec.name) or "",
+        "FILE": flow.source and f"{flow.directory or 'flows'}/{flow.source}",
+        "VERSION": flow.version,
+        "CURSOR": flow.cursor or "",
+    }
+    for name, value in facts.items():
+        if value:
+            print(f"{name.lower():10}{view.paint(view.plain(value))}")
+
+
+def _schedule(flow: FlowState) -> str:
+    if not flow.spec:
+        return ""
+    parts = [
+        f"after {on.after}" if on.after else "files" if on.files else "stream"
+        for on in flow.spec.on
+    ]
+    if when := flow.spec.schedule:
+        parts.insert(0, when.cron or (f"every {when.every}" if when.every else f"at {when.at}"))
+    return ", ".join(parts) or "manual"

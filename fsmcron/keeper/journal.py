@@ -1,0 +1,76 @@
+"""A live step's journal: the file through which its keeper, its adapter and the CLI talk.
+
+Anyone appends a JSON object, one a line; a reader merges them, later keys winning. The keeper
+holds a shared `flock` on the file for as long as it lives, so liveness needs no trust in a pid.
+
+    from the keeper    version, job, attached, near_timeout, result
+    from the adapter   activity, detail, answered, report
+    to the keeper      kill, extend (seconds in all)
+
+A run outlives an upgrade, so keys are only ever added.
+"""
+
+import fcntl
+import json
+import os
+from typing import Any
+
+VERSION = 1
+
+
+def create(path: str) -> int:
+    """A new journal, already locked. The lock passes to whoever is handed the descriptor."""
+    fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC, 0o600)
+    fcntl.flock(fd, fcntl.LOCK_SH)
+    return fd
+
+
+def open_existing(path: str) -> int:
+    return os.open(path, os.O_RDWR | os.O_APPEND)
+
+
+def append(fd: int, **facts: object) -> None:
+    # The leading newline closes any line that a full disk cut short.
+    line = f"\n{json.dumps(facts)}\n".encode()
+    if os.write(fd, line) < len(line):
+        raise OSError("the journal could not be written in full")
+
+
+def read(fd: int) -> dict[str, Any]:
+    facts: dict[str, Any] = {}
+    for line in os.pread(fd, os.fstat(fd).st_size, 0).split(b"\n"):
+        if line.endswith(b"}"):
+            try:  # noqa: SIM105
+                facts.update(json.loads(line))
+            except ValueError:
+                pass
+    return facts
+
+
+def append_to(path: str, **facts: object) -> None:
+    fd = open_existing(path)
+    try:
+        append(fd, **facts)
+    finally:
+        os.close(fd)
+
+
+def read_at(path: str) -> dict[str, Any]:
+    """Nothing, if the step is over and its journal gone."""
+    try:
+        with open(path, "rb") as file:
+            return read(file.fileno())
+    except FileNotFoundError:
+        return {}
+
+
+def is_kept(path: str) -> bool:
+    """Whether the step's keeper is alive."""
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

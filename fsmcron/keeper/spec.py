@@ -1,0 +1,40 @@
+"""What a keeper is asked to do. It holds secrets, so it travels only through pipes."""
+
+from typing import TypedDict
+
+
+class Pane(TypedDict):
+    """The tmux session that an interactive step runs in."""
+
+    program: str
+    socket: str
+    session: str
+
+
+class StepSpec(TypedDict, total=False):
+    kind: str  # gate, run, verify or health
+    journal: str
+    argv: list[str]
+    cwd: str
+    env: dict[str, str | None]  # changes to the launcher's own; None removes a variable
+    timeout: float | None
+    folder: str  # the run's folder; the health check has none
+    state_folder: str
+    files: dict[str, bytes | None]  # to put in the folder first; None removes one
+    payload: list[str | bytes]  # paths and contents to join into the file `payload`
+    output_bytes: int | None
+    skip_when: str | None
+    patterns: list[str] | None
+    is_agent: bool
+    secrets: list[str]  # masked in the log's excerpts
+    credentials: list[str]  # masked in the output files too
+    pane: Pane
+    umask: int
+
+
+# Set for everything that a step starts, so that strays can be found once their parents are gone.
+STEP_MARK = "FSMCRON_STEP"
+# Set for the daemon and the tmux server: a run that happens to start one must not end it.
+DETACHED_MARK = "FSMCRON_DETACHED"
+
+OUTPUT_FILES = {"gate": "gate-output.new", "run": "output", "verify": "verify-output"}

@@ -1,0 +1,149 @@
+"""A keeper's life: lay out the run's folder, run the job, and write the result."""
+
+import errno
+import os
+import signal
+import time
+from contextlib import suppress
+from typing import Any
+
+from fsmcron import limits
+from fsmcron.keeper import evidence, journal
+from fsmcron.keeper.job import Job
+from fsmcron.keeper.output import Output, excerpt, mask
+from fsmcron.keeper.screen import Screen
+from fsmcron.keeper.spec import OUTPUT_FILES, StepSpec
+
+PATTERN_SECONDS = 10
+REPORT_TEXTS = ("answer", "detail", "denied")
+
+
+def keep(
+    spec: StepSpec, journal_fd: int, environment: dict[str, str], screen: Screen | None = None
+) -> None:
+    try:
+        result = _run(spec, journal_fd, environment, screen)
+    except (OSError, ValueError) as error:
+        result = cannot_start(spec, error)
+    write_result(journal_fd, result)
+
+
+def environment_for(spec: StepSpec, inherited: dict[str, str]) -> dict[str, str]:
+    merged = inherited | spec["env"]
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def lay_out(spec: StepSpec) -> None:
+    folder = spec["folder"]
+    for path in (folder, spec["state_folder"]):
+        try:
+            os.mkdir(path, 0o700)
+        except FileExistsError:
+            pass
+        except FileNotFoundError:
+            os.makedirs(path, 0o700, exist_ok=True)
+    for name, content in spec["files"].items():
+        if content is None:
+            with suppress(FileNotFoundError):
+                os.unlink(f"{folder}/{name}")
+        else:
+            _write(f"{folder}/{name}", [content])
+    if "payload" in spec:
+        _write(f"{folder}/payload", spec["payload"])
+
+
+def cannot_start(spec: StepSpec, error: Exception) -> dict[str, Any]:
+    cause = str(error)
+    if isinstance(error, OSError) and error.strerror:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return {"spawn_error": excerpt(cause, spec["secrets"])}
+
+
+def write_result(journal_fd: int, result: dict[str, Any]) -> None:
+    """On a full disk, hold on to the result, and so to the lock, until there is room for it."""
+    result["ended"] = round(time.time(), 3)
+    while True:
+        try:
+            return journal.append(journal_fd, result=result)
+        except OSError as error:
+            if error.errno not in (None, errno.ENOSPC, errno.EDQUOT):
+                raise
+            time.sleep(0.5)
+
+
+def _run(
+    spec: StepSpec, journal_fd: int, environment: dict[str, str], screen: Screen | None
+) -> dict[str, Any]:
+    kind, folder = spec["kind"], spec.get("folder")
+    if folder and not screen:
+        lay_out(spec)
+    path = f"{folder}/{OUTPUT_FILES[kind]}" if folder else None
+    out = Output(path, spec.get("output_bytes"), spec["credentials"])
+    # A gate's stdout is its answer, and whether it wrote to stderr is part of it.
+    err = Output(None) if kind == "gate" else out
+    result = Job(spec, journal_fd, out, err, screen).run(environment)
+    out.close()
+    result |= _evidence(
+        spec, out.tail(), journal.read(journal_fd).get("report") if spec.get("is_agent") else None
+    )
+    if err is not out:
+        result["stderr"] = excerpt(err.tail(), spec["secrets"])
+    if folder:
+        if kind == "gate":
+            with suppress(OSError):
+                os.replace(f"{path}", f"{folder}/gate-output")
+        result |= _offered_cursor(f"{folder}/cursor")
+    return result
+
+
+def _evidence(spec: StepSpec, output: str, report: dict[str, Any] | None) -> dict[str, Any]:
+    secrets = spec["secrets"]
+    found: dict[str, Any] = {}
+    if report is None:
+        found["output"] = excerpt(output, secrets)
+    else:
+        output = report.get("answer", "")
+        texts = {name: excerpt(report[name], secrets) for name in REPORT_TEXTS if report.get(name)}
+        warnings = [excerpt(warning, secrets) for warning in report.get("warnings", ())[:10]]
+        found["report"] = report | texts | {"warnings": warnings}
+    if spec["kind"] == "gate":
+        matched = evidence.gate_match(output, spec.get("skip_when"))
+    elif spec["kind"] == "run":
+        signal.alarm(PATTERN_SECONDS)  # a pattern can take for ever; the run is then lost, not hung
+        matched = evidence.failure_match(output, spec.get("patterns"), is_agent=report is not None)
+        signal.alarm(0)
+    else:
+        matched = None
+    if matched is not None:
+        found["matched"] = mask(matched, secrets)[: limits.EXCERPT_CHARS]
+    return found
+
+
+def _offered_cursor(path: str) -> dict[str, str]:
+    if not os.path.isfile(path):
+        return {}
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limits.CURSOR_BYTES + 1)
+        if len(data) > limits.CURSOR_BYTES or b"\0" in data:
+            raise ValueError(f"it must be text of at most {limits.CURSOR_BYTES // 1024} KiB")
+        cursor = data.decode().strip()
+    except (OSError, ValueError) as error:
+        return {"bad_cursor": f"the cursor that it offered cannot be saved: {error}"}
+    return {"cursor": cursor} if cursor else {}
+
+
+def _write(path: str, parts: list[str | bytes]) -> None:
+    """Join contents and files, each on lines of its own; a lone part is kept byte for byte."""
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    try:
+        for part in parts:
+            if isinstance(part, str):
+                with open(part, "rb") as file:
+                    part = file.read()
+            if len(parts) > 1 and not part.endswith(b"\n"):
+                part += b"\n"
+            while part:
+                part = part[os.write(fd, part) :]
+    finally:
+        os.close(fd)

@@ -1,0 +1,78 @@
+"""Start and stop a daemon from outside. Each returns once it is so."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+
+from fsmcron.core.inputs import Stop
+from fsmcron.core.values import Caller
+from fsmcron.errors import UserError
+from fsmcron.home import Home
+from fsmcron.keeper.spec import DETACHED_MARK
+from fsmcron.runtime.client import submit
+from fsmcron.runtime.presence import daemon_pid, ping
+
+START_SECONDS = 300.0
+STOP_SECONDS = 30.0
+
+
+def start(home: Home, environment: Mapping[str, str] = os.environ) -> int:
+    """The pid of a daemon that is ready, whether or not one was running already."""
+    home.create()
+    process = None if daemon_pid(home) is not None else _spawn(home, environment)
+    deadline = time.monotonic() + (START_SECONDS if process else STOP_SECONDS)
+    while time.monotonic() < deadline:
+        if pong := ping(home):
+            return pong.pid
+        if daemon_pid(home) is None:
+            if not process:  # the one that held the lock was on its way out
+                process = _spawn(home, environment)
+            elif process.poll() is not None and process.stdout:
+                said = process.stdout.read().decode(errors="replace").strip()
+                raise UserError(said or f"the daemon did not start; see {home.daemon_log}")
+        time.sleep(0.01)
+    raise UserError(f"the daemon does not answer; see {home.daemon_log}, or try fsmcron restart")
+
+
+def stop(home: Home, by: Caller, *, kill: bool = False) -> bool:
+    """False if none was running. With `kill`, live runs are ended either way."""
+    pid = daemon_pid(home)
+    if pid and not by.agent and not ping(home, 10):
+        # It is stuck. Killing it loses nothing, and its lock vouches for the pid.
+        if daemon_pid(home) == pid:
+            os.kill(pid, signal.SIGKILL)
+        _wait_until(lambda: daemon_pid(home) != pid)
+    if kill or daemon_pid(home) is not None:
+        submit(home, Stop(by, kill))
+    if pid is not None:
+        _wait_until(lambda: daemon_pid(home) not in (pid, 0))
+    return pid is not None
+
+
+def daemon_command(home: Home) -> list[str]:
+    return [sys.executable, "-P", "-m", "fsmcron", "daemon", "--home", home.path, "--background"]
+
+
+def _spawn(home: Home, environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    # Started from inside a run, it must not pass for a part of that run.
+    own = {name: value for name, value in environment.items() if not name.startswith("FSMCRON_")}
+    return subprocess.Popen(
+        daemon_command(home),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env=own | {DETACHED_MARK: "1"},
+        start_new_session=True,
+    )
+
+
+def _wait_until(is_so: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + STOP_SECONDS
+    while not is_so():
+        if time.monotonic() > deadline:
+            raise UserError(f"the daemon has not stopped after {STOP_SECONDS:.0f} s")
+        time.sleep(0.01)

@@ -1,0 +1,64 @@
+"""Put a request to a home: to its daemon if one is running, and otherwise straight to its log."""
+
+import os
+import time
+
+import msgspec
+
+from fsmcron import limits
+from fsmcron.core.events import Event
+from fsmcron.core.inputs import Request
+from fsmcron.core.values import Signal
+from fsmcron.errors import UserError
+from fsmcron.home import Home
+from fsmcron.log.writer import try_lock, write_durably
+from fsmcron.runtime.control import Reply
+from fsmcron.runtime.presence import exchange
+
+PATIENCE_SECONDS = 30.0
+
+
+def submit(home: Home, request: Request) -> list[Event]:
+    """Returns the request's events once they are safely in the log. Raises UserError if refused."""
+    home.create()
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        if (events := ask_daemon(home, request)) is not None:
+            return events
+        if (lock := try_lock(home.writer_lock)) is not None:
+            from fsmcron.runtime.offline import take_turn
+
+            try:
+                return take_turn(home, request)
+            finally:
+                os.close(lock)
+        time.sleep(0.01)  # a daemon is starting, or another command is writing
+    raise UserError(f"another process has held {home.writer_lock} for {PATIENCE_SECONDS:.0f} s")
+
+
+def ask_daemon(home: Home, request: Request) -> list[Event] | None:
+    """As `submit`, but None if no daemon is listening."""
+    message = msgspec.json.encode(request) + b"\n"
+    if len(message) > limits.REQUEST_BYTES:
+        raise UserError(f"a request is limited to {limits.REQUEST_BYTES >> 20} MiB")
+    try:
+        answer = exchange(home, message, PATIENCE_SECONDS)
+    except OSError:
+        raise UserError(
+            "the daemon did not answer, so this may or may not have been done; see fsmcron status"
+        ) from None
+    if answer is None:
+        return None
+    reply = msgspec.json.decode(answer, type=Reply)
+    if reply.error:
+        raise UserError(reply.error)
+    return reply.events
+
+
+def store_payload(home: Home, kind: str, data: bytes) -> Signal:
+    """Payloads live in files, which must be on the disk before the log refers to them."""
+    if len(data) > limits.PAYLOAD_BYTES:
+        raise UserError(f"a payload is limited to {limits.PAYLOAD_BYTES >> 20} MiB")
+    name = os.urandom(8).hex()
+    write_durably(f"{home.payloads}/{name}", data)
+    return Signal(kind, file=name)

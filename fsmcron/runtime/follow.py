@@ -1,0 +1,56 @@
+"""Wait for something to happen in the log, standing in for the daemon if there is none."""
+
+import os
+import time
+from collections.abc import Iterator
+
+from fsmcron.core.events import Event
+from fsmcron.keeper import journal
+from fsmcron.log.reader import Log
+from fsmcron.log.writer import try_lock
+from fsmcron.runtime.exits import expected_steps
+from fsmcron.runtime.presence import daemon_pid
+
+LONGEST_PAUSE_SECONDS = 0.1
+KILL_SECONDS = 30.0
+
+
+def follow(log: Log, *, drive: bool = True) -> Iterator[list[Event]]:
+    """Yield the new events, often none, again and again. With `drive`, also record what ends."""
+    began = time.monotonic()
+    while True:
+        yield [event for record in log.follow() for event in record.events]
+        if drive and daemon_pid(log.home) is None and _has_news(log):
+            _take_turn(log)
+        else:
+            time.sleep(min(0.002 + (time.monotonic() - began) / 20, LONGEST_PAUSE_SECONDS))
+
+
+def wait_for_kills(log: Log, flow: str | None = None) -> None:
+    deadline = time.monotonic() + KILL_SECONDS
+    for _ in follow(log):
+        steps = (step for each, _, step in log.state.live_steps() if flow in (None, each.id))
+        if not any(step.stopping for step in steps) or time.monotonic() > deadline:
+            return
+
+
+def _has_news(log: Log) -> bool:
+    state = log.state
+    slots = (slot for id in state.open_flows for slot in state.flows[id].slots)
+    timers = [slot.until for slot in slots if slot.trigger == "manual"] + [state.health.until]
+    return any(until and until <= time.time() for until in timers) or not all(
+        journal.is_kept(log.home.journal(step)) for step, _ in expected_steps(state)
+    )
+
+
+def _take_turn(log: Log) -> None:
+    from fsmcron.runtime.offline import take_turn
+
+    lock = try_lock(log.home.writer_lock)
+    if lock is None:
+        time.sleep(0.01)
+        return
+    try:
+        take_turn(log.home)
+    finally:
+        os.close(lock)

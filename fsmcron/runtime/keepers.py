@@ -1,0 +1,117 @@
+"""Carry out the core's orders about processes: start keepers, and pass word to them."""
+
+import marshal
+import os
+import shutil
+import socket
+import subprocess
+from collections.abc import Iterable
+from contextlib import suppress
+
+from fsmcron.core.events import Ended, Event, Extended, HealthAsked, KillOrdered, StepStarted
+from fsmcron.core.inputs import Exit
+from fsmcron.core.state import State
+from fsmcron.errors import UserError
+from fsmcron.home import Home
+from fsmcron.keeper import journal
+from fsmcron.keeper.pane import keeper_command
+from fsmcron.keeper.spec import DETACHED_MARK, STEP_MARK, StepSpec
+from fsmcron.runtime.files import Files
+from fsmcron.runtime.launch import health_spec, step_spec
+
+SEND_SECONDS = 5.0
+
+
+class Keepers:
+    def __init__(self, home: Home, files: Files) -> None:
+        self._home, self._files = home, files
+        self._launcher: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def act(self, state: State, events: Iterable[Event]) -> list[Exit]:
+        """Obey events that are in the log. Returns the exits of steps that could not start."""
+        failures = []
+        for event in events:
+            if isinstance(event, (StepStarted, HealthAsked)):
+                try:
+                    self._start(self._spec_for(state, event))
+                except (OSError, UserError) as error:
+                    flow = event.flow if isinstance(event, StepStarted) else None
+                    failures.append(Exit(event.step, flow, spawn_error=str(error)))
+            elif isinstance(event, KillOrdered):
+                self._tell(event.step, kill=True)
+            elif isinstance(event, Extended):
+                self._tell(event.step, extend=event.seconds)
+            elif isinstance(event, Ended) and event.version and not event.attempts:
+                # Only gates ran. A poller's many empty slots must leave nothing behind.
+                shutil.rmtree(self._home.run_folder(event.slot), ignore_errors=True)
+        return failures
+
+    def repeat_orders(self, state: State) -> None:
+        """A crash may have come between logging an order and passing it on."""
+        for _, _, step in state.live_steps():
+            if step.stopping:
+                self._tell(step.id, kill=True)
+            if step.extra_seconds:
+                self._tell(step.id, extend=step.extra_seconds)
+
+    def warm_up(self) -> socket.socket:
+        """Start the launcher, if it is not running, and return the way to it."""
+        if not self._launcher:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                environment = {k: v for k, v in os.environ.items() if k != STEP_MARK}
+                process = subprocess.Popen(
+                    keeper_command("launcher"),
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    cwd="/",
+                    env=environment | {DETACHED_MARK: "1"},
+                    start_new_session=True,
+                )
+            ours.settimeout(SEND_SECONDS)
+            self._launcher = process, ours
+        return self._launcher[1]
+
+    def close(self, patience_seconds: float = SEND_SECONDS) -> None:
+        """The launcher first starts what it has been sent. Keepers carry on without it."""
+        if self._launcher:
+            (process, requests), self._launcher = self._launcher, None
+            requests.close()
+            try:
+                process.wait(patience_seconds)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def _spec_for(self, state: State, event: StepStarted | HealthAsked) -> StepSpec:
+        if isinstance(event, HealthAsked):
+            return health_spec(self._home, state.config.health_check or "true", event.step)
+        flow = state.flows[event.flow]
+        slot = flow.slot(event.slot)
+        assert slot.step is not None
+        return step_spec(self._home, state, flow, slot, slot.step, self._files.env.get(flow.id, {}))
+
+    def _start(self, spec: StepSpec) -> None:
+        data = marshal.dumps(spec)  # type: ignore[arg-type]
+        message = len(data).to_bytes(4) + data
+        # Locked here and passed on: if this process dies now, the lock is still held in transit.
+        fd = journal.create(spec["journal"])
+        try:
+            try:
+                self._send(message, fd)
+            except OSError:  # the launcher is dead or stuck, and never had the whole request
+                self.close(patience_seconds=0)
+                self._send(message, fd)
+        finally:
+            os.close(fd)
+
+    def _send(self, message: bytes, fd: int) -> None:
+        requests = self.warm_up()
+        sent = socket.send_fds(requests, [message], [fd])
+        if sent < len(message):
+            requests.sendall(message[sent:])
+
+    def _tell(self, step: str, **orders: object) -> None:
+        with suppress(OSError):  # it has ended, and its exit is on its way
+            journal.append_to(self._home.journal(step), **orders)

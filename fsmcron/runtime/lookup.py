@@ -1,0 +1,32 @@
+"""A flow as it would run now: from its file, which a daemon may not have seen yet, or the log."""
+
+from fsmcron.core.state import State
+from fsmcron.errors import UserError, did_you_mean
+from fsmcron.flow.folder import Folder, assign_ids
+from fsmcron.flow.load import FlowFile, load_flow
+from fsmcron.flow.spec import Flow
+from fsmcron.home import Home
+
+
+def owners(state: State) -> dict[str, str]:
+    """Each file's name, with the id that it had when it was last seen."""
+    return {flow.source: flow.id for flow in state.flows.values() if flow.exists and flow.source}
+
+
+def current_flow(home: Home, state: State, id: str) -> tuple[Flow, FlowFile | None]:
+    """The definition, and its file unless it is a job. Raises UserError if broken or unknown."""
+    known = state.flows.get(id)
+    if known and known.job and known.spec and known.exists:
+        return known.spec, None
+    likeliest = load_flow(f"{home.flows}/{(known and known.source) or f'{id}.json'}")
+    if likeliest.flow and likeliest.id == id:
+        return likeliest.flow, likeliest
+    assigned = assign_ids(Folder(home.flows).scan(), owners(state))
+    if id not in assigned:
+        raise UserError(
+            f"there is no flow named {id!r}{did_you_mean(id, [*assigned, *state.jobs])}"
+        )
+    file, problems = assigned[id]
+    if problems or not file.flow:
+        raise UserError(f"{file.path}: {'; '.join(problems)}")
+    return file.flow, file

@@ -1,0 +1,70 @@
+"""Drive the core with no daemon, for one turn. No schedule fires. The caller holds the lock."""
+
+from fsmcron.clock import SystemClock
+from fsmcron.core.events import Event
+from fsmcron.core.inputs import Input, Pause, Queue, Request, Run, Tick
+from fsmcron.core.state import State
+from fsmcron.errors import UserError
+from fsmcron.home import Home
+from fsmcron.keeper import journal
+from fsmcron.log.ledger import Ledger
+from fsmcron.runtime import exits
+from fsmcron.runtime.files import Files, see_machine_zone
+from fsmcron.runtime.keepers import Keepers
+
+RECORDS_WORTH_CACHING = 200
+
+
+def take_turn(home: Home, request: Request | None = None) -> list[Event]:
+    """Record the steps that have ended and then the request, and carry out what follows."""
+    ledger, files = Ledger(home, SystemClock()), Files(home)
+    keepers = Keepers(home, files)
+    state, events, refusal = ledger.state, [], None
+    try:
+        ended = [
+            exits.wait_for_exit(home, step, flow)
+            for step, flow in exits.expected_steps(state)
+            if not journal.is_kept(home.journal(step))
+        ]
+        ledger.begin(offline=True)
+        for input in (*_definitions(files, state, request), *ended, Tick()):
+            ledger.decide(input, offline=True)
+        try:
+            events = ledger.decide(request, offline=True) if request else []
+        except UserError as error:
+            refusal = error
+        failures = keepers.act(state, ledger.commit())
+        for exit in ended:
+            exits.file_away(home, exit.step)
+        while failures:
+            ledger.begin(offline=True)
+            for exit in failures:
+                ledger.decide(exit, offline=True)
+            failures = keepers.act(state, ledger.commit())
+        if state.seq - ledger.log.saved_seq > RECORDS_WORTH_CACHING:
+            ledger.log.save_snapshot()
+    finally:
+        keepers.close()
+        ledger.close()
+    if refusal:
+        raise refusal
+    return events
+
+
+def _definitions(files: Files, state: State, request: Request | None) -> list[Input]:
+    """Only what the request needs: a shell's PATH and zone need not be the daemon's."""
+    seen: list[Input] = [] if state.zones else [see_machine_zone()]
+    config = files.read_config()
+    named = getattr(request, "flow", None)
+    is_known = named in state.flows and state.flows[named].exists
+    if isinstance(request, Run):
+        if config.error:
+            raise UserError(config.error)
+        seen.append(config)
+    # Reading the files also loads the values of `env`, for any step that this turn starts.
+    everything = list(files.read_flows(state)) if request or state.open_flows else []
+    if isinstance(request, Pause) and named is None:
+        return seen + everything
+    if named and (isinstance(request, Run | Queue) or not is_known):
+        return seen + list(files.read_flows(state, only=named))
+    return seen

@@ -1,0 +1,82 @@
+"""Decide when the home's files and the machine's zone must be read again."""
+
+import os
+import time
+from collections.abc import Callable
+from math import inf
+
+from fsmcron.core.inputs import Input
+from fsmcron.core.state import State
+from fsmcron.home import Home
+from fsmcron.runtime.files import Files, see_machine_zone
+from fsmcron.runtime.watch import Watcher
+
+# Long enough for an editor to finish saving, short enough to feel immediate.
+SETTLE_SECONDS = 0.2
+LONGEST_SETTLE_SECONDS = 2.0
+RECHECK_SECONDS = 3.0
+
+
+class Reloader:
+    def __init__(self, home: Home, files: Files, wake: Callable[[], None]) -> None:
+        self._home, self._files, self._wake = home, files, wake
+        self._watcher = Watcher(self._on_change)
+        self._first_change = self._last_change = self._recheck = inf
+        self._stamps = self._current_stamps()
+        self._flows_folder = os.path.realpath(home.flows)
+
+    @property
+    def deadline(self) -> float:
+        """When to read, on the monotonic clock."""
+        settled = self._last_change + SETTLE_SECONDS
+        return min(settled, self._first_change + LONGEST_SETTLE_SECONDS, self._recheck)
+
+    @property
+    def is_stale(self) -> bool:
+        return self._first_change != inf
+
+    def read(self, state: State) -> list[Input]:
+        """Raises UserError if the folder as a whole cannot be used."""
+        self._first_change = self._last_change = inf
+        self._recheck = time.monotonic() + RECHECK_SECONDS
+        self._stamps = self._current_stamps()
+        self._flows_folder = os.path.realpath(self._home.flows)
+        self._watch()  # before reading, so that no change can fall between the two
+        seen = [see_machine_zone(), self._files.read_config(), *self._files.read_flows(state)]
+        if self._watch() and not self._files.awaits_machine:
+            self._recheck = inf
+        return seen
+
+    def look_around(self) -> None:
+        """Catch what no watch reports: a new zone, a new config.json, a replaced folder."""
+        if self._stamps != self._current_stamps():
+            self.mark_stale()
+
+    def mark_stale(self) -> None:
+        self._last_change = time.monotonic()
+        self._first_change = min(self._first_change, self._last_change)
+
+    def close(self) -> None:
+        self._watcher.close()
+
+    def _watch(self) -> bool:
+        # Not the home itself, whose own log would keep waking the watcher.
+        return self._watcher.watch({self._flows_folder, *map(os.path.dirname, self._files.linked)})
+
+    def _on_change(self, path: str) -> None:
+        if path in self._files.linked or path.startswith(self._flows_folder):
+            was_stale = self.is_stale
+            self.mark_stale()
+            if not was_stale:
+                self._wake()
+
+    def _current_stamps(self) -> list[tuple[int, int] | None]:
+        return [_stamp(path) for path in (self._home.config, self._home.flows, "/etc/localtime")]
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns

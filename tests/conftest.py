@@ -1,0 +1,26 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.world import SYSTEM_PATH, World, require
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def world():
+    # Not tmp_path, whose names are too long for a socket.
+    root = Path(tempfile.mkdtemp(prefix="fsm-", dir="/tmp")).resolve()
+    scratch = World(root)
+    yield scratch
+    scratch.close()
+    shutil.rmtree(root, ignore_errors=True)
+
+
+@pytest.fixture
+def tmux():
+    return require(shutil.which("tmux", path=SYSTEM_PATH), "tmux")
