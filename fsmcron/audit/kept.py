@@ -22,7 +22,8 @@ def keep_output(home: Home, process: Process) -> None:
     if process.step and process.step.kind == "run":
         folder = home.run_folder(process.id.partition(".")[0])
         os.makedirs(folder, 0o700, exist_ok=True)
-        _write(f"{folder}/{process.id}.out", (process.script.output or "").encode())
+        lines = (process.script.output or "").splitlines() + process.script.stderr.splitlines()
+        _write(f"{folder}/output", "".join(f"{line}\n" for line in lines).encode())
 
 
 def _write(path: str, data: bytes) -> None:

@@ -95,7 +95,7 @@ def _cause(
         return f"resumed by {resumed.by}" if resumed and resumed.by else "the pause ran out", None
     if trigger in ("pause", "settle") and move.dest == "paused" and flow.pause:
         if flow.pause.reason == "circuit_breaker":
-            return f"circuit_breaker: {flow.failures} failures in a row", None
+            return f"circuit_breaker: {flow.failures} failed in a row", None
         return f"paused by {flow.pause.by}", None
     if trigger == "settle" or not ended:
         return "the slot is accounted for", ended and ended.slot

@@ -34,14 +34,14 @@ def verify(home: Home) -> Proof:
         try:
             if record.rules == RULES:
                 core = core or Core(log.state)
-                fault = _decide_again(core, record)
+                if not (fault := _decide_again(core, record)):
+                    slots.read(record)
                 proof.decisions += 1
             else:
                 core = fault = None
+                slots.read(record)
                 fold(log.state, record.events, record.seq, record.at)
                 proof.other_rules += 1
-            if not fault:
-                slots.read(record)
         except SlotFault as error:
             fault = str(error)
         except (LookupError, AssertionError, ValueError, ArithmeticError, UserError):

@@ -4,6 +4,7 @@ The rules choose a trigger; these tables choose the destination, and refuse any 
 not list. The diagrams in the docs are drawn from them.
 """
 
+from functools import cache
 from typing import Any
 
 from transitions import Machine
@@ -54,8 +55,10 @@ class Table:
         self._machine = Machine(
             model=None, states=states, transitions=rows, initial=states[0], auto_transitions=False
         )
+        # The answer depends on the question alone, and asking is a third of a decision's cost.
+        self.destination = cache(self._destination)
 
-    def destination(self, source: str, trigger: str, *, is_paused: bool = False) -> str:
+    def _destination(self, source: str, trigger: str, *, is_paused: bool = False) -> str:
         """Raises transitions.MachineError if the table has no such move."""
         token = _Token(source, is_paused)
         self._machine.events[trigger].trigger(token)

@@ -185,7 +185,8 @@ def _try(d: Decision, flow: FlowState, slot: Slot) -> None:
     elif _is_event(slot) and not flow.queue:
         close(d, flow, slot, Verdict("skipped", "merged", "an earlier run took its events"))
     elif d.offline and slot.trigger != "manual":
-        if obstacle := checks.refusal(d, flow, slot):
+        # With no daemon watching, the step that is in the way may have ended long ago.
+        if (obstacle := checks.refusal(d, flow, slot)) and obstacle.reason != "overlap":
             obstruct(d, flow, slot, obstacle)
     elif obstacle := checks.first_obstacle(d, flow, slot):
         obstruct(d, flow, slot, obstacle)
