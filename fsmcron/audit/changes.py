@@ -49,9 +49,11 @@ def _edits(log: Log, good: Row, bad: Row) -> Iterator[str]:
 
 def _definition(log: Log, row: Row) -> tuple[float, Flow]:
     needle = f'"type":"defined","flow":"{row.flow}"'.encode()
+    known = log.state.flows[row.flow].defined_in
+    upto = max((seq for seq in known if seq <= row.seq), default=row.seq)
     return next(
         (record.at, event.spec)
-        for record in log.backward(row.flow, containing=needle, upto=row.seq)
+        for record in log.backward(row.flow, containing=needle, upto=upto)
         for event in record.events
         if type(event) is Defined and (event.flow, event.version) == (row.flow, row.version)
     )

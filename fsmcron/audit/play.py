@@ -22,10 +22,12 @@ def check_size(story: Story) -> None:
     spans = list(_spans_awake(story))
     if sum(end - start for start, end, _ in spans) > MOST_YEARS * 366 * DAY:
         raise UserError(f"until: the daemon would be awake past the limit of {MOST_YEARS} years")
-    slots = 0
+    slots = cues_seen = 0
+    flows = {each.flow: each for each in story.flows}
     for start, end, cues_done in spans:
-        edits = [cue.define for cue in story.cues[:cues_done] if cue.define]
-        for define in {each.flow: each for each in story.flows + edits}.values():
+        flows |= {c.define.flow: c.define for c in story.cues[cues_seen:cues_done] if c.define}
+        cues_seen = cues_done
+        for define in flows.values():
             if schedule := define.spec and define.spec.schedule:
                 zone = load_zone(schedule.timezone or story.scenario.timezone)
                 slots += timetable(schedule, zone).between(start, end)[0]

@@ -54,8 +54,8 @@ class Simulator:
         self._exits: list[i.Exit] = []
         self._waited_for: set[str] = set()
         self._restart_at = inf
-        self._is_kept = keep is not None
-        if keep is not None and os.path.lexists(keep) and os.listdir(keep):
+        self._is_kept = bool(keep)
+        if keep and os.path.lexists(keep) and os.listdir(keep):
             raise UserError(f"{os.fspath(keep)} is not empty; a simulation needs a new folder")
         self.home = Home(os.path.abspath(keep) if keep else tempfile.mkdtemp(prefix="fsmcron-"))
         self.home.create()

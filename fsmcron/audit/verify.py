@@ -2,6 +2,7 @@
 
 import msgspec
 from msgspec import Struct
+from transitions import MachineError
 
 from fsmcron.audit.slot_check import SlotCheck, SlotFault
 from fsmcron.core.decide import RULES, Core
@@ -44,7 +45,7 @@ def verify(home: Home) -> Proof:
                 proof.other_rules += 1
         except SlotFault as error:
             fault = str(error)
-        except (LookupError, AssertionError, ValueError, ArithmeticError, UserError):
+        except (LookupError, AssertionError, ValueError, ArithmeticError, UserError, MachineError):
             fault = "the record does not follow from those before it"
         if fault:
             raise LogError(f"{log.place_of(record.seq)}: record {record.seq}: {fault}")

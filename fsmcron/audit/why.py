@@ -16,6 +16,7 @@ from fsmcron.flow.zone import DAY
 from fsmcron.log.reader import Log
 from fsmcron.log.record import Record
 
+# timetable.LATEST_SECONDS, which cannot be imported without loading croniter.
 JITTER_SECONDS = 900
 STORY_LINES = 40
 RULES = {
@@ -46,6 +47,9 @@ def why(log: Log, flow: FlowState, now: float, at: float | None = None) -> Answe
     start = "Start the daemon: fsmcron start. If it is running, check it: fsmcron status --check"
     if overdue and at is not None and at >= (flow.due or inf):
         return Answer(overdue, advice=[start])
+    if flow.due and flow.fires and flow.due <= min(now, at or inf) and now < flow.fires:
+        due, fires = state.zone.iso(flow.due), state.zone.iso(flow.fires)
+        return Answer(f"The slot of {flow.id} at {due} has not run yet: jitter moves it to {fires}")
     row = slot_at(log, flow.id, inf if at is None else at)
     if not row:
         summary = overdue or _no_slot(state, flow, at)

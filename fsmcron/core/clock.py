@@ -99,7 +99,8 @@ def _set_back(d: Decision, flow: FlowState) -> None:
 
 
 def _spent_windows(d: Decision, flow: FlowState, holes: list[Hole]) -> Windows:
-    windows, first = list(flow.spent), d.now
+    # A slot at this very instant is not after now: if it was missed, it is not spent.
+    windows, first = list(flow.spent), d.now // 1 + HALF_SECOND
     for hole in sorted(holes, key=lambda hole: hole.first):
         windows.append((first, min(hole.first - HALF_SECOND, flow.mark)))
         first = max(first, hole.last + HALF_SECOND)

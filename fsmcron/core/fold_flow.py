@@ -7,6 +7,7 @@ from fsmcron.core import events as e
 from fsmcron.core.state import FlowState, Hole, PauseState, Slot, Spend, State, Step, Unread
 from fsmcron.flow.zone import DAY
 
+DEFINITIONS_KEPT = 8
 HOLES_KEPT = 8
 UNREAD_KEPT = 1000
 # Recurring slots are whole seconds, so half of one separates a slot from its neighbours.
@@ -18,6 +19,7 @@ def _defined(state: State, flow: FlowState, event: e.Defined) -> None:
     flow.spec, flow.version, flow.job = event.spec, event.version, event.job
     flow.source, flow.directory = event.source, event.directory
     flow.removed, flow.defined_at = None, state.at
+    flow.defined_in = (*flow.defined_in, state.seq)[-DEFINITIONS_KEPT:]
     if event.job:
         state.jobs.add(flow.id)
     for leader in {on.after for on in event.spec.on if on.after}:

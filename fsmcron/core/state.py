@@ -114,6 +114,7 @@ class FlowState(Part):
     error: str | None = None
     removed: str | None = None
     defined_at: float = 0.0
+    defined_in: tuple[int, ...] = ()  # the records of its last few definitions, for `why`
 
     due: float | None = None
     fires: float | None = None

@@ -1,4 +1,8 @@
 import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -58,6 +62,20 @@ def test_the_timeline_shows_actions_and_totals(scenario):
     assert "you pause job" in lines[3]
     totals = dict(zip(lines[-2].split(), lines[-1].split(), strict=True))
     assert (totals["RUNS"], totals["SKIPPED"], totals["SPEND"]) == ("2", "1", "$0.80")
+
+
+def test_progress_shows_on_a_terminal_only(scenario):
+    path = scenario()
+    ours, theirs = os.openpty()
+    command = [sys.executable, "-m", "fsmcron", "simulate", path]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs):
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+            shown = b""
+            while more := terminal.read(4096):
+                shown += more
+    assert b"simulating:  50%" in shown
+    assert fsmcron("simulate", path).err == ""
 
 
 def test_a_failed_expectation_says_what_there_was_instead(scenario):

@@ -7,9 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 from fsmcron.core import events as e
-from fsmcron.core.inputs import SeeZone
+from fsmcron.core.inputs import CreateJob, SeeZone
+from fsmcron.flow.spec import Flow, Schedule
 from fsmcron.flow.zone import Zone
 from fsmcron.log.record import LogError, decode_line, encode_line
+from fsmcron.testing import YOU
 from tests.audit.command import ask
 
 FLOW = {"id": "job", "schedule": {"every": "1h"}, "command": "go", "notify": {"on": []}}
@@ -141,6 +143,19 @@ def test_a_time_zone_update_does_not_condemn_an_honest_log(simulation):
     simulation.advance("1d")
     assert [row.due % 86400 / 3600 for row in simulation.rows()] == [8, 7, 8]
     assert simulation.verify().slots == 3
+
+
+def test_a_job_that_expires_under_a_wrong_date_comes_back_and_verifies(simulation):
+    simulation.submit(CreateJob(YOU, Flow(prompt="go", schedule=Schedule(cron="0 9 * * *"))))
+    simulation.advance("1d")
+    simulation.set_clock("2028-01-01")
+    simulation.advance(60)
+    assert not simulation.state.jobs
+    simulation.set_clock("2027-01-05")
+    simulation.advance("30d")
+    simulation.expect(outcome="succeeded", count=8)
+    simulation.expect(count=8)
+    simulation.verify()
 
 
 def test_it_counts_what_it_checked(sim):

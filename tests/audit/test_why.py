@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from fsmcron.audit.why import slot_at
+from fsmcron.audit.why import why as answer_for
 from fsmcron.core.inputs import Start
 from fsmcron.log import reader, writer
 from fsmcron.testing import Report
@@ -61,6 +62,13 @@ def test_slots_that_came_with_the_daemon_down_are_not_passed_over(make_simulatio
     answer = ask(sim, "why", "job", "--at", "2021-01-04T05:00").out
     assert "from 2021-01-04T02:00:00+00:00 on have not run" in answer
     assert "fsmcron start" in answer
+
+
+def test_a_slot_that_jitter_is_delaying_says_so(sim):
+    sim.add_flow(FLOW | {"schedule": {"every": "1h", "jitter": True}})
+    sim.advance("2h")
+    answer = answer_for(sim.log, sim.state.flows["job"], sim.now)
+    assert "at 2027-01-04T02:00:00+00:00 has not run yet: jitter" in answer.summary
 
 
 def test_a_failure_shows_its_rule_and_what_changed_since_the_last_good_run(sim):

@@ -185,7 +185,10 @@ class Story:
         assert len(locks) <= 1, "two flows hold one lock"
         # A slot that has its place keeps it, even if the cap is lowered.
         if slot.steps == 1 and slot.step.spec.is_agent and not slot.force:
-            agents = sum(each.step.spec.is_agent for each in live)
+            flows = self.sim.state.flows
+            agents = sum(
+                each.step.spec.is_agent and not flows[each.flow].busy_slot.force for each in live
+            )
             assert agents <= self.sim.state.config.max_concurrent_agents, "the cap was passed"
 
     def check_nothing_waits_in_vain(self):

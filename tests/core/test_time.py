@@ -89,3 +89,13 @@ def test_a_gate_that_always_crashes_is_shown_and_alerted_once_and_never_pauses(s
     assert "ci: not found" in status["gate_error"]
     assert status["paused_reason"] is None
     assert [alert.kind for alert in simulation.alerts] == ["gate_errors"]
+
+
+def test_a_clock_set_back_onto_a_missed_slot_and_then_past_it_gives_it_back(simulation):
+    simulation.add_flow(FLOW)
+    simulation.sleep("150m")
+    simulation.advance("1m")
+    simulation.set_clock("2027-01-04T01:00")
+    simulation.set_clock("2027-01-04T00:59")
+    simulation.advance("90m")
+    simulation.expect(outcome="succeeded", count=2)
