@@ -70,7 +70,7 @@ def main() -> None:
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 0
+        status = 141  # as if by SIGPIPE: `run --wait | head` must not pass for a success
     except (UserError, OSError, UnicodeError) as error:
         from fsmcron.cli.view import plain
 

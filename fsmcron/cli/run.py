@@ -10,6 +10,7 @@ examples:
 """
 
 import argparse
+import signal
 import sys
 
 from fsmcron import limits
@@ -58,13 +59,17 @@ def run(args: argparse.Namespace, home: Home) -> int:
         client.submit(home, Queue(args.flow, payload or Signal("queue"), by))
         view.report(args, f"Queued an event for {args.flow}.", flow=args.flow, queued=True)
         return 0
+    # Noted, not raised: an interrupt must not land between logging a run and starting it.
+    interrupts: list[int] = []
+    if args.wait:
+        signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
     request = Run(args.flow, by, args.force, payload)
     events = client.submit(home, request) if args.wait else client.ask_daemon(home, request)
     if events is None:
         raise UserError("the daemon is not running; start it with fsmcron start, or use --wait")
     slot, log = _opened(events), Log.open(home)
     if args.wait:
-        _wait(log, args.flow, slot, by, quiet=args.json)
+        _wait(log, args.flow, slot, by, interrupts, quiet=args.json)
     row = find_run(log, slot)
     assert row is not None
     if args.json:
@@ -85,12 +90,9 @@ def _opened(events: list[Event]) -> str:
     return next(event.slot for event in events if isinstance(event, Opened) and event.by)
 
 
-def _wait(log: Log, flow_id: str, slot_id: str, by: Caller, *, quiet: bool) -> None:
-    import signal
-
-    # Noted, not raised: an interrupt must not land in the middle of an append.
-    interrupts: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+def _wait(
+    log: Log, flow_id: str, slot_id: str, by: Caller, interrupts: list[int], *, quiet: bool
+) -> None:
     printer, flow = OutputPrinter(log.home, slot_id), log.state.flows[flow_id]
     said = None
     for _ in follow(log):

@@ -51,26 +51,31 @@ class Machine:
 
     def exposure(self, real_path: str) -> Iterator[str]:
         """Whoever can write a flow file can run commands as its owner."""
+        folder = real_path.rpartition("/")[0] or "/"
         try:
-            status = os.stat(real_path)
+            if not self._can_enter(folder):
+                return
+            status, holder = os.stat(real_path), os.stat(folder)
         except OSError:
             return
-        if status.st_uid not in (os.getuid(), 0) or _others_may(status, stat.S_IWOTH):
-            folder = os.path.dirname(real_path)
-            if self._can_enter(folder):
-                yield f"another user can write {real_path}; own it, and run chmod go-w on it"
+        if _others_may(status, stat.S_IWOTH):
+            yield f"another user can write {real_path}; own it, and run chmod go-w on it"
+        # In a sticky folder such as /tmp, only a file's owner can replace it.
+        elif _others_may(holder, stat.S_IWOTH) and not holder.st_mode & stat.S_ISVTX:
+            yield f"another user can replace {real_path}; run chmod go-w on {folder}"
 
 
 def _others_can_enter(folder: str) -> bool:
     parent = os.path.dirname(folder)
-    status = os.stat(folder)
-    is_open = status.st_uid not in (os.getuid(), 0) or _others_may(status, stat.S_IXOTH)
+    is_open = _others_may(os.stat(folder), stat.S_IXOTH)
     return is_open and (parent == folder or _others_can_enter(parent))
 
 
 def _others_may(status: os.stat_result, bit: int) -> bool:
     """A group that holds only this user, as under a umask of 002, is not other people."""
-    return bool(status.st_mode & bit or (status.st_mode & bit << 3 and _is_shared(status.st_gid)))
+    if status.st_uid not in (os.getuid(), 0) or status.st_mode & bit:
+        return True
+    return bool(status.st_mode & bit << 3) and _is_shared(status.st_gid)
 
 
 @cache

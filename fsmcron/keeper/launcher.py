@@ -7,6 +7,7 @@ import _socket
 import gc
 import marshal
 import os
+import resource
 import signal
 import sys
 
@@ -20,6 +21,8 @@ def main() -> None:
     requests = _socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # jobs inherit it, and must never wait on it
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (int(sys.argv[1]), most_files))
     inherited = dict(os.environ)
     gc.disable()  # a collection would copy every page that keepers share
     while request := _receive(requests):

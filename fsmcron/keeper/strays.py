@@ -62,6 +62,14 @@ def end_all(mark: str, ancestor: int | None, wait: Callable[[float], object] = t
         pause = min(pause * 2, 0.2)
 
 
+def living_marks() -> set[str | None]:
+    """The marks of all the steps that have a process left."""
+    import psutil
+
+    environments = (process.info["environ"] for process in psutil.process_iter(["environ"]))
+    return {environment.get(STEP_MARK) for environment in environments if environment}
+
+
 def _family(mark: str, known: "set[Process]") -> "set[Process]":
     import psutil
 

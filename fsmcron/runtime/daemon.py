@@ -1,12 +1,12 @@
 """The daemon's loop: gather inputs, decide, append and sync, act, and sleep until more come."""
 
+import errno
 import os
 import selectors
 import signal
-import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,20 +15,21 @@ import msgspec
 from fsmcron import __version__, limits
 from fsmcron.clock import Clock
 from fsmcron.core import inputs
-from fsmcron.core.events import Event, HealthAsked, StepStarted
-from fsmcron.core.inputs import Exit, Input
+from fsmcron.core.events import Event
+from fsmcron.core.inputs import Input
 from fsmcron.core.values import Caller
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.log.ledger import Ledger
-from fsmcron.runtime import exits
-from fsmcron.runtime.companion import Surroundings, companions
+from fsmcron.runtime import exits, room
+from fsmcron.runtime.companion import Companion, Surroundings, companions
 from fsmcron.runtime.control import Client, ControlServer, Reply
 from fsmcron.runtime.files import Files
 from fsmcron.runtime.keepers import Keepers
 from fsmcron.runtime.logs import log_events
 from fsmcron.runtime.presence import PING, Pong
 from fsmcron.runtime.reload import Reloader
+from fsmcron.runtime.step_watch import StepWatch
 
 # Timers stop while the machine sleeps, so the wall clock is read again at least this often.
 CHORES_SECONDS = 3.0
@@ -36,6 +37,7 @@ OBSERVE_SECONDS = 0.5
 LOG_RETRY_SECONDS = 1.0
 KILL_PATIENCE_SECONDS = 20.0
 SNAPSHOT_RECORDS = 100
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 _decode_request = msgspec.json.Decoder(inputs.Request).decode
 
@@ -45,6 +47,7 @@ class Daemon:
 
     def __init__(self, home: Home, clock: Clock, logger: Any) -> None:
         self._home, self._clock, self._logger = home, clock, logger
+        room.allow_many_files()
         self._files = Files(home)
         if error := self._files.read_config().error:
             raise UserError(error)
@@ -59,8 +62,8 @@ class Daemon:
         self._reloader = Reloader(home, self._files, self._wake)
         self._companions = companions(Surroundings(home, self._files, self.post, logger))
         self._inbox: deque[Input] = deque()
-        self._watched: set[str] = set()
-        self._trouble: str | None = None
+        self._steps = StepWatch(home, self.post)
+        self._trouble: OSError | None = None
         self._is_serving = False
         self._leave_by: float | None = None
         self._next_chores = 0.0
@@ -80,6 +83,8 @@ class Daemon:
             while not self._may_leave():
                 self._turn(self._wait())
                 self._do_chores()
+            if not self._trouble:
+                self._ledger.log.save_snapshot()
         finally:
             self._close()
 
@@ -107,20 +112,22 @@ class Daemon:
         asking = [client for client in clients if client.received != PING]
         was_serving = self._is_serving
         try:
+            room.check_disk(self._home)
             if self._trouble:
                 self._ledger.reopen()
             replies = self._decide(posted, asking)
             events = self._ledger.commit()
         except OSError as error:
             self._is_serving = was_serving
-            replies = [Reply(error=self._note_trouble(error, posted))] * len(asking)
+            self._note_trouble(error, posted)
+            replies = [self._refuse(client) for client in asking]
         else:
             self._act(events, posted, has_started=self._is_serving and not was_serving)
         for client, reply in zip(asking, replies, strict=True):
             self._control.reply(client, reply)
         for client in clients:
             if client.received == PING:
-                self._control.reply(client, Pong(os.getpid(), __version__, self._trouble))
+                self._control.reply(client, Pong(os.getpid(), __version__, self._complaint()))
 
     def _decide(self, posted: list[Input], asking: list[Client]) -> list[Reply]:
         ledger = self._ledger
@@ -182,75 +189,73 @@ class Daemon:
             return Reply(self._ledger.decide(request, offline=self._is_leaving(request)))
         except UserError as error:
             return Reply(error=str(error))
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        except UNREADABLE as error:
             return Reply(error=f"the daemon cannot read this request ({error}); restart it")
 
-    def _note_trouble(self, error: OSError, posted: list[Input]) -> str:
+    def _note_trouble(self, error: OSError, posted: list[Input]) -> None:
         if not self._trouble:
             self._logger.error("log_unwritable", reason=str(error))
-        self._trouble = f"the event log cannot be written, so nothing launches: {error}"
+        self._trouble = error
         self._inbox.extendleft(reversed(posted))
         self._reloader.mark_stale()
-        return self._trouble
+        for input in posted:
+            self._is_leaving(input)
+
+    def _refuse(self, client: Client) -> Reply:
+        """Stopping needs no log."""
+        with suppress(*UNREADABLE):
+            request = _decode_request(client.received)
+            if isinstance(request, inputs.Stop) and not request.kill and self._is_leaving(request):
+                return Reply()
+        return Reply(error=self._complaint())
+
+    def _complaint(self) -> str | None:
+        cause = self._trouble and (self._trouble.strerror or self._trouble)
+        return f"the event log cannot be written, so nothing launches: {cause}" if cause else None
 
     def _act(self, events: Sequence[Event], posted: list[Input], *, has_started: bool) -> None:
-        state = self._ledger.state
-        for failure in self._keepers.act(state, events):
-            self._watched.add(failure.step)
-            self.post(failure)
-        for event in events:
-            if isinstance(event, (StepStarted, HealthAsked)):
-                self._watch(event.step, event.flow if isinstance(event, StepStarted) else None)
-        for input in posted:
-            if isinstance(input, Exit):
-                self._watched.discard(input.step)
-                exits.file_away(self._home, input.step)
+        state, recovered = self._ledger.state, self._has_recovered(events)
+        self._steps.watch_new(events, self._keepers.act(state, events))
+        self._steps.forget(posted)
         log_events(self._logger, events)
-        if has_started or (self._trouble and events):
-            self._adopt()
-        if self._trouble and (events or not self._inbox):
+        if has_started or recovered:
+            self._keepers.repeat_orders(state)
+            self._steps.adopt(state)
+        if self._steps:
+            self._next_chores = min(self._next_chores, time.monotonic() + OBSERVE_SECONDS)
+        if recovered:
             self._trouble = None
             self._logger.info("log_writable")
-        for companion in self._companions:
-            if has_started:
-                companion.start(state)
-            elif events:
-                companion.on_events(state, events)
         if has_started:
+            self._tell_companions(lambda companion: companion.start(state))
             self._logger.info(
                 "daemon_ready", pid=os.getpid(), version=__version__, home=self._home.path
             )
+        elif events:
+            self._tell_companions(lambda companion: companion.on_events(state, events))
 
-    def _adopt(self) -> None:
-        """Watch the steps that the log says are alive, and clear away the journals of the rest."""
-        expected = dict(exits.expected_steps(self._ledger.state))
-        self._keepers.repeat_orders(self._ledger.state)
-        for step, flow in expected.items():
-            self._watch(step, flow)
-        for step in set(os.listdir(self._home.live)) - expected.keys():
-            exits.file_away(self._home, step)
+    def _has_recovered(self, events: Sequence[Event]) -> bool:
+        """The disk's room has just been checked. Any other fault is over once a write works."""
+        return bool(self._trouble and (events or self._trouble.errno == errno.ENOSPC))
 
-    def _watch(self, step: str, flow: str | None) -> None:
-        def report_exit() -> None:
-            self.post(exits.wait_for_exit(self._home, step, flow))
-
-        if step not in self._watched:
-            self._watched.add(step)
-            threading.Thread(target=report_exit, daemon=True).start()
-            self._next_chores = min(self._next_chores, time.monotonic() + OBSERVE_SECONDS)
+    def _tell_companions(self, tell: Callable[[Companion], None]) -> None:
+        for companion in self._companions:
+            try:
+                tell(companion)
+            except Exception:  # schedules must go on firing, whatever ails an alert or a watcher
+                self._logger.error("companion_failed", exc_info=True)
 
     def _do_chores(self) -> None:
         if time.monotonic() < self._next_chores or self._trouble:
             return
         state, log = self._ledger.state, self._ledger.log
-        pause = OBSERVE_SECONDS if self._watched else CHORES_SECONDS
+        pause = OBSERVE_SECONDS if self._steps else CHORES_SECONDS
         self._next_chores = time.monotonic() + pause
         for seen in exits.observations(self._home, state):
             self.post(seen)
         self._reloader.look_around()
         self._control.tidy()
-        for companion in self._companions:
-            companion.on_chores(state, self._ledger.now)
+        self._tell_companions(lambda companion: companion.on_chores(state, self._ledger.now))
         if state.seq - log.saved_seq >= max(SNAPSHOT_RECORDS, len(state.flows) // 4):
             log.save_snapshot()
 
@@ -263,12 +268,8 @@ class Daemon:
     def _close(self) -> None:
         self._control.close()
         self._reloader.close()
-        for companion in self._companions:
-            companion.close()
+        self._tell_companions(lambda companion: companion.close())
         self._keepers.close()
-        # Only after a clean stop is the state in memory known to be the log's.
-        if self._leave_by and not self._trouble:
-            self._ledger.log.save_snapshot()
         self._ledger.close()
         self._logger.info("daemon_stopped")
 

@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -24,11 +25,15 @@ def expected_steps(state: State) -> Iterator[tuple[str, str | None]]:
 
 
 def finished_steps(home: Home, state: State) -> list[Exit]:
-    """The exits that are ready now. A lost step is left out: sweeping up after it takes time."""
-    found = (
-        (step, flow, journal.read_at(home.journal(step))) for step, flow in expected_steps(state)
-    )
-    return [_exit(step, flow, facts) for step, flow, facts in found if "result" in facts]
+    """The exits that are ready now. A lost step is not, until what it left running is ended."""
+    found = []
+    marks = cache(strays.living_marks)
+    for step, flow in expected_steps(state):
+        is_kept = journal.is_kept(path := home.journal(step))
+        facts = journal.read_at(path)
+        if "result" in facts or not (is_kept or _living_job(facts) or path in marks()):
+            found.append(_exit(step, flow, facts))
+    return found
 
 
 def wait_for_exit(home: Home, step: str, flow: str | None) -> Exit:
@@ -41,8 +46,7 @@ def wait_for_exit(home: Home, step: str, flow: str | None) -> Exit:
     except FileNotFoundError:
         facts = {}
     if "result" not in facts:
-        pid, born = facts.get("job", (None, None))
-        strays.end_all(path, pid if born and strays.birth_of(pid) == born else None)
+        strays.end_all(path, _living_job(facts))
     return _exit(step, flow, facts)
 
 
@@ -66,6 +70,12 @@ def file_away(home: Home, step: str) -> None:
     except OSError:
         with suppress(OSError):
             os.unlink(home.journal(step))
+
+
+def _living_job(facts: dict[str, Any]) -> int | None:
+    """The job's pid, unless that is now nobody's or a stranger's."""
+    pid, born = facts.get("job", (None, None))
+    return pid if born and strays.birth_of(pid) == born else None
 
 
 def _exit(step: str, flow: str | None, facts: dict[str, Any]) -> Exit:

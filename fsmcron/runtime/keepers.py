@@ -18,6 +18,7 @@ from fsmcron.keeper.pane import keeper_command
 from fsmcron.keeper.spec import DETACHED_MARK, STEP_MARK, StepSpec
 from fsmcron.runtime.files import Files
 from fsmcron.runtime.launch import health_spec, step_spec
+from fsmcron.runtime.room import USERS_FILE_LIMIT
 
 SEND_SECONDS = 5.0
 
@@ -61,7 +62,7 @@ class Keepers:
             with theirs:
                 environment = {k: v for k, v in os.environ.items() if k != STEP_MARK}
                 process = subprocess.Popen(
-                    keeper_command("launcher"),
+                    keeper_command("launcher", str(USERS_FILE_LIMIT)),
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,

@@ -16,6 +16,8 @@ from fsmcron.home import private
 ROTATE_BYTES = 10 * 1024 * 1024
 FILES_KEPT = 3
 QUIET = (e.Planned, e.Rebased, e.TroubleSeen, e.TroubleOver, e.StepEnded, e.Dequeued, e.ZoneLearned)
+# A transition is logged with the slot, and the reason, that led to it.
+CAUSES = (e.Opened, e.Held, e.StepEnded, e.Ended, e.Paused, e.Resumed)
 
 # structlog imports rich if it is installed: 4 MB and 40 ms, for tracebacks that are never drawn.
 sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
@@ -67,20 +69,15 @@ def open_logger(rotated: str | None = None) -> Any:
 
 
 def log_events(logger: Any, events: Iterable[e.Event]) -> None:
-    runs: dict[str, str] = {}
-    reasons: dict[str, str | None] = {}
+    causes: dict[str, dict[str, Any]] = {}
     for event in events:
         if isinstance(event, QUIET):
             continue
         keys = _keys(event)
-        if flow := keys.get("flow"):
-            # A transition is logged with the slot, and the reason, that led to it.
-            keys["run"] = runs[flow] = keys.get("run") or runs.get(flow, "")
-            if isinstance(event, e.Moved):
-                keys["reason"] = reasons.get(flow)
-            else:
-                reasons[flow] = keys.get("reason")
-            keys["run"] = keys["run"] or None
+        if isinstance(event, e.Moved):
+            keys |= causes.get(event.flow, {"run": None, "reason": None})
+        elif isinstance(event, CAUSES):
+            causes[event.flow] = {"run": keys.get("run"), "reason": keys.get("reason")}
         name = "transition" if isinstance(event, e.Moved) else event.__struct_config__.tag
         bad = (
             keys.get("error")

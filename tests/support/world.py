@@ -171,3 +171,13 @@ class World:
         wait_for(kill_all, "this test's processes to end")
         for child in self._children:
             child.communicate()
+
+
+def until_exists(name):
+    """Shell that waits for the test to create `name` in the user's home."""
+    return f'until [ -e "$HOME/{name}" ]; do sleep 0.05; done'
+
+
+def pid_in(path):
+    """The pid that a job writes to `path`, once it has."""
+    return int(wait_for(lambda: path.exists() and path.read_text().strip(), f"a pid in {path}"))
