@@ -1,7 +1,7 @@
 """Run the daemon in the foreground.
 
 It logs to standard error: JSON lines, or readable text on a terminal. SIGTERM or Ctrl-C stops it,
-and live runs carry on.
+and live runs carry on. As PID 1 in a container, it also reaps orphans.
 
 examples:
   fsmcron daemon
@@ -17,9 +17,8 @@ from fsmcron.clock import SystemClock
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.log.writer import try_lock
-from fsmcron.runtime.daemon import Daemon
-from fsmcron.runtime.logs import open_logger
 from fsmcron.runtime.presence import daemon_pid
+from fsmcron.runtime.reaper import fork_under_reaper
 
 PID_WIDTH = 20
 
@@ -31,6 +30,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
+    if os.getpid() == 1:
+        fork_under_reaper()
+    # After the fork, so that the reaper stays small and has no threads.
+    from fsmcron.runtime.daemon import Daemon
+    from fsmcron.runtime.logs import open_logger
+
     home.create()
     logger = open_logger(home.daemon_log if args.background else None)
     try:

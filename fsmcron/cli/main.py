@@ -49,6 +49,7 @@ COMMANDS = {
         "logs": "A run's output",
         "why": "Why a slot did or did not run",
         "cost": "Spend by flow and day",
+        "worktrees": "Worktrees in use, or kept because they hold work",
         "replay": "Each transition with its cause; --verify proves the log",
         "repair": "Save every whole record of a damaged log",
     },

@@ -1,4 +1,6 @@
-"""Stop the daemon and start it again, with this shell's environment. Live runs carry on.
+"""Stop the daemon and start it again, as after an upgrade. Live runs carry on.
+
+It takes this shell's environment, unless a service is installed.
 
 examples:
   fsmcron restart

@@ -1,6 +1,7 @@
 """Start the daemon in the background, and return once it is ready to fire.
 
-It keeps this shell's environment, and logs to daemon.log in the home.
+It keeps this shell's environment, or with a service installed, is started through that. It logs to
+daemon.log in the home.
 
 examples:
   fsmcron start

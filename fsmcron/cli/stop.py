@@ -1,5 +1,7 @@
 """Stop the daemon. Live runs carry on, and the next daemon records their results.
 
+An installed service stays stopped until fsmcron start, or the next boot or login.
+
 examples:
   fsmcron stop
   fsmcron stop --kill

@@ -14,6 +14,8 @@ DEFAULT_KINDS = tuple(kind for kind in get_args(AlertKind) if kind != "success")
 GATE_ERRORS_TO_ALERT = 3
 CAUSES_REMEMBERED = 20
 DELIVERY_TRIES = 12
+# How an error starts when trying again cannot help, as on a machine with no desktop.
+UNDELIVERABLE = "undeliverable: "
 
 
 def slot_ended(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
@@ -91,9 +93,12 @@ def logged_in(d: Decision, agent: str) -> None:
 
 def on_deliver(d: Decision, result: Deliver) -> None:
     if pending := d.state.outbox.get(result.alert):
-        retry = result.failed and pending.tries + 1 < DELIVERY_TRIES
+        passing = {
+            to: why for to, why in result.failed.items() if not why.startswith(UNDELIVERABLE)
+        }
+        retry = passing and pending.tries + 1 < DELIVERY_TRIES
         again = d.now + backoff_seconds(pending.tries, first=5, longest=3600) if retry else None
-        d.emit(AlertTried(result.alert, result.failed, again))
+        d.emit(AlertTried(result.alert, passing if retry else result.failed, again))
 
 
 def _succeeded(d: Decision, flow: FlowState, slot: Slot) -> None:

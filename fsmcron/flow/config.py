@@ -2,7 +2,7 @@
 
 from msgspec import field, structs
 
-from fsmcron.flow.spec import Command, Count, Dollars, Notify, Off, Strict, Text
+from fsmcron.flow.spec import Command, Count, Dollars, Notify, Off, Seconds, Strict, Text
 
 DESKTOP = "desktop"
 
@@ -32,7 +32,24 @@ class Config(Strict, frozen=True):
     notify: Notify = Notify()
     destinations: dict[str, str | Hook] = {}
     heartbeat_url: Text | None = None
+    heartbeat_seconds: Seconds = 60.0
     retention: Retention = Retention()
+
+    def __post_init__(self) -> None:
+        """A slip here would lose alerts in silence. No message repeats an address."""
+        for name in self.notify.to or ():
+            if name != DESKTOP and name not in self.destinations:
+                raise ValueError(f"notify.to: there is no destination named {name!r}")
+        for name, address in self.destinations.items():
+            if isinstance(address, str) and address and "://" not in address:
+                raise ValueError(f'destinations.{name}: give a URL, or {{"command": ...}}')
+        if (
+            not (self.heartbeat_url or "http://")
+            .strip()
+            .lower()
+            .startswith(("http://", "https://"))
+        ):
+            raise ValueError("heartbeat_url: it must start with https:// or http://")
 
     def without_secrets(self) -> "Config":
         """What the log may hold: an address is often a credential, so only names are kept."""

@@ -1,11 +1,11 @@
-"""Start and stop a daemon from outside. Each returns once it is so."""
+"""Start and stop a daemon from outside, through its service if it has one. Each waits for it."""
 
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from fsmcron.core.inputs import Stop
 from fsmcron.core.values import Caller
@@ -14,25 +14,41 @@ from fsmcron.home import Home
 from fsmcron.keeper.spec import DETACHED_MARK
 from fsmcron.runtime.client import submit
 from fsmcron.runtime.presence import daemon_pid, ping
+from fsmcron.runtime.service import Service, daemon_command, installed_service
 
 START_SECONDS = 300.0
 STOP_SECONDS = 30.0
+SERVICE_SECONDS = 10.0
+
+
+class NotYet(UserError):
+    """A service manager says that the daemon is running, and there is no sign of it so far."""
 
 
 def start(home: Home, environment: Mapping[str, str] = os.environ) -> int:
     """The pid of a daemon that is ready, whether or not one was running already."""
     home.create()
-    process = None if daemon_pid(home) is not None else _spawn(home, environment)
-    deadline = time.monotonic() + (START_SECONDS if process else STOP_SECONDS)
+    service, process, launched = installed_service(home), None, None
+    deadline = time.monotonic() + STOP_SECONDS
     while time.monotonic() < deadline:
         if pong := ping(home):
             return pong.pid
-        if daemon_pid(home) is None:
-            if not process:  # the one that held the lock was on its way out
+        if daemon_pid(home) is not None:
+            pass  # it is starting, or else on its way out
+        elif launched is None:
+            if service:
+                _start_service(home, service)
+            else:
                 process = _spawn(home, environment)
-            elif process.poll() is not None and process.stdout:
-                said = process.stdout.read().decode(errors="replace").strip()
-                raise UserError(said or f"the daemon did not start; see {home.daemon_log}")
+            launched = time.monotonic()
+            deadline = launched + START_SECONDS
+        elif process and process.poll() is not None and process.stdout:
+            said = process.stdout.read().decode(errors="replace").strip()
+            raise UserError(said or f"the daemon did not start; see {home.daemon_log}")
+        elif service and time.monotonic() > launched + SERVICE_SECONDS:
+            if service.is_active():
+                raise NotYet(f"{service.name} has started, and the daemon does not answer yet")
+            raise UserError(f"{service.name} did not start; see {home.daemon_log}")
         time.sleep(0.01)
     raise UserError(f"the daemon does not answer; see {home.daemon_log}, or try fsmcron restart")
 
@@ -49,11 +65,21 @@ def stop(home: Home, by: Caller, *, kill: bool = False) -> bool:
         submit(home, Stop(by, kill))
     if pid is not None:
         _wait_until(lambda: daemon_pid(home) not in (pid, 0))
+    if not by.agent and (service := installed_service(home)):
+        # Its manager would bring back a daemon that was killed, or that had just failed.
+        with suppress(UserError):
+            service.stop()
     return pid is not None
 
 
-def daemon_command(home: Home) -> list[str]:
-    return [sys.executable, "-P", "-m", "fsmcron", "daemon", "--home", home.path, "--background"]
+def _start_service(home: Home, service: Service) -> None:
+    from fsmcron.flow.load import load_config
+
+    load_config(home.config)  # the manager would only restart it, again and again
+    try:
+        service.start()
+    except UserError as error:
+        raise UserError(f"{error}\nTo do without the service: fsmcron service uninstall") from None
 
 
 def _spawn(home: Home, environment: Mapping[str, str]) -> subprocess.Popen[bytes]:

@@ -44,4 +44,8 @@ class Companion:
 
 
 def companions(around: Surroundings) -> list[Companion]:
-    return []
+    from fsmcron.alerts.dispatcher import Dispatcher
+    from fsmcron.alerts.heartbeat import Heartbeat
+    from fsmcron.tidy.janitor import Janitor
+
+    return [Dispatcher(around), Heartbeat(around), Janitor(around)]

@@ -2,8 +2,8 @@
 
 import os
 import re
-import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from shutil import which
 
@@ -12,10 +12,12 @@ import msgspec
 from fsmcron.agents.task import TASK_FILE, AgentTask, Joined, Terminal
 from fsmcron.core import health, verdicts
 from fsmcron.core.state import FlowState, Slot, State, Step
+from fsmcron.errors import UserError
 from fsmcron.flow.env_file import read_env_file
-from fsmcron.flow.spec import Command
+from fsmcron.flow.spec import Command, Flow, Worktree
 from fsmcron.home import Home
 from fsmcron.keeper.spec import DETACHED_MARK, OUTPUT_FILES, STEP_MARK, Pane, StepSpec
+from fsmcron.runtime.errand import module_command
 from fsmcron.runtime.sessions import session_name
 
 AGENT_MARK = "FSMCRON_AGENT"
@@ -51,9 +53,7 @@ def step_spec(
 ) -> StepSpec:
     """`env` holds the values of the flow's own `env`. Raises UserError for a bad `env_file`."""
     context = step.spec.context
-    own = dict(env) if context.env else {}
-    if context.env_file:
-        own = read_env_file(context.env_file) | own
+    own = own_variables(step.spec, env)
     credentials = _credentials(own) + _inherited_credentials()
     secrets = {value for value in own.values() if len(value) >= SHORTEST_SECRET}
     megabytes = state.config.retention.run_mb
@@ -90,7 +90,26 @@ def step_spec(
             spec["files"][TASK_FILE] = msgspec.json.encode(
                 msgspec.structs.replace(task, pass_env=(*task.pass_env, *own))
             )
+    if context.worktree and step.kind != "gate":
+        base = context.worktree.base if isinstance(context.worktree, Worktree) else None
+        spec["argv"] = module_command("fsmcron.tidy.enter", base or "", *spec["argv"])
     return spec
+
+
+def own_variables(flow: Flow, env: Mapping[str, str]) -> dict[str, str]:
+    """What the flow's `env_file` and `env` set. Raises UserError for a bad `env_file`."""
+    context = flow.context
+    from_file = read_env_file(context.env_file) if context.env_file else {}
+    return from_file | (dict(env) if context.env else {})
+
+
+def credentials_of(flow: Flow, env: Mapping[str, str]) -> list[str]:
+    """The values that must not leave the machine in a run's answer."""
+    with suppress(UserError):
+        env = own_variables(flow, env)
+    # One that is not UTF-8 cannot be sent to the courier, nor be found in an answer.
+    values = _credentials(env) + _inherited_credentials()
+    return [value for value in values if value.encode(errors="ignore").decode() == value]
 
 
 def _add_run(spec: StepSpec, home: Home, step: Step, flow_id: str) -> None:
@@ -101,8 +120,7 @@ def _add_run(spec: StepSpec, home: Home, step: Step, flow_id: str) -> None:
         spec["argv"] = argv_of(step.spec.command)
     else:
         task = f"{spec['folder']}/{TASK_FILE}"
-        # -P: a module in the agent's working directory must not stand in for one of ours.
-        spec["argv"] = [sys.executable, "-P", "-m", "fsmcron.agents.adapter", task]
+        spec["argv"] = module_command("fsmcron.agents.adapter", task)
         spec["is_agent"], spec["env"][AGENT_MARK] = True, "1"
     if step.spec.interactive:
         socket = home.socket("tmux", create=True)

@@ -1,0 +1,137 @@
+"""Write a flow file, and show when it will fire. With no schedule, it runs only when asked.
+
+It runs in the current directory unless --dir names another. Edit the file for all other fields.
+
+examples:
+  fsmcron add digest --cron '0 9 * * 1-5' --prompt 'Sum up the last day of commits'
+  fsmcron add backup --every 6h --command 'restic backup ~/notes'
+  fsmcron add tidy --cron @weekly --prompt 'Remove dead code' --tier standard --worktree
+"""
+
+import argparse
+import os
+import re
+import time
+from itertools import islice
+from typing import Any, get_args
+
+from fsmcron.cli import view
+from fsmcron.cli.next import coming, print_times
+from fsmcron.errors import UserError
+from fsmcron.flow.folder import Folder, assign_ids
+from fsmcron.flow.load import FlowFile, load_config
+from fsmcron.flow.machine import Machine
+from fsmcron.flow.new_file import checked, without_blanks, write_flow
+from fsmcron.flow.notation import parse_duration
+from fsmcron.flow.spec import ID_PATTERN, TIERS, Agent
+from fsmcron.flow.timetable import Timetable
+from fsmcron.flow.tzdb import load_zone, machine_zone_name
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+from fsmcron.runtime.caller import current_caller
+from fsmcron.runtime.lookup import owners
+from fsmcron.runtime.presence import daemon_pid
+
+TIMES_SHOWN = 3
+# A program that this shell lacks may be on the daemon's PATH, or be installed next.
+ONLY_WARNINGS = ("agent:", "interactive:")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="letters, digits, _ and -")
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("--prompt", metavar="TEXT")
+    what.add_argument("--prompt-file", metavar="FILE", help="read again for each run")
+    what.add_argument("--command", metavar="TEXT", help="for /bin/sh")
+    when = parser.add_mutually_exclusive_group()
+    when.add_argument("--cron", metavar="EXPR")
+    when.add_argument("--every", metavar="DURATION", help="such as 30s, 5m or 2h")
+    parser.add_argument("--timezone", metavar="ZONE", help="default: the machine's")
+    parser.add_argument("--name", metavar="TITLE")
+    parser.add_argument("--dir", metavar="DIR", default=".", help="default: the current one")
+    parser.add_argument("--agent", choices=get_args(Agent), help="default: claude")
+    parser.add_argument("--model")
+    parser.add_argument("--tier", choices=TIERS, help="default: readonly")
+    parser.add_argument("--timeout", metavar="DURATION", help="default: 1h; for a command, 24h")
+    parser.add_argument("--preflight", metavar="COMMAND", help="exit 1 skips the slot")
+    parser.add_argument("--verify", metavar="COMMAND", help="must exit 0 for a success")
+    parser.add_argument("--interactive", action="store_true", default=None, help="run in tmux")
+    parser.add_argument("--worktree", action="store_true", default=None, help="one for each run")
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    if args.command and (args.agent or args.model or args.tier):
+        args.usage_error("--agent, --model and --tier go with a prompt")
+    if args.timezone and args.cron is None:
+        args.usage_error("--timezone goes with --cron")
+    if current_caller(home).agent:
+        raise UserError("an agent's run may not write flow files; it can use fsmcron at")
+    if not re.fullmatch(ID_PATTERN, args.id):
+        raise UserError(f"{args.id!r} cannot be an id; use up to 100 letters, digits, _ and -")
+    values = _values(args)
+    file = checked(home.flows, values)
+    warnings = Machine(load_config(home.config)).problems(file)
+    if faults := [each for each in warnings if not each.startswith(ONLY_WARNINGS)]:
+        raise UserError("; ".join(faults))
+    home.create()
+    state = Log.open(home).state
+    if args.id in state.jobs or args.id in assign_ids(Folder(home.flows).scan(), owners(state)):
+        raise UserError(f"there is a flow named {args.id} already; edit it, or choose another id")
+    write_flow(home.flows, values)
+    is_running = daemon_pid(home) is not None
+    if args.id in state.flows and state.flows[args.id].pause:
+        warnings.append(f"this id is still paused; run fsmcron resume {args.id}")
+    _show(args, file, state.zone_name if is_running else None, warnings)
+    return 0
+
+
+def _values(args: argparse.Namespace) -> dict[str, Any]:
+    values = {
+        "id": args.id,
+        "name": args.name,
+        "schedule": {"cron": args.cron, "every": args.every, "timezone": args.timezone},
+        "preflight": {"command": args.preflight},
+        "agent": args.agent,
+        "prompt": args.prompt,
+        "prompt_file": args.prompt_file and _absolute(args.prompt_file),
+        "command": args.command,
+        "interactive": args.interactive,
+        "verify": args.verify,
+        "safety": {
+            "tier": args.tier,
+            "timeout_seconds": args.timeout and parse_duration(args.timeout),
+        },
+        "context": {
+            "working_directory": _absolute(args.dir),
+            "model": args.model,
+            "worktree": args.worktree,
+        },
+    }
+    return without_blanks(values)
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _show(
+    args: argparse.Namespace, file: FlowFile, daemons_zone: str | None, warnings: list[str]
+) -> None:
+    assert file.flow is not None
+    schedule, now, times = file.flow.schedule, time.time(), []
+    zone = load_zone(args.timezone or daemons_zone or machine_zone_name())
+    if schedule:
+        times = list(islice(coming(Timetable(schedule, zone), args.id, now, now), TIMES_SHOWN))
+    if args.json:
+        facts = {"flow": args.id, "file": file.path, "next": [zone.iso(due) for due, _ in times]}
+        view.print_json(facts | {"daemon_running": bool(daemons_zone), "warnings": warnings})
+        return
+    print(view.plain(f"Wrote {file.path}. It runs in {file.flow.context.working_directory}."))
+    if schedule:
+        print_times(times, zone, now)
+    print(f"Try it now: fsmcron run {args.id} --wait")
+    if not daemons_zone:
+        warnings.append("the daemon is not running, so nothing will fire; run fsmcron start")
+    for warning in warnings:
+        print(view.paint(f"! {view.plain(warning)}", view.YELLOW))

@@ -1,0 +1,46 @@
+"""Make the home, with an example flow that needs no account. A home with flows is left as it is.
+
+examples:
+  fsmcron init
+"""
+
+import argparse
+
+from fsmcron.cli import view
+from fsmcron.core.inputs import Resume
+from fsmcron.flow.folder import Folder
+from fsmcron.flow.new_file import write_flow
+from fsmcron.home import Home
+from fsmcron.runtime.caller import current_caller
+from fsmcron.runtime.client import submit
+
+EXAMPLE = {
+    "id": "hello",
+    "name": "An example: edit this file, or delete it",
+    "schedule": {"cron": "0 9 * * *"},
+    "command": 'echo "Hello from run $FSMCRON_RUN, due at $FSMCRON_DUE"',
+}
+NEXT_STEPS = """
+  fsmcron run hello --wait    run it now
+  fsmcron start               start the daemon; service install keeps it across reboots
+  fsmcron status              see every flow
+  fsmcron add digest --cron '0 9 * * 1-5' --prompt 'Sum up the last day of commits'"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    home.create()
+    if files := Folder(home.flows).scan():
+        sentence = f"{home.path} is set up already, with {view.plural(len(files), 'flow')}."
+        view.report(args, sentence, home=home.path, example=None)
+        return 0
+    path = write_flow(home.flows, EXAMPLE)
+    # Naming the flow loads it, daemon or no daemon, and an earlier hello may have been paused.
+    submit(home, Resume(current_caller(home), "hello"))
+    view.report(args, f"Wrote {path}, which runs daily at 9:00.", home=home.path, example=path)
+    if not args.json:
+        print(NEXT_STEPS)
+    return 0
