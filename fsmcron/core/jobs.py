@@ -8,37 +8,39 @@ from fsmcron.core.decision import Decision
 from fsmcron.core.events import Defined, InboxRead, WakeupSet
 from fsmcron.core.inputs import CreateJob, DeleteJob, ReadInbox, SetWakeup
 from fsmcron.core.state import FlowState
-from fsmcron.core.values import Job, Signal, Wakeup
+from fsmcron.core.values import Job, Session, Signal, Wakeup
 from fsmcron.errors import UserError
-from fsmcron.flow.spec import Context, Flow, Safety
+from fsmcron.flow.spec import Context, Flow, Gate, Safety
 from fsmcron.flow.timetable import timetable
 from fsmcron.flow.zone import DAY
 
 LIFETIME_SECONDS = 7 * DAY
+# "In one second" can be over by the time that the request arrives.
+TRANSIT_SECONDS = 30
 
 
 def on_create(d: Decision, request: CreateJob) -> None:
     state, spec, by = d.state, request.spec, request.by
-    if not spec.schedule or (spec.schedule.timezone or state.zone_name) not in {
-        *state.zones,
-        "UTC",
-    }:
+    if not (schedule := spec.schedule) or schedule.timezone:
         raise UserError("a job needs a schedule, in the machine's time zone")
-    table = timetable(spec.schedule, state.zone_of(spec.schedule))
-    first = table.after(d.now)
+    table = timetable(schedule, state.zone)
+    first = table.after(d.now if table.once is None else d.now - TRANSIT_SECONDS)
     if first is None:
         raise UserError("that time has already passed")
     expires = (d.now if table.once is None else first) + LIFETIME_SECONDS
     payer = None
     if by.agent:
-        run = rights.calling_run(state, by)
-        spec = _as_agents_job(d, spec, run[1].spec if run else None)
-        if run:
-            creator = run[0]
+        creator, step = rights.calling_run(state, by) or (None, None)
+        spec = _as_agents_job(d, request, step.spec if step else None)
+        if creator:
             payer = (creator.job and creator.job.payer) or creator.id
-            if creator.job:
-                _check_within_life(d, creator.job, first)
-                expires = min(expires, creator.job.expires)
+        if creator and creator.job:
+            _check_within_life(d, creator.job, first)
+            expires = min(expires, creator.job.expires)
+            if table.once is None:  # a successor gets no last fire after its expiry
+                spec = structs.replace(
+                    spec, schedule=structs.replace(schedule, until=d.when(expires))
+                )
     number = d.seq
     while (id := f"job-{slots.base36(number)}") in state.flows:
         number += 1
@@ -50,7 +52,7 @@ def on_create(d: Decision, request: CreateJob) -> None:
 
 def on_delete(d: Decision, request: DeleteJob) -> None:
     flow = d.state.find(request.flow)
-    rights.check_control(d.state, request.by, flow)
+    rights.check_control(d.state, request.by, flow, to_end=True)
     if not flow.job:
         raise UserError(f"{flow.id} is a flow file, not a job; delete flows/{flow.source}")
     definitions.remove(d, flow, "deleted" if request.by else "session_ended", request.by)
@@ -82,8 +84,15 @@ def open_wakeup(d: Decision, flow: FlowState, wakeup: Wakeup) -> None:
     slots.open_slot(d, flow, "wakeup", wakeup.at, durable=True, prompt=prompt, payload=payload)
 
 
-def _as_agents_job(d: Decision, spec: Flow, creator: Flow | None) -> Flow:
+def session_gate(python: str, session: Session) -> Gate:
+    """It skips the slot if the session is over, however recently and whoever was watching."""
+    return Gate([python, "-P", "-m", "fsmcron.runtime.tether", str(session.pid), session.born])
+
+
+def _as_agents_job(d: Decision, request: CreateJob, creator: Flow | None) -> Flow:
     """Built afresh from the few fields that an agent may choose, so that no other slips through."""
+    spec, session = request.spec, request.session
+    gates = (session_gate(spec.gates[0].command[0], session),) if session and spec.gates else ()
     if spec.prompt is None:
         raise UserError("an agent can schedule only a prompt, never a shell command")
     jobs = (d.state.flows[id].job for id in d.state.jobs)
@@ -106,6 +115,7 @@ def _as_agents_job(d: Decision, spec: Flow, creator: Flow | None) -> Flow:
         prompt=spec.prompt,
         agent=agent,
         schedule=spec.schedule,
+        preflight=gates,
         safety=safety,
         context=context,
     )

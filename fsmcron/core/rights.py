@@ -7,6 +7,8 @@ from fsmcron.core.values import Caller
 from fsmcron.errors import UserError
 from fsmcron.flow.spec import TIERS, Safety
 
+OWN_TOOLS = "mcp__fsmcron__"
+
 
 def calling_run(state: State, by: Caller) -> tuple[FlowState, Step] | None:
     """The live run that a request came from. One that names a run that is over is refused."""
@@ -18,12 +20,17 @@ def calling_run(state: State, by: Caller) -> tuple[FlowState, Step] | None:
     raise UserError(f"the run {by.run} that this came from is over")
 
 
-def check_control(state: State, by: Caller | None, flow: FlowState | None) -> None:
+def check_control(
+    state: State, by: Caller | None, flow: FlowState | None, *, to_end: bool = False
+) -> None:
     """An agent may control only jobs that agents made, and that can do no more than it can."""
     if not by or not by.agent:
         return
     if not flow or not flow.job or not flow.job.by.agent:
         raise UserError("an agent can change only jobs that agents made, not the user's own flows")
+    # A job lasts while it has a slot, so one that could queue itself an event would never end.
+    if state.at >= flow.job.expires and not to_end:
+        raise UserError(f"the job {flow.id} has expired")
     run = calling_run(state, by)
     if run and flow.spec and not is_within(flow.spec.safety, run[1].spec.safety):
         raise UserError(f"the job {flow.id} has more rights than this run")
@@ -52,4 +59,8 @@ def conversation_to_join(state: State, flow: FlowState) -> str | None:
     if not slot or slot.id != flow.job.by.run or not (step := slot.step):
         return None
     is_open = step.kind == "run" and step.spec.interactive and not step.stopping
-    return step.id if is_open and is_within(step.spec.safety, flow.spec.safety) else None
+    # The run needed these tools to make the job, and they make nothing stronger than the job.
+    held = step.spec.safety
+    others = tuple(tool for tool in held.allowed_tools if not f"{tool}__".startswith(OWN_TOOLS))
+    is_safe = is_within(structs.replace(held, allowed_tools=others), flow.spec.safety)
+    return step.id if is_open and is_safe else None

@@ -46,6 +46,8 @@ class Companion:
 def companions(around: Surroundings) -> list[Companion]:
     from fsmcron.alerts.dispatcher import Dispatcher
     from fsmcron.alerts.heartbeat import Heartbeat
+    from fsmcron.runtime.session_jobs import SessionJobs
+    from fsmcron.runtime.triggers.companion import Triggers
     from fsmcron.tidy.janitor import Janitor
 
-    return [Dispatcher(around), Heartbeat(around), Janitor(around)]
+    return [kind(around) for kind in (Dispatcher, Heartbeat, Janitor, Triggers, SessionJobs)]

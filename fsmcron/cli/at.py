@@ -1,0 +1,79 @@
+"""Run a prompt or a command once, later, in the current directory.
+
+TIME is a delay, a time of day, a day with a time, or an ISO time. The daemon is started if need
+be. The answer comes as an alert, and waits in `fsmcron inbox`.
+
+examples:
+  fsmcron at "in 30m" "check CI" --allow-tool 'Bash(gh run *)'
+  fsmcron at "tomorrow 9:00" "list the TODOs that were added this week"
+  fsmcron at 22:13 --command "make backup"
+"""
+
+import argparse
+import os
+import time
+from math import ceil
+
+from fsmcron.cli import view
+from fsmcron.cli.job_options import add_rights_options, safety_from
+from fsmcron.errors import UserError
+from fsmcron.flow.spec import Context, Flow, Schedule
+from fsmcron.flow.when import parse_when
+from fsmcron.flow.zone import Zone
+from fsmcron.home import Home
+from fsmcron.runtime.caller import current_caller
+from fsmcron.runtime.job_facts import job_facts
+from fsmcron.runtime.presence import daemon_pid
+from fsmcron.runtime.scheduling import make_job, title_of
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("time", metavar="TIME")
+    parser.add_argument("prompt", nargs="?", metavar="PROMPT")
+    parser.add_argument("--command", metavar="COMMAND", help="a shell command, instead of a prompt")
+    add_rights_options(parser)
+    parser.add_argument("--model", help="default: the agent's own")
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    def timing(now: float, zone: Zone) -> Schedule:
+        return Schedule(at=zone.iso(ceil(parse_when(args.time, now, zone, needs_clock=True))))
+
+    draft = _draft(args)
+    was_up = daemon_pid(home) is not None
+    flow, state = make_job(home, current_caller(home), draft, timing)
+    facts = job_facts(flow, state.zone)
+    if args.json:
+        view.print_json(facts)
+        return 0
+    assert flow.due is not None
+    day, soon = f"{state.zone.local(flow.due):%A}", view.relative(flow.due, int(time.time()) + 1)
+    lines = [
+        *(() if was_up else ["Started the daemon."]),
+        f"{flow.id} will run on {day} {facts['due']} ({state.zone.name}), {soon}.",
+        f"  directory  {facts['directory']}",
+        f"  rights     {facts['rights']}",
+        f"  answer     fsmcron inbox, or fsmcron logs {flow.id}",
+        f"  cancel     fsmcron rm {flow.id}",
+    ]
+    print("\n".join(map(view.plain, lines)))
+    return 0
+
+
+def _draft(args: argparse.Namespace) -> Flow:
+    if (args.prompt is None) == (args.command is None):
+        args.usage_error('give either a prompt or --command, and quote a time like "in 30m"')
+    if args.prompt is None and (args.tier or args.allow_tool or args.agent or args.model):
+        args.usage_error("--tier, --allow-tool, --agent and --model go with a prompt")
+    text = args.prompt or args.command or ""
+    if not text.strip():
+        raise UserError("there is nothing to run: the prompt or command is empty")
+    return Flow(
+        name=title_of(text),
+        prompt=args.prompt,
+        command=args.command,
+        agent=args.agent or "claude",
+        safety=safety_from(args),
+        context=Context(os.getcwd(), args.model or None),
+    )

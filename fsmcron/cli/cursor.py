@@ -1,0 +1,45 @@
+"""Show a poller's saved cursor, or move it: back to handle things again, or forward to skip them.
+
+examples:
+  fsmcron cursor on-call
+  fsmcron cursor on-call --set 1799053200.000100
+  fsmcron cursor on-call --set ""
+"""
+
+import argparse
+
+from fsmcron.cli import view
+from fsmcron.core.inputs import SetCursor
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("flow", metavar="FLOW")
+    parser.add_argument("--set", metavar="VALUE", help="the new cursor; an empty one clears it")
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    state = Log.open(home).state
+    flow = state.flows.get(args.flow)
+    cursor = (flow and flow.cursor) or None
+    if args.set is not None:
+        from fsmcron.runtime.caller import current_caller
+        from fsmcron.runtime.client import submit
+
+        submit(home, SetCursor(args.flow, current_caller(home), args.set))
+        sentence = f"Moved the cursor of {args.flow} from {cursor or ''!r} to {args.set!r}."
+        if flow and flow.busy_slot:
+            sentence += " Its live run may still save its own over it."
+        view.report(args, sentence, flow=args.flow, cursor=args.set or None, was=cursor)
+        return 0
+    if not flow:
+        from fsmcron.runtime.lookup import current_flow
+
+        current_flow(home, state, args.flow)  # its file may be there, and not yet seen
+    if args.json:
+        view.print_json({"flow": args.flow, "cursor": cursor})
+    elif cursor:
+        print(view.plain(cursor, lines=True))
+    return 0

@@ -1,0 +1,79 @@
+"""Print the answers of jobs that nobody has read yet, and mark them read.
+
+With none, it prints nothing to a pipe, so that it can be an agent's hook. Inside a run it shows
+only the jobs that the run made: a scheduled agent runs your hooks too, and must not take your mail.
+
+examples:
+  fsmcron inbox
+  fsmcron inbox --peek --json
+  fsmcron inbox --here
+"""
+
+import argparse
+import os
+import sys
+
+from fsmcron.audit.history import Row, find_run
+from fsmcron.cli import view
+from fsmcron.core.inputs import ReadInbox
+from fsmcron.core.state import State, Unread
+from fsmcron.core.values import Caller
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+from fsmcron.runtime.caller import current_caller
+from fsmcron.runtime.client import submit
+from fsmcron.runtime.job_facts import answer_of
+
+# Claude Code sets aside a hook's output past 10,000 characters. The rest waits for the next call.
+HERE_CHARS = 8000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--peek", action="store_true", help="leave them unread")
+    parser.add_argument(
+        "--here",
+        action="store_true",
+        help="for hooks: this directory's jobs, a screenful at a time",
+    )
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    log, by = Log.open(home), current_caller(home)
+    wanted = [each for each in log.state.inbox if _is_for(each, log.state, by, args.here)]
+    shown: list[str] = []
+    room = HERE_CHARS
+    for unread in wanted:
+        row = find_run(log, unread.run)
+        assert row is not None
+        answer = answer_of(home, row)
+        room -= len(answer or "") + len(row.detail or "") + 100
+        if args.here and shown and room < 0:
+            break
+        if args.json:
+            view.print_json(row.to_json(log.state.zone) | {"answer": answer})
+        else:
+            _print(row, answer, log.state)
+        shown.append(unread.run)
+    sys.stdout.flush()  # an answer is read only once it has really been written
+    if shown and not args.peek:
+        submit(home, ReadInbox(tuple(shown)))
+    if not shown and not args.json and sys.stdout.isatty():
+        print("No unread answers.")
+    return 0
+
+
+def _is_for(unread: Unread, state: State, by: Caller, here: bool) -> bool:
+    if by.agent:
+        job = state.flows[unread.flow].job
+        return bool(job and job.by.run == by.run)
+    if not here or not unread.directory:
+        return True
+    return f"{os.getcwd()}/".startswith(f"{os.path.realpath(unread.directory).rstrip('/')}/")
+
+
+def _print(row: Row, answer: str | None, state: State) -> None:
+    why = f" ({row.reason}): {view.plain(row.detail or '')}" if row.reason else ""
+    when = view.local_time(row.ended or row.at, state.zone)
+    print(f"{view.paint(row.flow, view.BOLD)} {view.paint(row.outcome)} at {when}{why}")
+    print(f"{view.plain(answer, lines=True)}\n" if answer else "")

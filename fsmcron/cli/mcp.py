@@ -1,0 +1,98 @@
+"""Serve the Cron tools over MCP on standard input, or with `install`, register the server.
+
+The options are the most that its jobs may do. With none, they can only read files.
+
+examples:
+  fsmcron mcp install
+  fsmcron mcp install --yes --allow-tool 'Bash(kubectl get *)'
+  fsmcron mcp install --print --agent codex
+"""
+
+import argparse
+import json
+import shlex
+import sys
+
+from msgspec import structs
+
+from fsmcron.agents import fork_source
+from fsmcron.cli import view
+from fsmcron.cli.job_options import add_rights_options, safety_from
+from fsmcron.errors import UserError
+from fsmcron.flow.spec import Flow, Safety
+from fsmcron.home import Home
+from fsmcron.runtime.caller import current_caller
+from fsmcron.runtime.job_facts import rights_of
+
+CI_TOOLS = ("Bash(gh run list *)", "Bash(gh run view *)", "Bash(gh run watch *)")
+FSMCRON = (sys.executable, "-P", "-m", "fsmcron")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=["install"], help="register with Claude Code")
+    add_rights_options(parser)
+    parser.add_argument("--yes", action="store_true", help="allow read-only gh run; do not ask")
+    parser.add_argument("--print", action="store_true", help="only print the server's command")
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    if args.action:
+        return _install(args, home)
+    if args.yes or args.print or args.json:
+        args.usage_error("--yes, --print and --json go with install")
+    from fsmcron.mcp.server import serve
+    from fsmcron.mcp.tools import Tools
+
+    serve(Tools(home, safety_from(args), args.agent or "claude"))
+    return 0
+
+
+def _install(args: argparse.Namespace, home: Home) -> int:
+    if current_caller(home).agent:
+        raise UserError("an agent cannot choose the rights of its own jobs")
+    safety = safety_from(args)
+    has_chosen = args.tier or args.allow_tool or args.print or args.json
+    more = CI_TOOLS if args.yes else () if has_chosen else _ask_for_tools()
+    safety = structs.replace(
+        safety, allowed_tools=tuple(dict.fromkeys(safety.allowed_tools + more))
+    )
+    command = _server_command(home, safety, args.agent)
+    if not args.print:
+        fork_source.register_server(command)
+    inbox = shlex.join([*FSMCRON, "inbox", "--here", "--home", home.path])
+    settings = fork_source.suggested_settings(inbox)
+    if args.json:
+        view.print_json({"registered": not args.print, "command": command, "settings": settings})
+    elif args.print:
+        print(view.plain(shlex.join(command)))
+    else:
+        print("Claude Code now has fsmcron's Cron tools, from its next session on.")
+        print(f"Their jobs' rights: {view.plain(rights_of(Flow(safety=safety)))}.\n")
+        print("To switch its session-only built-ins off, and have answers reach your open")
+        print(f"conversation, merge this into {fork_source.SETTINGS_FILE}:\n")
+        print(json.dumps(settings, indent=2))
+    return 0
+
+
+def _ask_for_tools() -> tuple[str, ...]:
+    """Input that ends early grants nothing more."""
+    print("Jobs that agents schedule run unattended. They can read files, and use what you allow.")
+    tools: list[str] = []
+    try:
+        question = 'Allow gh run list, view and watch, so that "check CI" works? [Y/n] '
+        while (answer := input(question).strip().lower()) not in ("", "y", "yes", "n", "no"):
+            print("Please answer y or n.")
+        tools += () if answer.startswith("n") else CI_TOOLS
+        while rule := input("Another tool, such as Bash(kubectl get *), or Enter: ").strip():
+            tools.append(rule)
+    except EOFError:
+        print()
+    return tuple(tools)
+
+
+def _server_command(home: Home, safety: Safety, agent: str | None) -> list[str]:
+    """It names the interpreter and the home, since a client may pass on no environment."""
+    command = [*FSMCRON, "mcp", "--home", home.path, "--tier", safety.tier]
+    command += [f"--allow-tool={rule}" for rule in safety.allowed_tools]
+    return [*command, "--agent", agent] if agent else command

@@ -1,0 +1,68 @@
+"""Remove a job, or move a flow's file to removed/ in the home, from where it can be moved back.
+
+A live run finishes, and the history stays.
+
+examples:
+  fsmcron rm job-1x
+  fsmcron rm build-fixer
+"""
+
+import argparse
+import os
+import shutil
+
+from fsmcron.cli import view
+from fsmcron.core.inputs import DeleteJob, ReadInbox
+from fsmcron.core.rights import check_control
+from fsmcron.core.state import State
+from fsmcron.errors import UserError, did_you_mean
+from fsmcron.flow.folder import Folder, assign_ids
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+from fsmcron.runtime.caller import current_caller
+from fsmcron.runtime.client import ask_daemon, submit
+from fsmcron.runtime.lookup import owners
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("flow", metavar="FLOW")
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    id, by, state = args.flow, current_caller(home), Log.open(home).state
+    moved_to = None
+    if id in state.jobs:
+        submit(home, DeleteJob(id, by))
+        sentence = f"Removed {id}."
+    else:
+        path = _file_of(home, state, id)
+        check_control(state, by, None)
+        moved_to = _move_aside(home, path)
+        ask_daemon(home, ReadInbox(()))  # before any request, the daemon looks at the folder
+        sentence = f"Removed {id}. Its file is now {moved_to}; move it back to {path} to undo."
+    if id in state.flows and state.flows[id].state == "running":
+        sentence += f" Its live run goes on; fsmcron kill {id} ends it."
+    view.report(args, sentence, removed=id, moved_to=moved_to)
+    return 0
+
+
+def _file_of(home: Home, state: State, id: str) -> str:
+    files = assign_ids(Folder(home.flows).scan(), owners(state))
+    if id in files:
+        return files[id][0].path
+    if id in state.flows:
+        raise UserError(f"{id} is already gone; fsmcron history {id} has its runs")
+    raise UserError(f"there is no flow named {id!r}{did_you_mean(id, [*files, *state.jobs])}")
+
+
+def _move_aside(home: Home, path: str) -> str:
+    """A link is moved as a link, and nothing that was removed earlier is overwritten."""
+    folder = f"{home.path}/removed"
+    os.makedirs(folder, 0o700, exist_ok=True)
+    stem, extension = os.path.splitext(os.path.basename(path))
+    target, copies = f"{folder}/{stem}{extension}", 1
+    while os.path.lexists(target):
+        copies += 1
+        target = f"{folder}/{stem}.{copies}{extension}"
+    return shutil.move(path, target)

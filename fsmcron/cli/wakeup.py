@@ -1,0 +1,45 @@
+"""From inside a run, fire its flow again after a delay. A run that does not call it ends the loop.
+
+examples:
+  fsmcron wakeup 5m
+  fsmcron wakeup 20m --reason "the deploy is still rolling out"
+  fsmcron wakeup --stop
+"""
+
+import argparse
+import time
+
+from fsmcron.cli import view
+from fsmcron.core.inputs import SetWakeup
+from fsmcron.errors import UserError
+from fsmcron.flow.when import parse_when
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+from fsmcron.runtime.caller import current_caller
+from fsmcron.runtime.presence import daemon_pid
+from fsmcron.runtime.scheduling import set_wakeup
+
+REASON_CHARS = 1000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("delay", nargs="?", metavar="DELAY", help="such as 5m, or a time as for at")
+    what.add_argument("--stop", action="store_true", help="cancel the pending wake-up")
+    parser.add_argument("--reason", default="", help="why this delay, for the log")
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    by = current_caller(home)
+    if not by.run:
+        raise UserError("wakeup works only inside a run; from a shell, use fsmcron at")
+    zone, now = Log.open(home).state.zone, time.time()
+    seconds = None if args.stop else round(parse_when(args.delay, now, zone) - now, 3)
+    fires = set_wakeup(home, SetWakeup(by, seconds, args.reason[:REASON_CHARS]))
+    when = zone.iso(fires) if fires else None
+    sentence = f"{by.flow} will run again at {when}." if when else f"{by.flow} has no wake-up."
+    if when and daemon_pid(home) is None:
+        sentence += " The daemon is not running, so it will wait for fsmcron start."
+    view.report(args, sentence, flow=by.flow, next_fire=when)
+    return 0

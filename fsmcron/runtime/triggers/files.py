@@ -1,0 +1,214 @@
+"""`on: files`: an event, listing the paths, once changes have settled.
+
+No system says who wrote a file, so a change made during the flow's own run may be the run's or a
+person's. It gets a follow-up run, unless the content is as it was. A run that changes its files
+every time gets three: two at once, and one after a minute, when a person has stopped typing. What
+that last one changes is noted in the log, and goes out with the next change. An edit to a file
+that those runs had left alone always gets a run.
+"""
+
+import hashlib
+import os
+import stat
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing, suppress
+from itertools import islice
+
+import msgspec
+
+from fsmcron.core.state import FlowState
+from fsmcron.errors import UserError
+from fsmcron.home import private
+from fsmcron.runtime.companion import Surroundings
+from fsmcron.runtime.triggers.globs import Globs
+from fsmcron.runtime.triggers.source import FULL_QUEUE, Source
+from fsmcron.runtime.watch import Watcher
+
+QUIET_SECONDS, LONGEST_SETTLE_SECONDS = 0.5, 10.0
+FOLLOW_UP_DELAYS = (0.0, 0.0, 60.0)
+# The first is for a folder that cannot be watched. The second catches what a watch misses.
+POLL_SECONDS, RESCAN_SECONDS = 3.0, 300.0
+# A deletion has no time stamp, and is heard of a moment after it happens.
+NEWS_DELAY_SECONDS = 0.25
+WATCHED_FILES = 100_000
+HASHED_BYTES = 16 * 1024 * 1024
+
+
+class Version(msgspec.Struct, array_like=True):
+    """Only a file that has been seen to change is hashed."""
+
+    stamp: tuple[int, int, int]
+    digest: str | None = None
+
+
+class Memory(msgspec.Struct):
+    """The files as last reported, kept on disk so that a change with the daemon down counts."""
+
+    globs: list[str]
+    files: dict[bytes, Version]
+
+
+class FileSource(Source):
+    kind = "files"
+
+    def __init__(self, around: Surroundings, flow: FlowState, globs: Sequence[str]) -> None:
+        super().__init__(around, flow)
+        self.identity = self._texts = list(globs)
+        self._path, self._defined_at = f"{self.folder}/{flow.id}.files", flow.defined_at
+        self._news = threading.Event()
+        self._touched: deque[str] = deque()
+        self._suspects: set[str] = set()
+        self._known: dict[str, Version] = {}
+        self._is_running = False
+        self._run_ended = self._heard = 0.0
+        self._follow_ups = 0
+        self._echoes: set[str] = set()  # the files that changed during those runs
+
+    def see(self, flow: FlowState) -> None:
+        super().see(flow)
+        is_running = any(slot.step for slot in flow.slots)
+        if self._is_running and not is_running:
+            self._run_ended = time.time()
+            self._news.set()
+        self._is_running = is_running
+
+    def stop(self, *, with_daemon: bool = False) -> None:
+        super().stop(with_daemon=with_daemon)
+        self._news.set()
+
+    def work(self) -> None:
+        self._globs = Globs(self._texts, self.around.home.path)
+        with ExitStack() as stack:
+            watchers = {
+                deep: stack.enter_context(closing(Watcher(self._on_change, recursive=deep)))
+                for deep in (False, True)
+            }
+            self._recall()
+            rescan = 0.0
+            while not self.stopping.is_set():
+                self._news.clear()
+                # Watching comes before looking, so that no change falls between the two.
+                heard = [w.watch(self._globs.folders(recursive=d)) for d, w in watchers.items()]
+                rescan = rescan if all(heard) else min(rescan, time.monotonic() + POLL_SECONDS)
+                if time.monotonic() >= rescan:
+                    self._suspects.update(self._known, self._scan())
+                    rescan = time.monotonic() + (RESCAN_SECONDS if all(heard) else POLL_SECONDS)
+                self._settle()
+                if self._suspects and not self._is_running and self.backlog < FULL_QUEUE:
+                    self._report()
+                self._news.wait(rescan - time.monotonic())
+
+    def _on_change(self, path: str) -> None:
+        if self._globs.match(path) or self._globs.may_hold(path) or self._globs.is_root(path):
+            self._heard = time.time()
+            self._touched.append(path)
+            self._news.set()
+
+    def _settle(self) -> None:
+        """Wait until the files are quiet, and note which may have changed."""
+        touched: set[str] = set()
+        give_up = time.monotonic() + LONGEST_SETTLE_SECONDS
+        while self._touched and time.monotonic() < give_up:
+            touched.update(self._touched.popleft() for _ in range(len(self._touched)))
+            self.stopping.wait(QUIET_SECONDS)
+        self._suspects.update(filter(self._globs.match, touched))
+        if any(path not in self._known and not os.path.isfile(path) for path in touched):
+            self._suspects.update(self._known, self._scan())  # a folder may have come or gone
+
+    def _report(self) -> None:
+        changes = {path: new for path in self._suspects if self._differs(path, new := _look(path))}
+        self._suspects = set(changes)
+        if not changes:
+            return
+        heard = self._heard - NEWS_DELAY_SECONDS
+        latest = max(new.stamp[0] / 1e9 if new else heard for new in changes.values())
+        if latest > self._run_ended:
+            self._follow_ups, self._echoes = 0, set()
+        elif not self._may_follow_up(changes):
+            return
+        if self.send(b"".join(os.fsencode(path) + b"\n" for path in sorted(changes))):
+            self._remember(changes.items())
+
+    def _may_follow_up(self, changes: dict[str, Version | None]) -> bool:
+        """For changes that were all made before the last run ended."""
+        rewritten = [
+            (path, new)
+            for path, new in changes.items()
+            if new and new.digest and new.digest == getattr(self._known.get(path), "digest", None)
+        ]
+        self._remember(rewritten)
+        for path, _ in rewritten:
+            del changes[path]
+        is_news = any(path in self._known and path not in self._echoes for path in changes)
+        self._echoes.update(changes)
+        if self._follow_ups and is_news:
+            return True
+        if not changes or self._follow_ups > len(FOLLOW_UP_DELAYS):
+            return False
+        if self._follow_ups == len(FOLLOW_UP_DELAYS):
+            self._follow_ups += 1
+            self.complain(
+                f"the flow's own runs seem to keep changing its files, such as {min(changes)!r};"
+                " it waits for another change"
+            )
+            return False
+        wait = self._run_ended + FOLLOW_UP_DELAYS[self._follow_ups] - time.time()
+        if wait > 0 and self._news.wait(min(wait, FOLLOW_UP_DELAYS[-1])):
+            return False
+        self._follow_ups += 1
+        return True
+
+    def _differs(self, path: str, new: Version | None) -> bool:
+        old = self._known.get(path)
+        if (new and new.stamp) == (old and old.stamp):
+            return False
+        if new and new.stamp[1] <= HASHED_BYTES:
+            with suppress(OSError), open(path, "rb") as file:
+                new.digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return True
+
+    def _scan(self) -> list[str]:
+        found = list(islice(self._globs.files(), WATCHED_FILES + 1))
+        if len(found) > WATCHED_FILES:
+            raise UserError(f"its globs match more than the limit of {WATCHED_FILES} files")
+        return found
+
+    def _recall(self) -> None:
+        with suppress(OSError, msgspec.DecodeError), open(self._path, "rb") as file:
+            memory = msgspec.msgpack.decode(file.read(), type=Memory)
+            if memory.globs == self._texts:
+                self._known = {os.fsdecode(path): seen for path, seen in memory.files.items()}
+                return
+        # What was there before the flow was defined is no change.
+        found = ((path, _look(path)) for path in self._scan())
+        self._known = {
+            p: seen for p, seen in found if seen and seen.stamp[0] < self._defined_at * 1e9
+        }
+        self._save()
+
+    def _remember(self, changes: Iterable[tuple[str, Version | None]]) -> None:
+        path = None
+        for path, new in changes:
+            self._suspects.discard(path)
+            if new:
+                self._known[path] = new
+            else:
+                del self._known[path]
+        if path:
+            self._save()
+
+    def _save(self) -> None:
+        files = {os.fsencode(path): seen for path, seen in self._known.items()}
+        with open(f"{self._path}.new", "wb", opener=private) as file:
+            file.write(msgspec.msgpack.encode(Memory(self._texts, files)))
+        os.replace(f"{self._path}.new", self._path)
+
+
+def _look(path: str) -> Version | None:
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.stat(path)).st_mode):
+            return Version((status.st_ctime_ns, status.st_size, status.st_ino))
+    return None

@@ -1,0 +1,92 @@
+"""What every event source is: a thread that hands its flow events, at least once each."""
+
+import os
+import threading
+import time
+from collections.abc import Sequence
+
+from fsmcron import limits
+from fsmcron.core.decision import backoff_seconds
+from fsmcron.core.inputs import Note, Queue
+from fsmcron.core.state import FlowState
+from fsmcron.core.values import Caller, Signal
+from fsmcron.errors import UserError
+from fsmcron.runtime.client import store_payload
+from fsmcron.runtime.companion import Surroundings
+
+# Sources wait at this length of queue, so that it never overflows on their account.
+FULL_QUEUE = limits.QUEUED_EVENTS * 9 // 10
+LONGEST_BACKOFF_SECONDS = 300.0
+STEADY_SECONDS = 60.0
+
+
+class Source(threading.Thread):
+    """`see`, `confirm` and `stop` are called from the daemon's loop, and return at once."""
+
+    kind: str
+    identity: object  # while this stays the same, an edit to the flow does not restart it
+
+    def __init__(self, around: Surroundings, flow: FlowState) -> None:
+        super().__init__(daemon=True)
+        self.around, self.flow_id = around, flow.id
+        self.folder = f"{around.home.path}/triggers"
+        self.backlog = 0
+        self.stopping = threading.Event()
+        self._has_daemon = True
+        self._answered = threading.Event()
+        self._unconfirmed: Signal | None = None
+        self._predecessors: Sequence[Source] = ()
+
+    def begin(self, after: Sequence["Source"]) -> None:
+        """Start once the sources that this one replaces have ended."""
+        self._predecessors = after
+        self.start()
+
+    def see(self, flow: FlowState) -> None:
+        self.backlog = len(flow.queue)
+
+    def confirm(self, signal: Signal | None) -> None:
+        if signal and signal == self._unconfirmed:
+            self._unconfirmed = None
+            self._answered.set()
+
+    def stop(self, *, with_daemon: bool = False) -> None:
+        self._has_daemon = not with_daemon
+        self.stopping.set()
+        self._answered.set()
+
+    def work(self) -> None:
+        """Produce events until `stopping`. If it raises, it is called again after a backoff."""
+        raise NotImplementedError
+
+    def run(self) -> None:
+        for source in self._predecessors:
+            source.join()
+        self._predecessors, tries = (), 0
+        while not self.stopping.is_set():
+            began = time.monotonic()
+            try:
+                os.makedirs(self.folder, 0o700, exist_ok=True)
+                self.work()
+            except (UserError, OSError, ValueError) as error:
+                tries = 0 if time.monotonic() - began > STEADY_SECONDS else tries
+                wait = backoff_seconds(tries, first=1, longest=LONGEST_BACKOFF_SECONDS)
+                self.complain(str(error), tries, again_in=wait)
+                tries += 1
+                self.stopping.wait(wait)
+
+    def complain(self, reason: str, tries: int = 0, **facts: object) -> None:
+        self.around.logger.warning("trigger_trouble", flow=self.flow_id, reason=reason, **facts)
+        if tries.bit_count() <= 1:  # ever more rarely: the event log is never pruned
+            self.around.post(Note(self.flow_id, Caller(f"the {self.kind} trigger"), reason, ""))
+
+    def send(self, payload: bytes) -> bool:
+        """Queue an event. False if the daemon stopped before the log had it."""
+        self._answered.clear()
+        if not self._has_daemon:
+            return False
+        self._unconfirmed = signal = store_payload(self.around.home, self.kind, payload)
+        self.around.post(Queue(self.flow_id, signal))
+        if not self.stopping.is_set():
+            self._answered.wait()
+        return self._unconfirmed is None or self._has_daemon
