@@ -11,6 +11,8 @@ from fsmcron.flow.spec import Flow
 
 TASK_FILE = "agent.json"
 ANSWER_FILE = "answer"
+# A run in tmux has only screen drawing for its output, so its conversation is kept beside that.
+TRANSCRIPT_FILE = "transcript"
 
 
 class Terminal(Struct, frozen=True):
@@ -31,7 +33,8 @@ class Joined(Struct, frozen=True):
 class AgentTask(Struct, frozen=True, omit_defaults=True):
     """`resume` continues a conversation, and `fork` starts from a copy of one.
 
-    `pass_env` names the API-key variables that the agent may keep.
+    `pass_env` names the API-key variables that the agent may keep. `output_bytes` caps each file
+    that the adapter writes, and `start_seconds` is how long the agent may take to show life.
     """
 
     flow: Flow
@@ -43,4 +46,23 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     resume: str | None = None
     fork: str | None = None
     into: Joined | None = None
+    output_bytes: int | None = 16 * 2**20
+    start_seconds: float = 45.0
     version: int = 1
+
+    @property
+    def conversation(self) -> str | None:
+        """The conversation that the run starts from, if any."""
+        return self.resume or self.fork
+
+    @property
+    def cursor_file(self) -> str:
+        return f"{self.folder}/cursor"
+
+    @property
+    def payload_file(self) -> str:
+        return f"{self.folder}/payload"
+
+    @property
+    def gate_output_file(self) -> str:
+        return f"{self.folder}/gate-output"

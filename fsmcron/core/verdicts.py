@@ -75,11 +75,16 @@ def _agent_failure(exit: Exit, report: Report, process: Verdict | None) -> Verdi
     if exit.lost or (exit.stopped == "timeout" and report.cause not in ACCOUNT_REASONS):
         return process
     code = process.exit_code if process else exit.code
+    if report.cause == "spawn":
+        return Verdict("failed", "spawn", f"could not start: {report.detail}", 1)
     if report.cause:
         return Verdict("failed", report.cause, report.detail, 2, report.answer or None, code)
     if not process and not report.finished:
         detail = "the agent ended without a final result"
-        return Verdict("failed", "agent_error", detail, 2, exit.stderr or None, code)
+        return Verdict("failed", "agent_error", detail, 2, report.detail or None, code)
+    if process and report.detail:
+        detail = f"{process.detail}: {report.detail}"
+        return structs.replace(process, detail=detail, evidence=report.detail)
     return process
 
 

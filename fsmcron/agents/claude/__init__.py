@@ -1,0 +1,1 @@
+"""Claude Code, headless and in tmux."""

@@ -1,0 +1,122 @@
+"""Claude Code's command line, for a run and for the questions that come before one."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from fsmcron.agents.channel import SOCKET_FILE
+from fsmcron.agents.claude import rules
+from fsmcron.agents.prompt import briefing
+from fsmcron.agents.support import CLAUDE_SCHEDULING_TOOLS
+from fsmcron.agents.task import AgentTask
+
+ENVIRONMENT = {"CLAUDE_CODE_DISABLE_CRON": "1"}
+STREAMING = ["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
+WATCHED_EVENTS = (
+    "SessionStart",
+    "UserPromptSubmit",
+    "PermissionRequest",
+    "PostToolBatch",
+    "Stop",
+    "StopFailure",
+)
+# Linux allows 128 KiB in one argument. A longer prompt is pasted in.
+ARGUMENT_BYTES = 100_000
+
+
+def config_folder(environment: Mapping[str, str]) -> str:
+    return environment.get("CLAUDE_CONFIG_DIR") or f"{environment.get('HOME', '')}/.claude"
+
+
+def permission_mode(task: AgentTask) -> str:
+    """A call beyond the tier is refused when headless, and put to a person in tmux."""
+    if task.flow.safety.tier == "elevated":
+        return "bypassPermissions"
+    return "default" if task.terminal else "dontAsk"
+
+
+def hook_command(task: AgentTask) -> str:
+    script = os.path.join(os.path.dirname(__file__), "hook.py")
+    return shlex.join([sys.executable, "-I", "-S", script, f"{task.folder}/{SOCKET_FILE}"])
+
+
+def headless_argv(task: AgentTask, found: rules.Surroundings) -> list[str]:
+    safety = task.flow.safety
+    argv = ["claude", *STREAMING, *_options(task, found, _settings(task))]
+    if safety.max_turns:
+        argv += ["--max-turns", str(safety.max_turns)]
+    if safety.max_cost_usd:
+        argv += ["--max-budget-usd", f"{safety.max_cost_usd:.9f}".rstrip("0").rstrip(".")]
+    return argv
+
+
+def rehearsal_argv(task: AgentTask, found: rules.Surroundings) -> list[str]:
+    """A run in tmux cannot be asked questions, so a headless twin that leaves no trace is."""
+    options = _options(task, found, {"disableAllHooks": True})
+    is_alone = task.flow.safety.tier != "standard" and not rules.needed_servers(task)
+    quiet = ["--no-session-persistence", *(["--strict-mcp-config"] if is_alone else [])]
+    return ["claude", *STREAMING, *options, *quiet]
+
+
+def interactive_argv(
+    task: AgentTask, found: rules.Surroundings, prompt: str, own_status_line: str | None
+) -> list[str]:
+    hook = hook_command(task)
+    settings = _settings(task)
+    settings["hooks"] |= {event: _hook(f"{hook} || true") for event in WATCHED_EVENTS}
+    # Only the status line is told the cost. The user's own is still drawn.
+    line = f"{hook} >/dev/null"
+    if own_status_line:
+        line = f'i=$(cat); printf %s "$i" | {line}; printf %s "$i" | (\n{own_status_line}\n)'
+    settings["statusLine"] = {"type": "command", "command": line}
+    if task.flow.safety.tier == "elevated":  # the flow's file is the user's consent
+        settings["skipDangerousModePermissionPrompt"] = True
+    argv = ["claude", *_options(task, found, settings)]
+    if not fits_in_argv(prompt):
+        return argv
+    return [*argv, "--", f"Task: {prompt}" if prompt.startswith("!") else prompt]
+
+
+def fits_in_argv(prompt: str) -> bool:
+    return len(prompt.encode()) <= ARGUMENT_BYTES and "\0" not in prompt
+
+
+def _options(
+    task: AgentTask, found: rules.Surroundings, settings: Mapping[str, object]
+) -> list[str]:
+    options = ["--permission-mode", permission_mode(task)]
+    options += ["--disallowedTools", ",".join(CLAUDE_SCHEDULING_TOOLS)]
+    if task.flow.safety.tier != "elevated":
+        managed = {
+            "allowManagedPermissionRulesOnly": True,
+            "permissions": rules.permissions(task, found),
+        }
+        options += ["--tools", ",".join(rules.tools(task))]
+        options += ["--managed-settings", json.dumps(managed)]
+    options += ["--settings", json.dumps(settings), "--append-system-prompt", briefing(task)]
+    if model := task.flow.context.model:
+        options.append(f"--model={model}")
+    if task.conversation:
+        # The recorded system prompt would name another run's files.
+        options += [f"--resume={task.conversation}", "--system-prompt-snapshot", "off"]
+        options += [] if task.resume else ["--fork-session"]
+    return options
+
+
+def _settings(task: AgentTask) -> dict[str, Any]:
+    tier = task.flow.safety.tier
+    if tier == "elevated" and not task.terminal:
+        return {}
+    # A hook that fails in any other way lets the call through.
+    guard = _hook(f"{hook_command(task)} || exit 2")
+    settings: dict[str, Any] = {"disableAllHooks": False, "hooks": {"PreToolUse": guard}}
+    if tier == "readonly":
+        settings["sandbox"] = {"autoAllowBashIfSandboxed": False}
+    return settings
+
+
+def _hook(command: str) -> list[object]:
+    return [{"hooks": [{"type": "command", "command": command}]}]

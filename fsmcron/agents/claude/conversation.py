@@ -1,0 +1,139 @@
+"""What a conversation in tmux is doing, going by its hooks and its transcript."""
+
+import json
+import re
+import time
+
+from msgspec import structs
+
+from fsmcron.agents.claude.stream import CAUSES, ClaudeStream, command_failure
+from fsmcron.agents.run import Run
+from fsmcron.agents.stream import Record, RecordFile, describe_call
+from fsmcron.agents.task import TRANSCRIPT_FILE
+from fsmcron.core.values import Activity
+
+INTERRUPTED = "its turn was interrupted, and it has been told nothing since"
+COMMAND_ERROR = re.compile("<local-command-stderr>(.*)</local-command-stderr>", re.DOTALL)
+
+
+class Conversation:
+    """`prompts` and `stops` count the messages that it has taken and the turns that it has ended."""
+
+    def __init__(self, run: Run, earlier_usd: float) -> None:
+        self._run, self.stream = run, ClaudeStream()
+        self.stream.earlier_usd = self._total_usd = earlier_usd
+        self.stream.note(cost_usd=0.0)
+        self.activity: Activity = "starting"
+        self.detail, self.since = "", time.monotonic()
+        self.has_started = self.has_background_tasks = False
+        self.prompts = self.stops = self._replies = 0
+        self._counted: str | None = None
+        self._transcript: RecordFile | None = None
+        self._copy = run.open_file(TRANSCRIPT_FILE)
+
+    @property
+    def is_idle(self) -> bool:
+        return self.activity == "finished" or self.has_background_tasks
+
+    def become(self, activity: Activity, detail: str = "") -> None:
+        if activity != self.activity:
+            self.since = time.monotonic()
+        self.activity, self.detail = activity, detail
+        self._run.show(activity, detail)
+
+    def fail(self, cause: str, detail: str) -> None:
+        self.stream.fail(cause, detail)
+        self.has_background_tasks = False
+        self.become("failed", detail)
+
+    def see(self, event: Record) -> None:
+        self.catch_up()
+        match event["hook_event_name"]:
+            case "SessionStart":
+                self._started(event)
+            case "UserPromptSubmit":
+                self.prompts += 1
+                self.resume_work()
+            case "PermissionRequest" if event["tool_name"] == "AskUserQuestion":
+                self.become("waiting", "it has asked a question")
+            case "PermissionRequest":
+                call = describe_call(event["tool_name"], event["tool_input"])
+                self.become("waiting", f"it asks permission for {call}")
+            case "PostToolBatch" if not event.get("agent_id"):
+                self._replies += 1
+            case "Stop":
+                self._stopped(event)
+            case "StopFailure":
+                self.stops += 1
+                cause = CAUSES.get(event.get("error", ""), "agent_error")
+                self.fail(cause, event.get("last_assistant_message") or "its turn failed")
+
+    def resume_work(self) -> None:
+        self.has_background_tasks = False
+        self.stream.note(finished=False, cause=None, detail="")
+        self.become("working")
+
+    def see_status(self, status: Record) -> None:
+        """The status line's input. A total that falls has been reset, as by /clear."""
+        total = status["cost"]["total_cost_usd"]
+        if total < self._total_usd and self._counted not in (None, status["session_id"]):
+            self.stream.earlier_usd = -(self.stream.report.cost_usd or 0.0)
+        self._total_usd, self._counted = total, status["session_id"]
+        self.stream.see_total(total)
+        self.stream.note(cli_version=status["version"], model=status["model"]["id"])
+
+    def limit_reached(self, *, wants_more: bool) -> tuple[str, str] | None:
+        safety, spent = self._run.task.flow.safety, self.stream.report.cost_usd or 0.0
+        if safety.max_cost_usd and spent >= safety.max_cost_usd:
+            return "budget", f"it spent ${spent:.2f}, and max_cost_usd is {safety.max_cost_usd:g}"
+        if wants_more and safety.max_turns and self._replies >= safety.max_turns:
+            return "max_turns", f"it used all of its {safety.max_turns} turns"
+        return None
+
+    def catch_up(self) -> None:
+        """The transcript lags the hooks, so it adds detail and never undoes what they have said."""
+        for record in self._transcript.read() if self._transcript else ():
+            if record.get("type") in ("assistant", "user"):
+                self._copy.write(json.dumps(record, ensure_ascii=False).encode(errors="replace"))
+                self._copy.write(b"\n")
+                was = self.stream.report
+                self.stream.feed(record)
+                self.stream.report = structs.replace(
+                    self.stream.report, finished=was.finished, cause=was.cause, detail=was.detail
+                )
+            if not self.prompts and (said := COMMAND_ERROR.search(_plain_content(record))):
+                self.fail(*command_failure(said[1]))
+
+    def close(self) -> None:
+        self.catch_up()
+        self._copy.close()
+
+    def _started(self, event: Record) -> None:
+        if not self._transcript or self._transcript.path != event["transcript_path"]:
+            is_old = event.get("source") != "startup"
+            self._transcript = RecordFile(event["transcript_path"], from_end=is_old)
+        self.stream.note(conversation=event["session_id"])
+        if not self.has_started:
+            self.has_started = True
+            self.become("starting")
+
+    def _stopped(self, event: Record) -> None:
+        self.stops += 1
+        self._replies += 1
+        if self.activity == "failed":
+            return
+        self.stream.note(answer=event.get("last_assistant_message") or "")
+        self.has_background_tasks = bool(
+            event.get("background_tasks") or event.get("session_crons")
+        )
+        if self.has_background_tasks:
+            self.become("working", "waiting for its background tasks")
+        else:
+            self.stream.note(finished=True)
+            self.become("finished")
+
+
+def _plain_content(record: Record) -> str:
+    message = record.get("message")
+    content = message.get("content") if isinstance(message, dict) else record.get("content")
+    return content if isinstance(content, str) else ""

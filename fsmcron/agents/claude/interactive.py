@@ -1,0 +1,179 @@
+"""Claude Code in tmux. It never exits, and ignores its own limits, so the adapter does both."""
+
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+
+from fsmcron.agents.channel import Channel, Peer
+from fsmcron.agents.checkup import output_of
+from fsmcron.agents.claude import command, inspection
+from fsmcron.agents.claude.conversation import INTERRUPTED, Conversation
+from fsmcron.agents.claude.guard import Guard
+from fsmcron.agents.claude.headless import Session, open_session
+from fsmcron.agents.claude.pane import Box, Pane, box_on, lines_on
+from fsmcron.agents.claude.typist import Typist
+from fsmcron.agents.process import Process
+from fsmcron.agents.prompt import slash_command, unknown_command
+from fsmcron.agents.run import Run
+from fsmcron.agents.stream import MISSHAPEN, Record, Refusal
+from fsmcron.core.values import Report
+from fsmcron.flow.notation import format_duration
+
+LOOK_EVERY_SECONDS = 0.5
+# While it works, a timer on the screen changes every second.
+STILL_SECONDS = 2.0
+# The status line, which alone knows the cost, is told of a reply up to this much later.
+COST_LAG_SECONDS = 0.6
+
+
+def perform(run: Run, prompt: str) -> tuple[int, Report]:
+    twin, is_ready = open_session(run, command.rehearsal_argv, echoes=False)
+    twin.stop()
+    if not is_ready:
+        raise Refusal("spawn", f"claude ended as it started: {twin.stderr}")
+    inspection.check_hooks_allowed(run.task, twin.answers)
+    return Interactive(run, prompt, twin).perform()
+
+
+class Interactive:
+    def __init__(self, run: Run, prompt: str, twin: Session) -> None:
+        assert run.task.terminal is not None
+        self._run, self._prompt, self._twin = run, prompt, twin
+        self._pane = Pane(run.task.terminal, run.environment)
+        self._talk = Conversation(run, twin.stream.earlier_usd or 0.0)
+        self._typist = Typist(run.loop, self._pane, self._talk)
+        has_rival = inspection.has_rival(run.task, twin.answers)
+        self._guard = Guard(run.task, twin.found, has_rival=has_rival)
+        self._unsent = None if command.fits_in_argv(prompt) else prompt
+        self._screen, self._asked_about = "", ""
+        self._began = self._drawn = self._looked = self._attended = time.monotonic()
+
+    def perform(self) -> tuple[int, Report]:
+        run, talk = self._run, self._talk
+        status_line = inspection.own_status_line(self._twin.answers)
+        argv = command.interactive_argv(run.task, self._twin.found, self._prompt, status_line)
+        with Channel(run.loop, run.task.folder, self._on_request):
+            self._process = Process(run, argv, command.ENVIRONMENT)
+            while self._process.is_live and not self._is_time_to_close():
+                run.loop.pump()
+                talk.catch_up()
+                self._typist.tick()
+                run.report_so_far(talk.stream.report)
+            was_closed, outcome = self._process.is_live, talk.stream.report
+            last_words = "" if was_closed else " ".join(lines_on(self._pane.screen())[-3:])
+            status = self._process.stop()
+        talk.close()
+        stream = talk.stream
+        stream.see_saved_total(command.config_folder(run.environment))
+        stream.note(finished=outcome.finished, cause=outcome.cause, detail=outcome.detail)
+        if outcome.finished and (limit := talk.limit_reached(wants_more=False)):
+            stream.fail(*limit)
+        if not talk.has_started:
+            stream.exited(status, last_words)
+        return int(bool(stream.report.cause)) if was_closed else status, stream.report
+
+    def _on_request(self, request: Record, peer: Peer) -> None:
+        if "steer" in request or "job" in request:
+            self._typist.take(request, peer)
+            return
+        with suppress(*MISSHAPEN):
+            peer.send(self._reply(request))
+        peer.close()
+
+    def _reply(self, event: Record) -> Record:
+        talk, name = self._talk, event.get("hook_event_name")
+        if "cost" in event:
+            talk.see_status(event)
+            return {}
+        talk.see(event)
+        if name == "PreToolUse":
+            return self._guard.reply(event)
+        if name == "PostToolBatch":
+            if self._run.task.flow.safety.max_cost_usd:
+                self._run.loop.wait_until(lambda: self._run.loop.stop_signal, COST_LAG_SECONDS)
+            if limit := talk.limit_reached(wants_more=not event.get("agent_id")):
+                talk.fail(*limit)
+                return {"continue": False, "stopReason": f"fsmcron: {limit[1]}"}
+        return {}
+
+    def _is_time_to_close(self) -> bool:
+        talk, now = self._talk, time.monotonic()
+        if now - self._looked < LOOK_EVERY_SECONDS:
+            return False
+        self._looked = now
+        self._look(now)
+        if talk.activity in ("starting", "working"):
+            return False
+        if self._pane.is_attached():
+            self._attended = now
+            return False
+        if talk.activity == "waiting":
+            limit = self._run.task.flow.safety.wait_seconds
+            if not limit or now - max(talk.since, self._attended) < limit:
+                return False
+            talk.fail("needs_person", f"nobody came within {format_duration(limit)}: {talk.detail}")
+        elif now - talk.since < COST_LAG_SECONDS:
+            return False
+        # A queued message, or a Stop hook of the user's, can carry a turn on.
+        elif talk.activity == "finished" and self._status() == "busy":
+            self._asked_about = ""
+            return False
+        while self._run.loop.pump(0):
+            pass
+        is_over = talk.activity == "failed" or (talk.is_idle and not self._typist.is_busy)
+        return is_over and not self._pane.is_attached()
+
+    def _look(self, now: float) -> None:
+        """Learn from the screen what no hook tells: start-up dialogs, Esc, and an approval."""
+        talk = self._talk
+        self._undo_suspend()
+        if (screen := self._pane.screen()) != self._screen:
+            self._screen, self._drawn = screen, now
+        box, lines = box_on(screen), lines_on(screen)
+        is_still = now - self._drawn > STILL_SECONDS
+        if talk.activity == "waiting":
+            has_closed = box is not Box.ABSENT and now - talk.since > STILL_SECONDS
+            if has_closed and talk.detail != INTERRUPTED:
+                talk.become("working" if talk.prompts else "starting")
+        elif talk.activity == "starting":
+            self._look_at_start(now, box, lines, is_still)
+        elif talk.activity == "working" and is_still and screen != self._asked_about:
+            self._asked_about = screen
+            status = self._status()
+            if status == "waiting":
+                talk.become("waiting", "a dialog is open")
+            elif status == "idle" and talk.activity == "working" and not talk.has_background_tasks:
+                talk.become("waiting", INTERRUPTED)
+
+    def _look_at_start(self, now: float, box: Box, lines: list[str], is_still: bool) -> None:
+        talk, name = self._talk, slash_command(self._prompt)
+        if name and any(f"Unknown command: /{name}" in line for line in lines):
+            refusal = unknown_command(name, inspection.commands(self._twin.answers))
+            talk.fail(refusal.cause, refusal.detail)
+        elif box is Box.ABSENT and lines and is_still:
+            talk.become("waiting", f"claude shows a start-up dialog: {lines[0]}")
+        elif talk.has_started and self._unsent and box is Box.EMPTY:
+            prompt, self._unsent = self._unsent, None
+            if error := self._typist.say(f"Task: {prompt}"):
+                talk.fail("agent_error", f"the prompt was not sent: {error}")
+        elif now - talk.since > self._run.task.start_seconds and (is_still or not lines):
+            refusal = self._process.never_started()
+            talk.fail(refusal.cause, refusal.detail)
+
+    def _status(self) -> str | None:
+        """busy, idle or waiting, in Claude Code's own opinion."""
+        with suppress(*MISSHAPEN):
+            sessions = json.loads(
+                output_of(["claude", "agents", "--json"], self._run.environment) or ""
+            )
+            own = self._talk.stream.report.conversation
+            return str(next(s["status"] for s in [*sessions, {}] if s["sessionId"] == own))
+        return None
+
+    def _undo_suspend(self) -> None:
+        """After Ctrl-Z there is no shell to type `fg` in."""
+        if any("has been suspended" in line for line in lines_on(self._screen)[-3:]):
+            with suppress(OSError):
+                os.kill(self._process.child.pid, signal.SIGCONT)

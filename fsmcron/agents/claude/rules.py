@@ -1,0 +1,110 @@
+"""A tier, as Claude Code's permission rules.
+
+They go in as managed settings, the only kind that overrides the allow rules of the user, the
+project and a slash command. That also drops the user's deny rules, so those are repeated.
+"""
+
+import os
+import re
+from typing import Any, NamedTuple
+
+from fsmcron.agents.task import AgentTask
+
+READS = ("Read", "Glob", "Grep")
+EDITS = ("Edit", "Write", "NotebookEdit")
+# These do nothing by themselves; whatever they lead to is checked in its turn.
+HELPERS = ("Agent", "Task", "Skill", "ToolSearch", "TaskStop", "TodoWrite", "AskUserQuestion")
+TOOLS = (*READS, *EDITS, *HELPERS, "Bash", "WebFetch", "WebSearch")
+WAKEUP = ("Bash(fsmcron wakeup *)", "mcp__fsmcron__ScheduleWakeup")
+PUSH = ("Bash(git push *)", "Bash(git -* push *)", "Bash(git -* push)")
+
+
+class Surroundings(NamedTuple):
+    """What only Claude Code can tell us about the user's own settings."""
+
+    deny: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+    servers: tuple[str, ...] = ()
+
+
+def permissions(task: AgentTask, found: Surroundings) -> dict[str, list[str]]:
+    deny = list(found.deny)
+    if task.flow.safety.tier == "standard" and not push_rules(task):
+        deny += PUSH
+    return {"allow": allow_rules(task, found), "deny": deny, "ask": list(found.ask)}
+
+
+def allow_rules(task: AgentTask, found: Surroundings) -> list[str]:
+    safety = task.flow.safety
+    own = [*_spellings(task.cursor_file), *(f"{p}/**" for p in _spellings(task.state_folder))]
+    given = [*_spellings(task.payload_file), *_spellings(task.gate_output_file)]
+    rules = [f"Read({path})" for path in given + own] + [f"Edit({path})" for path in own]
+    if safety.tier == "standard":
+        rules += ["Edit(./**)", "Bash", *(f"mcp__{server}__*" for server in found.servers)]
+    return [*rules, *WAKEUP, *safety.allowed_tools]
+
+
+def tools(task: AgentTask) -> list[str]:
+    named = (split(rule)[0] for rule in task.flow.safety.allowed_tools)
+    return list(dict.fromkeys([*TOOLS, *(n for n in named if not n.startswith("mcp__"))]))
+
+
+def push_rules(task: AgentTask) -> list[str]:
+    """The flow's entries that speak of pushing, or of all that git does."""
+    about_push = re.compile(r"Bash\(git\b(.* push\b.*|[ :]?\*)\)")
+    return [rule for rule in task.flow.safety.allowed_tools if about_push.fullmatch(rule)]
+
+
+def split(rule: str) -> tuple[str, str | None]:
+    """A rule's tool, and what it has in brackets."""
+    tool, bracket, rest = rule.partition("(")
+    return tool, rest.removesuffix(")") if bracket else None
+
+
+def needed_servers(task: AgentTask) -> set[str]:
+    rules = task.flow.safety.allowed_tools
+    return {rule.split("__")[1] for rule in rules if rule.startswith("mcp__")}
+
+
+def server_name(name: str) -> str:
+    """A server's name as it appears in the names of its tools."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+
+
+def anchored(rule: str, folder: str) -> str:
+    """A path with one leading slash starts at its settings' folder, which a copy would lose."""
+    tool, path = split(rule)
+    if tool in READS + EDITS and path and path.startswith("/") and not path.startswith("//"):
+        return f"{tool}({_literal(folder)}{path})"
+    return rule
+
+
+def entry_for(tool: str, arguments: Any) -> str:
+    """An `allowed_tools` entry that would let this call through."""
+    given = arguments if isinstance(arguments, dict) else {}
+    if tool == "Bash" and (
+        words := re.match(r"\s*([^\s;&|]+( [a-z][a-z-]*(?= |$))?)", _text(given))
+    ):
+        return f"Bash({words[1]} *)"
+    if tool in READS + EDITS and (path := path_in(given)):
+        return f"{'Read' if tool in READS else 'Edit'}({_literal(os.path.abspath(path))})"
+    if tool == "WebFetch" and (host := re.match(r"\w+://([^/:]+)", str(given.get("url")))):
+        return f"WebFetch(domain:{host[1]})"
+    return tool
+
+
+def path_in(arguments: dict[str, Any]) -> str:
+    names = ("file_path", "notebook_path", "path")
+    return next((str(arguments[name]) for name in names if arguments.get(name)), "")
+
+
+def _text(arguments: dict[str, Any]) -> str:
+    return str(arguments.get("command", ""))[:200]
+
+
+def _spellings(path: str) -> list[str]:
+    return [_literal(each) for each in dict.fromkeys((path, os.path.realpath(path)))]
+
+
+def _literal(path: str) -> str:
+    return "/" + re.sub(r"[][*?\\]", r"\\\g<0>", path)

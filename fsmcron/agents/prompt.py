@@ -1,0 +1,50 @@
+"""What an agent is told: the flow's prompt, and how to behave with nobody watching."""
+
+import os
+import re
+from collections.abc import Collection
+
+from fsmcron import limits
+from fsmcron.agents.stream import Refusal
+from fsmcron.agents.task import AgentTask
+from fsmcron.errors import UserError, did_you_mean
+from fsmcron.flow.document import read_bytes
+
+
+def prompt_of(task: AgentTask) -> str:
+    flow = task.flow
+    text = _read(flow.prompt_file) if flow.prompt_file else flow.prompt or ""
+    if not text.strip():
+        raise Refusal("spawn", "the prompt is empty")
+    text = text.strip().replace("{{payload_file}}", task.payload_file)
+    return text.replace("{{gate_output_file}}", task.gate_output_file)
+
+
+def briefing(task: AgentTask, cursor_file: str | None = None) -> str:
+    return (
+        "You are running unattended, started by the scheduler fsmcron. Do not wait for a person "
+        "to answer questions. If you could not do the job, end your answer with a line that "
+        'starts with "FSMCRON-FAILED:" and gives the reason. '
+        f"Files that you keep in {task.state_folder} last from run to run. "
+        f"If the job keeps a cursor, write the new one to {cursor_file or task.cursor_file}."
+    )
+
+
+def slash_command(prompt: str) -> str | None:
+    """The command that a prompt calls. "/tmp is full" and "/var/log/x grew" call none."""
+    called = re.match(r"/([\w:.-]+)(\s|$)", prompt)
+    return called[1] if called and not os.path.exists(f"/{called[1]}") else None
+
+
+def unknown_command(name: str, known: Collection[str]) -> Refusal:
+    hint = did_you_mean(f"/{name}", [f"/{each}" for each in known])
+    return Refusal("unknown_command", f"there is no command /{name} in {os.getcwd()}{hint}")
+
+
+def _read(path: str) -> str:
+    try:
+        return read_bytes(path, limits.PROMPT_BYTES).decode("utf-8-sig").replace("\r\n", "\n")
+    except UserError as error:
+        raise Refusal("spawn", f"prompt_file {path}: {error}") from None
+    except UnicodeDecodeError:
+        raise Refusal("spawn", f"prompt_file {path} is not UTF-8; save it as UTF-8") from None

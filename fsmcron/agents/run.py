@@ -1,0 +1,89 @@
+"""One run, as its adapter sees it: what was asked, and how to tell the keeper what happened."""
+
+import os
+import sys
+from contextlib import suppress
+
+import msgspec
+
+from fsmcron.agents import environment
+from fsmcron.agents.loop import Loop
+from fsmcron.agents.task import ANSWER_FILE, AgentTask
+from fsmcron.core.values import Activity, Report
+from fsmcron.keeper import journal
+from fsmcron.keeper.output import Output, mask
+from fsmcron.runtime.launch import CREDENTIAL_NAME, SHORTEST_SECRET
+
+# The keeper reads the answer in the journal for failure patterns, which concern only its end.
+REPORTED_ANSWER_CHARS = 256 * 1024
+
+
+class Run:
+    def __init__(self, task: AgentTask) -> None:
+        self.task, self.loop = task, Loop()
+        self.environment = environment.agent_environment(os.environ, task.pass_env)
+        path = self.environment.get("PATH", os.defpath)
+        self.environment["PATH"] = environment.path_with_fsmcron(path, task.folder)
+        self.warnings: list[str] = []
+        self._told: dict[str, object] = {}
+        self._credentials = [
+            value
+            for name, value in os.environ.items()
+            if CREDENTIAL_NAME.search(name) and len(value) >= SHORTEST_SECRET and value[0] != "/"
+        ]
+        self._remove(ANSWER_FILE)  # an earlier attempt's
+
+    def start_afresh(self, why: str) -> None:
+        conversation = self.task.conversation
+        self.warnings.append(f"started afresh, as {conversation} could not be resumed: {why}")
+        self.task = msgspec.structs.replace(self.task, resume=None, fork=None)
+
+    def echo(self, line: bytes) -> None:
+        """Add a line to the run's output."""
+        with suppress(OSError):
+            sys.stdout.buffer.write(line + b"\n")
+            sys.stdout.buffer.flush()
+
+    def open_file(self, name: str) -> Output:
+        return Output(f"{self.task.folder}/{name}", self.task.output_bytes, self._credentials)
+
+    def show(self, activity: Activity, detail: str = "") -> None:
+        self._tell(activity=activity, detail=mask(detail, self._credentials))
+
+    def report_so_far(self, report: Report) -> None:
+        """So that a run that is lost has still been charged."""
+        self._report(msgspec.structs.replace(report, answer="", finished=False))
+
+    def finish(self, report: Report) -> None:
+        if report.cause == "auth":
+            agent, pass_env = self.task.flow.agent, self.task.pass_env
+            if withheld := environment.withheld_keys(agent, os.environ, pass_env):
+                detail = f"{report.detail}; {environment.how_to_pass(withheld[0])}"
+                report = msgspec.structs.replace(report, detail=detail)
+        self._report(report)
+        if report.answer:
+            with suppress(OSError):
+                file = self.open_file(ANSWER_FILE)
+                file.write(report.answer.encode(errors="replace"))
+                file.close()
+
+    def _report(self, report: Report) -> None:
+        hidden = self._credentials
+        masked = msgspec.structs.replace(
+            report,
+            answer=mask(report.answer, hidden)[-REPORTED_ANSWER_CHARS:],
+            detail=mask(report.detail, hidden),
+            denied=report.denied and mask(report.denied, hidden),
+            warnings=tuple(mask(each, hidden) for each in (*self.warnings, *report.warnings)),
+        )
+        self._tell(report=msgspec.to_builtins(masked), answered=report.turns > 0)
+
+    def _tell(self, **facts: object) -> None:
+        if news := {name: fact for name, fact in facts.items() if self._told.get(name) != fact}:
+            with suppress(OSError):  # on a full disk, it is told again next time
+                journal.append_to(self.task.journal, **news)
+                self._told |= news
+
+    def _remove(self, name: str) -> None:
+        with suppress(OSError):
+            os.unlink(f"{self.task.folder}/{name}")

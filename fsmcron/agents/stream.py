@@ -1,0 +1,159 @@
+"""Read an agent's JSON Lines into a report, in words common to all vendors."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from fsmcron.core.values import Report
+
+Record = dict[str, Any]
+# What a record of a shape that we do not know can raise. A newer CLI must do no harm.
+MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, msgspec.ValidationError)
+WARNINGS_KEPT = 10
+CALL_CHARS = 200
+
+
+class Refusal(Exception):
+    """The run must not go ahead. `cause` becomes its reason."""
+
+    def __init__(self, cause: str, detail: str) -> None:
+        super().__init__(detail)
+        self.cause, self.detail = cause, detail
+
+
+def record_in(line: bytes) -> Record | None:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+class RecordFile:
+    """A file of JSON Lines that an agent is writing. Each `read` gives its new, whole records."""
+
+    def __init__(self, path: str, *, from_end: bool) -> None:
+        self.path = path
+        self._position = os.path.getsize(path) if from_end and os.path.exists(path) else 0
+
+    def read(self) -> Iterator[Record]:
+        with suppress(OSError), open(self.path, "rb") as file:
+            file.seek(self._position)
+            while (line := file.readline()).endswith(b"\n"):
+                self._position += len(line)
+                if record := record_in(line):
+                    yield record
+
+
+def cause_of_status(status: int | None) -> str:
+    """Whose fault an HTTP status is. With none, the service never replied."""
+    if status in (401, 403):
+        return "auth"
+    if status in (402, 429):
+        return "usage_limit"
+    return "unreachable" if status is None or status >= 500 else "agent_error"
+
+
+def describe_call(tool: str, arguments: object) -> str:
+    """A tool call on one line, by the argument that says most about it."""
+    telling = (
+        "command",
+        "cmd",
+        "file_path",
+        "notebook_path",
+        "url",
+        "pattern",
+        "query",
+        "description",
+    )
+    given = arguments if isinstance(arguments, dict) else {}
+    words = next((given[name] for name in telling if isinstance(given.get(name), str)), None)
+    if words is None:
+        words = json.dumps(arguments, ensure_ascii=False) if arguments else ""
+    words = " ".join(words[: CALL_CHARS + 1].splitlines())
+    return f"{tool}({words[:CALL_CHARS]}{'…' if len(words) > CALL_CHARS else ''})"
+
+
+class Stream:
+    """One agent's output so far. `retries` counts its notices of trouble since it last replied."""
+
+    def __init__(self) -> None:
+        self.report = Report()
+        self.retries = 0
+        self._calls: dict[str, tuple[str, Any]] = {}
+        self._refused: set[str] = set()
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it has given its final result, and has nothing left to wake it."""
+        return self.report.finished
+
+    def feed(self, record: Record) -> None:
+        with suppress(*MISSHAPEN):
+            self._read(record)
+
+    def note(self, **changes: object) -> None:
+        self.report = msgspec.convert(msgspec.structs.asdict(self.report) | changes, Report)
+
+    def fail(self, cause: str, detail: str) -> None:
+        self.note(cause=cause, detail=detail)
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.report.warnings and len(self.report.warnings) < WARNINGS_KEPT:
+            self.note(warnings=(*self.report.warnings, warning))
+
+    def add_tokens(self, read: int, written: int) -> None:
+        self.note(
+            input_tokens=(self.report.input_tokens or 0) + read,
+            output_tokens=(self.report.output_tokens or 0) + written,
+        )
+
+    def enforce_turns(self, limit: int | None) -> None:
+        """For an agent with no limit of its own: a reply past the limit ends the run."""
+        if limit and self.report.turns > limit and not self.report.cause:
+            self.fail("max_turns", f"it used all of its {limit} turns")
+
+    def exited(self, status: int, stderr: str) -> None:
+        """The process has ended, perhaps with nothing but `stderr` to say why."""
+        if not self.report.finished and not self.report.cause and stderr:
+            self.note(detail=stderr.splitlines()[-1])
+
+    def _read(self, record: Record) -> None:
+        raise NotImplementedError
+
+    def _remedy(self, tool: str, arguments: Any) -> str:
+        return "its tier does not allow that"
+
+    def _replied(self) -> None:
+        self.retries = 0
+        self.note(turns=self.report.turns + 1, finished=False, cause=None, detail="")
+
+    def _retrying(self, cause: str, detail: str) -> None:
+        """The cause stands only if the run ends before the model replies."""
+        self.retries += 1
+        self.fail(cause, detail)
+
+    def _called(self, id: str, tool: str, arguments: object) -> None:
+        if id not in self._calls:
+            if self.report.denied:
+                self.warn(self.report.denied)
+            self._calls[id] = tool, arguments
+            self.note(tool_calls=len(self._calls), denied=None)
+
+    def _was_refused(self, id: str) -> None:
+        if id in self._refused:
+            return
+        tool, arguments = self._calls[id]
+        self._refused.add(id)
+        sentence = self._refusal(tool, arguments)
+        if id == next(reversed(self._calls)):
+            self.note(denied=sentence)
+        else:
+            self.warn(sentence)
+
+    def _refusal(self, tool: str, arguments: object) -> str:
+        return f"{describe_call(tool, arguments)} was refused; {self._remedy(tool, arguments)}"
