@@ -24,10 +24,11 @@ from fsmcron.log.ledger import Ledger
 from fsmcron.runtime import exits, room
 from fsmcron.runtime.companion import Companion, Surroundings, companions
 from fsmcron.runtime.control import Client, ControlServer, Reply
+from fsmcron.runtime.errand import answer_by_child, module_command
 from fsmcron.runtime.files import Files
 from fsmcron.runtime.keepers import Keepers
 from fsmcron.runtime.logs import log_events
-from fsmcron.runtime.presence import PING, Pong
+from fsmcron.runtime.presence import CHECKUP, CHECKUP_SECONDS, PING, Pong
 from fsmcron.runtime.reload import Reloader
 from fsmcron.runtime.step_watch import StepWatch
 
@@ -109,7 +110,7 @@ class Daemon:
     def _turn(self, clients: list[Client]) -> None:
         """Nothing is launched, and no request is acknowledged, until the log has it."""
         posted = [self._inbox.popleft() for _ in range(len(self._inbox))]
-        asking = [client for client in clients if client.received != PING]
+        asking = [client for client in clients if not client.received.startswith((PING, CHECKUP))]
         was_serving = self._is_serving
         try:
             room.check_disk(self._home)
@@ -128,6 +129,9 @@ class Daemon:
         for client in clients:
             if client.received == PING:
                 self._control.reply(client, Pong(os.getpid(), __version__, self._complaint()))
+            elif client.received.startswith(CHECKUP):
+                doctor = module_command("fsmcron.doctor", self._home.path)
+                answer_by_child(client.connection, bytes(client.received), doctor, CHECKUP_SECONDS)
 
     def _decide(self, posted: list[Input], asking: list[Client]) -> list[Reply]:
         ledger = self._ledger

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -50,6 +51,19 @@ def run_child(
     if child.returncode:
         raise Failed(f"it exited with status {child.returncode}")
     return printed or b""
+
+
+def answer_by_child(
+    connection: socket.socket, question: bytes, argv: list[str], seconds: float
+) -> None:
+    """Leave a client to a child, which reads the question and prints the reply."""
+
+    def answer() -> None:
+        with connection, suppress(Failed):
+            connection.setblocking(True)
+            run_child(argv, seconds, question, stdout=connection.fileno())
+
+    in_background(answer)
 
 
 def in_background(work: Callable[[], object]) -> threading.Thread:

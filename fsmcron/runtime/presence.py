@@ -8,6 +8,8 @@ import msgspec
 from fsmcron.home import Home
 
 PING = b"ping\n"
+# How the question from `doctor` starts. A child of the daemon answers it.
+CHECKUP, CHECKUP_SECONDS = b"checkup", 600.0
 
 
 class Pong(msgspec.Struct):
