@@ -55,7 +55,11 @@ class Dispatcher(Companion):
         if letters := [self._letter(state, alert) for alert in islice(due, LETTERS_A_ROUND)]:
             self._rounds.append({letter.alert.id for letter in letters})
             round = Round(self.around.home.path, self.around.files.config.destinations, letters)
-            in_background(lambda: [self.around.post(result) for result in send(round)])
+            in_background(lambda: self._deliver(round))
+
+    def _deliver(self, round: Round) -> None:
+        for result in send(round):
+            self.around.post(result)
 
     def _letter(self, state: State, alert: Alert) -> Letter:
         flow = state.flows.get(alert.flow or "")

@@ -45,6 +45,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--system", action="store_true", help="its lines name a user; assumed under /etc"
     )
     view.add_json_option(parser)
+    # Or argparse would settle for no FILE as soon as it met an option after `crontab`.
+    parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
 
 
 def run(args: argparse.Namespace, home: Home) -> int:

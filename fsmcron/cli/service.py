@@ -78,7 +78,7 @@ def _install(home: Home, service: Service) -> list[str]:
         if not was_installed:
             os.unlink(service.path)
         raise UserError(
-            f"{error}\nWithout {service.manager}, use fsmcron start, or fsmcron daemon in a container."
+            f"{error}\nWithout {service.manager}, use fsmcron start or fsmcron daemon."
         ) from None
     background.stop(home, current_caller(home))
     try:

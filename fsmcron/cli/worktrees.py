@@ -9,6 +9,7 @@ examples:
 """
 
 import argparse
+from typing import Any
 
 import msgspec
 
@@ -27,7 +28,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.flow:
         Log.open(home).state.find(args.flow, past=True)
     holds = {tree.path: work for tree, work in worktrees.sweep(home, again=True)}
-    found = [
+    found: list[dict[str, Any]] = [
         msgspec.structs.asdict(tree) | {"kept": tree.path in holds, "holds": holds.get(tree.path)}
         for _, tree in worktrees.records(home)
         if args.flow in (None, tree.flow)

@@ -20,8 +20,10 @@ SETTING = re.compile(r"""(["']?)([A-Za-z_][\w.]*)\1[ \t]*=[ \t]*(.*?)[ \t]*""", 
 TIMES = re.compile(r"-?(@\S+|(?:\S+[ \t]+){4}\S+)[ \t]+(\S.*)")
 # On cronie and the BSDs, these only quieten cron's own mail and log.
 QUIETENERS = re.compile(r"(?:-[nqs]+[ \t]+)*")
-NOT_THE_POINT = frozenset(
-    ["cd", "test", "[", "env", "nice", "ionice", "flock", "timeout", "nohup", "exec", "sudo", "chronic", "sh", "bash", "zsh", "python", "python3", "perl", "ruby", "node", "php", "source", ".", "command"]
+# Programs that only run another, and so say nothing of what a job is for.
+WRAPPER = re.compile(
+    r"env|(io)?nice|flock|timeout|nohup|exec|sudo|chronic|command|(ba|z)?sh"
+    r"|python[\d.]*|perl|ruby|node|php|.*\.lock"
 )
 
 
@@ -98,13 +100,13 @@ def env_file_text(variables: dict[str, str]) -> str:
 
 
 def suggested_id(entry: Entry) -> str:
-    """The name of the program that does the work. Never an argument, which may be a secret."""
+    """The name of the program that does the work."""
     for part in re.split(r"&&|\|\||[;|(){}]", _take_input(entry.command)[0]):
         words = part.split()
         for word in words if words and words[0] not in ("cd", "test", "[", ".", "source") else ():
             name = word.strip("'\"").rpartition("/")[2]
             is_setting = "=" in word or (word[0] in "-<>$0123456789" and "/" not in word)
-            if name not in NOT_THE_POINT and not is_setting and not name.endswith(".lock"):
+            if not is_setting and not WRAPPER.fullmatch(name):
                 stem = name.rpartition(".")[0] or name
                 return re.sub(r"[^A-Za-z0-9_]+", "-", stem)[:40].strip("-").lower() or "job"
     return "job"

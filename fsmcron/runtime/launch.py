@@ -23,6 +23,8 @@ from fsmcron.runtime.sessions import session_name
 AGENT_MARK = "FSMCRON_AGENT"
 # A shorter value is no secret, and masking it would garble ordinary words.
 SHORTEST_SECRET = 6
+# Masking these would hide the very paths that an error message is about.
+ORDINARY = ("PATH", "SHELL", "HOME", "LANG", "LC_ALL", "TZ", "CRON_TZ")
 CREDENTIAL_NAME = re.compile("KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|WEBHOOK", re.IGNORECASE)
 # They describe the terminal that the daemon was started from, which no run is in.
 NOT_INHERITED = dict.fromkeys((DETACHED_MARK, AGENT_MARK, "TMUX", "TMUX_PANE", "OLDPWD"))
@@ -55,7 +57,7 @@ def step_spec(
     context = step.spec.context
     own = own_variables(step.spec, env)
     credentials = _credentials(own) + _inherited_credentials()
-    secrets = {value for value in own.values() if len(value) >= SHORTEST_SECRET}
+    secrets = {v for name, v in own.items() if len(v) >= SHORTEST_SECRET and name not in ORDINARY}
     megabytes = state.config.retention.run_mb
     cwd = context.working_directory or _user_home()
     spec = StepSpec(

@@ -34,7 +34,7 @@ class Worktree(msgspec.Struct):
 
 
 def prepare(home: Home, flow: str, run: str, directory: str, base: str | None) -> str:
-    """Make the run's worktree, unless an earlier step has. Returns the place of `directory` in it."""
+    """Make the run's worktree, unless an earlier step has. Returns `directory`'s twin in it."""
     path = worktree_path(home, flow, run)
     inside = git(directory, "rev-parse", "--show-prefix")
     if not os.path.exists(f"{path}.used"):

@@ -1,0 +1,86 @@
+"""Check everything that a run needs, from inside the daemon's environment, with remedies.
+
+That environment can differ from this shell's in PATH, logins and more. With no daemon, the checks
+run here and say so. The exit status is 1 if there is a problem.
+
+examples:
+  fsmcron doctor
+  fsmcron doctor --alert
+"""
+
+import argparse
+import time
+from contextlib import suppress
+
+import msgspec
+
+from fsmcron import __version__
+from fsmcron.cli import view
+from fsmcron.core.state import State
+from fsmcron.doctor.checks import Result, examine
+from fsmcron.home import Home
+from fsmcron.runtime.presence import CHECKUP, CHECKUP_SECONDS, exchange
+from fsmcron.runtime.service import installed_service
+from fsmcron.runtime.vitals import daemon_status
+
+MARKS = {"ok": ("✓", view.GREEN), "note": ("!", view.YELLOW), "problem": ("✗", view.RED)}
+FROM_SHELL = "so these checks ran in this shell, whose environment may differ"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--alert", action="store_true", help="send each destination a test alert")
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    daemon = daemon_status(home, State(), time.time())
+    found = _ask_daemon(home, args.alert) if "version" in daemon else None
+    if found:
+        results = [Result("daemon", "ok", f"these checks ran inside it (pid {daemon['pid']})")]
+    elif daemon["running"]:
+        results = [
+            Result("daemon", "problem", f"it does not answer, {FROM_SHELL}", "run fsmcron restart")
+        ]
+    else:
+        results = [
+            Result("daemon", "problem", f"it is not running, {FROM_SHELL}", "run fsmcron start")
+        ]
+    if daemon.get("outdated"):
+        versions = f"it is version {daemon['version']}, and this command is {__version__}"
+        results.append(Result("daemon", "problem", versions, "run fsmcron restart"))
+    if found:
+        remedy = "make room for events/ in the home; it then goes on by itself"
+        results += [Result("daemon", "problem", each, remedy) for each in daemon["problems"]]
+    results += [_service(home), *(found or examine(home, send_alert=args.alert))]
+    if args.json:
+        view.print_json_lines(results)
+    else:
+        _print(results)
+    return 1 if any(result.status == "problem" for result in results) else 0
+
+
+def _ask_daemon(home: Home, alert: bool) -> list[Result] | None:
+    with suppress(OSError, msgspec.DecodeError):
+        if reply := exchange(home, CHECKUP + b" alert" * alert + b"\n", CHECKUP_SECONDS):
+            return msgspec.json.decode(reply, type=list[Result])
+    return None
+
+
+def _service(home: Home) -> Result:
+    service = installed_service(home)
+    if not service:
+        detail = "none is installed, so the daemon will not come back after a reboot"
+        return Result("service", "note", detail, "run fsmcron service install")
+    if not service.is_active():
+        return Result("service", "note", f"{service.name} is not running", "run fsmcron restart")
+    advice = service.advice()
+    return Result("service", "note" if advice else "ok", f"{service.name} is running", advice)
+
+
+def _print(results: list[Result]) -> None:
+    for result in results:
+        print(f"{view.paint(*MARKS[result.status])} {result.check:10}{view.plain(result.detail)}")
+        if result.remedy:
+            print(f"{'':12}{view.paint(f'→ {view.plain(result.remedy)}', view.BOLD)}")
+    problems = sum(result.status == "problem" for result in results)
+    print(f"\n{view.plural(problems, 'problem')}." if problems else "\nNo problems.")

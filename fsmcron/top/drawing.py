@@ -1,0 +1,103 @@
+"""Turn the state into text. Users' words go in as Text, which is never read as markup."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.table import Table
+from rich.text import Text
+
+from fsmcron.agents.transcript import Piece
+from fsmcron.audit.status import next_due, remark
+from fsmcron.cli import view
+from fsmcron.core.state import FlowState, State, spent_today
+from fsmcron.top.reading import STRIP_LENGTH
+
+STYLES = {view.GREEN: "green", view.RED: "red", view.YELLOW: "yellow", view.BLUE: "cyan"}
+# Each has its own shape, so that a strip reads without colour.
+MARKS = {"succeeded": "■", "failed": "x", "lost": "?", "killed": "k", "skipped": "·", "missed": "!"}
+PIECES = {
+    "prompt": ("> ", "bold"),
+    "call": ("● ", "cyan"),
+    "result": ("  ", "dim"),
+    "error": ("  ", "red"),
+    "note": ("", "dim"),
+}
+NEEDS_ATTENTION = ("broken", "tripped", "waiting")
+FIXED_WIDTHS = {"STATE": 7, "NEXT": 10, "RECENT": STRIP_LENGTH, "24H": 7}
+GAP, ROOM_FOR_NOTE = 2, 16
+
+
+def word_for(flow: FlowState) -> str:
+    """Its state, made more exact where a person would want that."""
+    slot = flow.busy_slot
+    if slot and slot.step and slot.step.progress.activity == "waiting":
+        return "waiting"
+    if flow.error and flow.state != "running":
+        return "broken"
+    if flow.state == "paused" and flow.pause and flow.pause.reason == "circuit_breaker":
+        return "tripped"
+    return "held" if flow.state == "gated" and not (slot and slot.step) else flow.state
+
+
+def heading(state: State, flows: Sequence[FlowState], problem: str | None, now: float) -> Text:
+    words = [word_for(flow) for flow in flows]
+    parts = [Text("fsmcron", "bold"), Text(view.plural(len(flows), "flow"))]
+    if problem:
+        parts.insert(1, Text(view.plain(problem), "bold red"))
+    for word in (*NEEDS_ATTENTION, "running", "held", "paused"):
+        if number := words.count(word):
+            parts.append(Text(f"{number} {word}", _style(word)))
+    if spent := spent_today(state.spend, now):
+        parts.append(Text(f"{view.dollars(spent)} in 24 h"))
+    return Text(" · ", no_wrap=True, overflow="ellipsis").join(parts)
+
+
+def table(
+    state: State,
+    flows: Sequence[FlowState],
+    selected: str | None,
+    outcomes: Mapping[str, list[str]],
+    widths: tuple[int, int],
+    now: float,
+) -> Table:
+    """`widths` are those of the screen and of the longest id."""
+    spare = widths[0] - sum(width + GAP for width in FIXED_WIDTHS.values()) - 1
+    columns = {"FLOW": max(min(widths[1], spare - 1, 40), 4) + 1, **FIXED_WIDTHS}
+    if (left := spare - columns["FLOW"] - GAP) >= ROOM_FOR_NOTE:
+        columns["NOTE"] = left
+    drawn = Table(box=None, header_style="bold dim", pad_edge=False, expand=True)
+    for title, width in columns.items():
+        drawn.add_column(f" {title}" if title == "FLOW" else title, width=width, no_wrap=True)
+    for flow in flows:
+        word, is_selected = word_for(flow), flow.id == selected
+        marks = ((MARKS[each], _style(each) or "dim") for each in outcomes.get(flow.id, ()))
+        cells = (
+            Text(f"{'▌' if is_selected else ' '}{flow.id}"),
+            Text(word, _style(word)),
+            Text(view.relative(next_due(flow), now)),
+            Text.assemble(*marks),
+            Text(view.dollars(spent_today(flow.spend, now) or None)),
+            Text(view.plain(remark(state, flow)), "dim"),
+        )
+        drawn.add_row(*cells[: len(columns)], style="bold on grey23" if is_selected else None)
+    return drawn
+
+
+def output_title(flow: FlowState, now: float) -> Text:
+    title = Text(flow.id, "bold")
+    if flow.last_run_id:
+        is_live = any(slot.id == flow.last_run_id for slot in flow.slots)
+        word = "live" if is_live else flow.last_result or ""
+        title.append(f" · {flow.last_run_id} · ", "not bold")
+        title.append(word, _style("running" if is_live else word))
+        title.append(f" · started {view.relative(flow.last_run, now)}", "not bold")
+    return title
+
+
+def output_line(piece: Piece) -> Text:
+    lead, style = PIECES.get(piece.kind, ("", ""))
+    return Text(lead + piece.text, style)
+
+
+def _style(word: str) -> str:
+    colour = view.RED if word == "tripped" else view.COLOURS.get(word)
+    return STYLES.get(colour or "", "")

@@ -1,0 +1,68 @@
+"""The slower things that the view shows. Each is read for the rows on the screen only."""
+
+import os
+import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import groupby, islice
+
+from fsmcron.agents.task import TRANSCRIPT_FILE
+from fsmcron.agents.transcript import Piece, pieces_of
+from fsmcron.audit.history import rows_in
+from fsmcron.cli.view import plain
+from fsmcron.flow.spec import Flow
+from fsmcron.home import Home
+from fsmcron.keeper.output import ESCAPES
+from fsmcron.log.reader import Log
+
+STRIP_LENGTH = 12
+TAIL_BYTES, SCREEN_BYTES, MOST_LINES = 256 * 1024, 32 * 1024, 200
+SEARCH_SECONDS = 0.3
+
+
+class Strips:
+    """Flows' latest outcomes, oldest first. `update` is for a thread: it has a Log of its own."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._log: Log | None = None
+        self._read_at: dict[str, int] = {}
+        self.outcomes: dict[str, list[str]] = {}
+
+    def update(self, ids: Iterable[str]) -> None:
+        """It stops after a moment, so that the first rows show while a large log is searched."""
+        log = self._log = self._log or Log.open(self._home)
+        log.catch_up()
+        deadline = time.monotonic() + SEARCH_SECONDS
+        for id in ids:
+            flow, since = log.state.flows.get(id), self._read_at.get(id, 0)
+            if flow and flow.seq > since and time.monotonic() < deadline:
+                rows = islice(rows_in(log.backward(id, after=since), id), STRIP_LENGTH)
+                newer = [row.outcome for row in rows][::-1]
+                self.outcomes[id] = (self.outcomes.get(id, []) + newer)[-STRIP_LENGTH:]
+                self._read_at[id] = log.state.seq
+
+
+def output_tail(home: Home, run: str, spec: Flow | None) -> list[Piece] | None:
+    """The end of a run's output, a line a piece, or None if it has none."""
+    is_screen = bool(spec and spec.interactive)
+    for name in (TRANSCRIPT_FILE, "output"):
+        with suppress(OSError), open(f"{home.run_folder(run)}/{name}", "rb") as file:
+            skipped = file.seek(max(os.fstat(file.fileno()).st_size - TAIL_BYTES, 0))
+            data = file.read(TAIL_BYTES)
+            if spec and spec.is_agent and (name == TRANSCRIPT_FILE or not is_screen):
+                whole = data.split(b"\n")[bool(skipped) : -1]
+                return _lines(each for line in whole for each in pieces_of(spec.agent, line))
+            return _lines([Piece("text", data[-SCREEN_BYTES:].decode(errors="replace"))])
+    return None
+
+
+def _lines(pieces: Iterable[Piece]) -> list[Piece]:
+    lines = []
+    for kind, alike in groupby(pieces, lambda piece: piece.kind):
+        text = ("" if kind == "delta" else "\n").join(piece.text for piece in alike)
+        for line in re.sub(ESCAPES, "", text[-SCREEN_BYTES:]).rstrip().split("\n")[-MOST_LINES:]:
+            # After a carriage return, as in a progress bar, only what came last is to be seen.
+            lines.append(Piece(kind, plain(line.rstrip("\r").rpartition("\r")[2].expandtabs())))
+    return lines

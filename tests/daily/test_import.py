@@ -1,0 +1,113 @@
+import json
+
+import pytest
+
+from fsmcron.flow.crontab import Entry, suggested_id
+
+CRONTAB = r"""# m h dom mon dow command
+MAILTO=me@example.com
+TOKEN = "it's a \ made-up $secret # 1 "
+
+# Nightly backup
+30 2 * * 1-5	cd ~ && /usr/bin/printenv TOKEN PATH
+@reboot /usr/bin/warm-up
+CRON_TZ=Asia/Tokyo
+TOKEN=2nd
+@daily cat; echo "100\% $TOKEN"%first line%it's 50\% \n done
+SHELL=/bin/bash
+*/5 * * * * echo ${BASH_VERSION:+bash} # a comment
+0 0 30 2 * never
+not a line
+"""
+
+
+def files(world):
+    return {path.stem: json.loads(path.read_text()) for path in world.home.glob("flows/*")}
+
+
+def printed(world, id):
+    return world.cli("run", id, "--wait", "--force").stdout
+
+
+def test_a_crontab_becomes_paused_flows_that_behave_as_cron_did(world):
+    world.start()
+    rows = world.lines("import", "crontab", "-", input=CRONTAB, status=1)
+    assert {row["line"]: row["flow"] for row in rows} == {
+        **dict.fromkeys((2, 7, 13, 14)),
+        6: "printenv",
+        10: "cat",
+        12: "echo",
+    }
+    assert all(row["reason"] and row["text"] for row in rows if not row["flow"])
+    assert printed(world, "cat") == "first line\nit's 50% \\n done\n100% 2nd\n"
+    assert printed(world, "echo") == "bash\n"
+    assert printed(world, "printenv") == "[secret]\n/usr/bin:/bin\n"
+    flows = files(world)
+    assert flows["printenv"]["name"] == "Nightly backup"
+    assert flows["printenv"]["schedule"] == {"cron": "30 2 * * 1-5", "catch_up": "skip"}
+    assert flows["cat"]["schedule"]["timezone"] == "Asia/Tokyo"
+    assert flows["cat"]["safety"] == {"timeout_seconds": False, "max_failures": False}
+    assert "made-up" not in json.dumps([flows, world.events()])
+    assert {path.stat().st_mode & 0o777 for path in world.home.glob("env/*")} == {0o600}
+    for id in flows:
+        kinds = [event["type"] for event in world.events() if event.get("flow") == id]
+        assert kinds.index("paused") < kinds.index("defined")
+        assert world.status(id)["paused_reason"] == "imported"
+    world.cli("replay", "--verify")
+
+
+def test_a_variable_arrives_exactly(world):
+    value = r"""it's a \ \n "made-up" ${HOME} # 1 \ """
+    world.cli("import", "crontab", "-", input=f"V='{value}'\nHOME=/\n@daily printenv V; pwd")
+    assert printed(world, "printenv") == f"{value}\n/\n"
+
+
+def test_importing_again_adds_only_new_lines_and_pauses_nothing_that_was_resumed(world):
+    world.flow("true", command="mine")
+    world.script("crontab", "cat ~/table")
+    (world.user / "table").write_text("@daily true\n@daily true\n")
+    assert [row["flow"] for row in world.lines("import", "crontab")] == ["true-2", "true-3"]
+    world.cli("resume", "true-2")
+    (world.user / "table").write_text("@hourly true\n@daily true\n@daily true\n")
+    rows = [(row["flow"], row["new"]) for row in world.lines("import", "crontab")]
+    assert rows == [("true-4", True), ("true-2", False), ("true-3", False)]
+    assert world.status("true-2")["paused_reason"] is None
+    assert files(world)["true"] == {"command": "mine"}
+
+
+def test_a_file_saved_on_windows_reads_the_same_and_a_line_in_latin_1_is_named(world):
+    table = world.user / "table"
+    table.write_bytes(
+        b"\xef\xbb\xbfA=1\r\n# caf\xe9\r\n\r\n@daily echo $A\r\n@daily ls caf\xe9\r\n"
+    )
+    said = world.cli("import", "crontab", table, status=1).stdout
+    assert "Line 5 is not carried over: it is not UTF-8" in said
+    assert printed(world, "echo") == "1\n"
+
+
+def test_a_system_crontab_gives_only_this_users_lines(world):
+    import getpass
+
+    table = f"@daily {getpass.getuser()} echo mine\n@daily somebody-else echo theirs\n"
+    rows = world.lines("import", "crontab", "--system", "-", input=table, status=1)
+    assert "runs as somebody-else" in rows[1]["reason"]
+    assert [flow["command"] for flow in files(world).values()] == ["echo mine"]
+
+
+def test_with_no_crontab_it_says_so(world):
+    world.script("crontab", "echo 'no crontab for you' >&2; exit 1")
+    assert "no crontab for you" in world.cli("import", "crontab", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "id"),
+    [
+        ("cd /srv && ./bin/Back_up.sh >> log 2>&1", "back_up"),
+        ("KEY=abc nice -n 10 /usr/bin/python3 $HOME/sync.py", "sync"),
+        ("flock -n /tmp/a.lock rsync -a x y", "rsync"),
+        ("test -x /usr/sbin/anacron || run-parts /etc/cron.daily", "run-parts"),
+        ("'日本語'", "job"),
+    ],
+)
+def test_a_flow_is_named_after_its_program(command, id):
+    assert suggested_id(Entry(1, "", "@daily", command, {}, None)) == id

@@ -1,0 +1,143 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.world import SYSTEM_PATH, require, wait_for
+
+COMMIT = "git commit -q --allow-empty -m work"
+
+
+@pytest.fixture
+def git(world):
+    require(shutil.which("git", path=SYSTEM_PATH), "git")
+    (world.user / ".gitconfig").write_text(
+        "[user]\nname=Test\nemail=test@example.com\n[init]\ndefaultBranch=trunk\n"
+        "[status]\nshowUntrackedFiles=no\n"
+    )
+
+    def call(*args, cwd=world.user / "repo"):
+        return subprocess.check_output(["git", *args], cwd=cwd, env=world.env, text=True).strip()
+
+    (world.user / "repo" / "app").mkdir(parents=True)
+    (world.user / "repo" / "app" / "code").write_text("first\n")
+    (world.user / "repo" / ".gitignore").write_text("build/\n")
+    call("init", "-q")
+    call("add", ".")
+    call("commit", "-q", "-m", "first")
+    return call
+
+
+def flow(world, command, directory="~/repo", worktree=True, **fields):
+    context = {"working_directory": directory, "worktree": worktree}
+    world.flow("job", command=command, context=context, **fields)
+
+
+def output(world):
+    return world.cli("logs", "job").stdout.split()
+
+
+def test_run_and_verify_share_a_worktree_that_then_goes_and_the_gate_stays_outside(world, git):
+    flow(
+        world,
+        "pwd; git branch --show-current; mkdir build; touch build/made",
+        "~/repo/app",
+        preflight={"command": "pwd > ~/gate"},
+        verify="test -e build/made",
+    )
+    world.start()
+    row = world.run("job")
+    assert row["outcome"] == "succeeded"
+    assert output(world) == [f"{world.home}/worktrees/job-r1/app", "fsmcron/job-r1"]
+    assert (world.user / "gate").read_text() == f"{world.user}/repo/app\n"
+    wait_for(lambda: not list((world.home / "worktrees").iterdir()))
+    assert git("branch", "--format=%(refname:short)") == "trunk"
+    assert len(git("worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "holds"),
+    [
+        ("touch new", "1 changed or new file"),
+        ("echo more >> app/code; exit 1", "1 changed or new file"),
+        (COMMIT, "1 commit"),
+        (f"git checkout -q -b other; {COMMIT}", "1 commit"),
+        (f"{COMMIT}; git checkout -q --detach HEAD~", "1 commit"),
+        (f"git checkout -q --detach; {COMMIT}; git checkout -q -", "1 commit"),
+        ("touch new; rm .git", "it cannot be examined"),
+    ],
+)
+def test_work_is_kept_and_listed(world, git, command, holds):
+    flow(world, command)
+    world.run("job")
+    (tree,) = world.lines("worktrees")
+    assert tree["holds"].startswith(holds)
+    assert Path(tree["path"], "app", "code").exists()
+    assert git("status", "--porcelain", "-uall") == ""
+
+
+def test_the_next_daemon_settles_what_ended_without_one(world, git, logged):
+    flow(world, "test $FSMCRON_RUN = r1 || touch new")
+    world.run("job")
+    world.run("job")
+    world.start()
+    assert [line["run"] for line in wait_for(lambda: logged("worktree_kept"))] == ["r2"]
+    assert not (world.home / "worktrees" / "job-r1").exists()
+    git("worktree", "remove", "--force", str(world.home / "worktrees" / "job-r2"))
+    assert world.lines("worktrees") == []
+    assert git("branch", "--format=%(refname:short)") == "trunk"
+
+
+def test_a_live_runs_clean_worktree_is_left_alone_also_in_tmux(world, git, tmux):
+    flow(world, "touch ~/in; sleep 600", interactive=True)
+    world.start()
+    world.cli("run", "job")
+    wait_for((world.user / "in").exists)
+    assert [tree["kept"] for tree in world.lines("worktrees")] == [False]
+    world.cli("kill", "job")
+    wait_for(lambda: not list((world.home / "worktrees").iterdir()))
+
+
+def test_the_base_is_the_remotes_default_branch_freshly_fetched(world, git):
+    git("clone", "-q", ".", "../clone")
+    git("checkout", "-q", "-b", "mine", cwd=world.user / "clone")
+    git("commit", "-q", "--allow-empty", "-m", "newer")
+    flow(world, "git log -1 --format=%s", "~/clone")
+    world.run("job")
+    assert output(world) == ["newer"]
+    flow(world, "git log -1 --format=%s", "~/clone", {"base": "mine"})
+    world.run("job")
+    assert output(world) == ["first"]
+    (world.user / "repo").rename(world.user / "unreachable")
+    flow(world, "touch ~/ran", "~/clone")
+    assert "the worktree could not be made" in world.run("job")["evidence"]
+    assert not (world.user / "ran").exists()
+
+
+def test_a_branch_of_the_same_name_and_a_hooks_variables_are_left_alone(world, git):
+    git("branch", "fsmcron/job-r1")
+    flow(world, f"{COMMIT}; git branch --show-current")
+    world.cli("run", "job", "--wait", env={"GIT_DIR": f"{world.user}/repo/.git"})
+    assert output(world) == ["fsmcron/job-r1-2"]
+    assert git("rev-list", "--count", "trunk", "fsmcron/job-r1") == "1"
+
+
+def test_a_checkout_that_was_cut_short_leaves_nothing(world, git):
+    hook = world.user / "repo" / ".git" / "hooks" / "post-checkout"
+    hook.write_text("#!/bin/sh\nrm app/code; touch ~/in; sleep 600\n")
+    hook.chmod(0o755)
+    flow(world, "true")
+    world.start()
+    world.cli("run", "job")
+    wait_for((world.user / "in").exists)
+    world.cli("kill", "job")
+    wait_for(lambda: not list((world.home / "worktrees").iterdir()))
+    assert git("branch", "--format=%(refname:short)") == "trunk"
+
+
+def test_a_directory_outside_git_fails_with_the_cause(world, git):
+    flow(world, "true", "~")
+    row = world.run("job")
+    assert (row["outcome"], row["exit_code"]) == ("failed", 125)
+    assert "not a git repository" in row["evidence"]
