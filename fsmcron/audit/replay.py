@@ -79,6 +79,8 @@ def _cause(
 ) -> tuple[str, str | None]:
     id, trigger = move.flow, move.trigger
     flow, ended = state.flows[id], latest.get((id, e.Ended))
+    if trigger == "repair":
+        return "the log was repaired", None
     if trigger == "due":
         if opened := latest.get((id, e.Opened)):
             return why_opened(opened, state), opened.slot

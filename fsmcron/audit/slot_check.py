@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from fsmcron.core import events as e
+from fsmcron.core.state import FlowState, State
 from fsmcron.flow.spec import Schedule
 from fsmcron.flow.timetable import EARLIEST_SECONDS, LATEST_SECONDS, Timetable, timetable
 from fsmcron.flow.zone import UTC, Zone
@@ -74,6 +75,13 @@ class SlotCheck:
         for flow, account in self._flows.items():
             if account.table and account.table.once is None:
                 self._check_none_left(flow, account, self._ticked - LATEST_SECONDS)
+
+    def begin_again(self, state: State | None) -> None:
+        """Across a gap nothing can be recomputed. After it, the repaired state is the start."""
+        self._flows = {}
+        if state:
+            self._zones, self._machine, self._at = dict(state.zones), state.zone_name, state.at
+            self._flows = {id: _repaired_account(state, flow) for id, flow in state.flows.items()}
 
     def _account(self, flow: str) -> _Account:
         return self._flows.get(flow) or self._flows.setdefault(flow, _Account())
@@ -197,6 +205,22 @@ class SlotCheck:
 
     def _when(self, instant: float | None) -> str:
         return "none" if instant is None else self._zones.get(self._machine, UTC).iso(instant)
+
+
+def _repaired_account(state: State, flow: FlowState) -> _Account:
+    schedule = flow.spec.schedule if flow.spec and flow.exists else None
+    reached = max([flow.mark, *(last for _, last in flow.spent)])
+    return _Account(
+        schedule,
+        timetable(schedule, state.zone_of(schedule)) if schedule and flow.due else None,
+        flow.job.expires if flow.job else None,
+        through=(flow.due or 0) - JUST,
+        reached=reached,
+        gaps=[(0, reached)],
+        spent=flow.spent,
+        once_done=set(flow.once_done),
+        open={slot.id: _Open(slot.due) for slot in flow.slots},
+    )
 
 
 def _next_slot(account: _Account) -> float | None:

@@ -6,7 +6,7 @@ from transitions import MachineError
 
 from fsmcron.audit.slot_check import SlotCheck, SlotFault
 from fsmcron.core.decide import RULES, Core
-from fsmcron.core.events import Event
+from fsmcron.core.events import Event, Gap
 from fsmcron.core.fold import fold
 from fsmcron.core.inputs import Input
 from fsmcron.errors import UserError
@@ -18,12 +18,17 @@ _decode_input = msgspec.json.Decoder(Input).decode
 
 
 class Proof(Struct):
-    """What was checked. Records under `other_rules` got the integrity and slot checks only."""
+    """What was checked. Records under `other_rules` got the integrity and slot checks only.
+
+    From a gap, where records are `lost`, up to its repair, only integrity can be checked.
+    """
 
     records: int = 0
     events: int = 0
     decisions: int = 0
     other_rules: int = 0
+    lost: int = 0
+    after_gap: int = 0
     slots: int = 0
 
 
@@ -33,7 +38,13 @@ def verify(home: Home) -> Proof:
     core: Core | None = None
     for record in log.unread():
         try:
-            if record.rules == RULES:
+            if log.state.in_gap or isinstance(record.events[0], Gap):
+                core = fault = None
+                log.fold(record)
+                proof.lost += isinstance(record.events[0], Gap)
+                proof.after_gap += 1
+                slots.begin_again(None if log.state.in_gap else log.state)
+            elif record.rules == RULES:
                 core = core or Core(log.state)
                 if not (fault := _decide_again(core, record)):
                     slots.read(record)

@@ -123,5 +123,10 @@ def _verify(home: Home, *, as_json: bool) -> int:
                 f"{proof.other_rules:,} records were written under older or newer rules, "
                 "and got the integrity and slot checks only."
             )
+        if proof.lost:
+            print(
+                f"The log was repaired, with {view.plural(proof.lost, 'record')} lost. The "
+                f"{proof.after_gap:,} from the gap to the repair got the integrity check only."
+            )
         print(view.paint("The log is verified.", view.GREEN))
     return 0

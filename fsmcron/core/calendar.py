@@ -40,8 +40,8 @@ def rebase(
         due = None if table.once in flow.once_done else table.after(-inf)
     else:
         floor = table.zone.first_instant(int(wall)) if wall else d.now
-        due = _next_slot(flow, table, max(d.now, floor))
-    _plan(d, flow, table, due)
+        due = next_slot(flow, table, max(d.now, floor))
+    plan(d, flow, table, due)
     d.wake(flow)
 
 
@@ -60,7 +60,7 @@ def collect(d: Decision, flow: FlowState, *, hurry: bool = False) -> None:
     table = timetable(schedule, d.state.zone_of(schedule))
     due: float | None = flow.due
     while due is not None and has_come(due):
-        following = _next_slot(flow, table, due)
+        following = next_slot(flow, table, due)
         if following is None or not has_come(following):
             _open(d, flow, schedule, table, due)
         else:
@@ -72,15 +72,15 @@ def collect(d: Decision, flow: FlowState, *, hurry: bool = False) -> None:
                 count, last = table.between(due, last - HALF_SECOND)
             last = last if count else due
             d.emit(Missed(flow.id, due, last, count + 1, *_why_late(d, flow, due)))
-            following = _next_slot(flow, table, last)
+            following = next_slot(flow, table, last)
         due = following
-    _plan(d, flow, table, due)
+    plan(d, flow, table, due)
 
 
 def _is_overtaken(
     flow: FlowState, table: Timetable, due: float, has_come: Callable[[float], bool]
 ) -> bool:
-    following = _next_slot(flow, table, due)
+    following = next_slot(flow, table, due)
     return following is not None and has_come(following)
 
 
@@ -113,7 +113,7 @@ def _why_late(d: Decision, flow: FlowState, due: float) -> tuple[str, str]:
     return "stalled", f"the daemon did not get to it until {d.when(d.now)}"
 
 
-def _next_slot(flow: FlowState, table: Timetable, after: float) -> float | None:
+def next_slot(flow: FlowState, table: Timetable, after: float) -> float | None:
     due = table.after(after)
     for first, last in flow.spent:
         if due is not None and first <= due <= last:
@@ -126,7 +126,7 @@ def _last_slot(flow: FlowState, table: Timetable) -> float:
     return table.after(flow.job.expires - HALF_SECOND) or inf if flow.job else inf
 
 
-def _plan(d: Decision, flow: FlowState, table: Timetable | None, due: float | None) -> None:
+def plan(d: Decision, flow: FlowState, table: Timetable | None, due: float | None) -> None:
     fires = table.fires(flow.id, due, flow.defined_at) if table and due is not None else None
     if (due, fires) != (flow.due, flow.fires):
         d.emit(Planned(flow.id, due, None if fires == due else fires))

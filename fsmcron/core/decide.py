@@ -10,6 +10,7 @@ from fsmcron.core import (
     clock,
     commands,
     definitions,
+    gaps,
     health,
     inputs,
     jobs,
@@ -54,7 +55,7 @@ class Core:
                 del d.woken[flow.id]
                 slots.advance(d, flow)
             self.agenda.update(woken)
-        if type(input) is inputs.SetClock:
+        if type(input) in (inputs.SetClock, inputs.Repair):
             self.agenda.update(self.state.flows.values())
         return d.events
 
@@ -92,6 +93,7 @@ _RULES: dict[type, Callable[[Decision, Any], None]] = {
     inputs.Exit: steps.on_exit,
     inputs.Observe: steps.on_observe,
     inputs.Deliver: alerts.on_deliver,
+    inputs.Repair: gaps.on_repair,
     inputs.Stop: commands.on_stop,
     inputs.Run: commands.on_run,
     inputs.Queue: commands.on_queue,

@@ -136,6 +136,16 @@ class InboxRead(_Event, frozen=True):
     runs: tuple[str, ...]
 
 
+class Gap(_Event, frozen=True):
+    """The record with this number was lost to damage. Until Repaired, the fold does its best."""
+
+
+class Repaired(_Event, frozen=True):
+    """The state is sound again after a gap. No slot's number so far is above `slots_opened`."""
+
+    slots_opened: int
+
+
 class Defined(FlowEvent, frozen=True):
     """The definition in force from here on. The values of `env` are blank."""
 
@@ -369,6 +379,8 @@ Event = (
     | AlertRaised
     | AlertTried
     | InboxRead
+    | Gap
+    | Repaired
     | Defined
     | Broken
     | Removed

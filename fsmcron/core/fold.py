@@ -1,13 +1,17 @@
 """The one function from events to state, used live and in every replay. It decides nothing."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from msgspec import structs
 
 from fsmcron.core import events as e
 from fsmcron.core import fold_flow
-from fsmcron.core.state import Absence, Account, FlowState, Health, Pending, State
+from fsmcron.core.state import Absence, Account, FlowState, Health, Pending, Slot, State
+
+# What folding raises for an event that refers to something that the state does not have.
+DOES_NOT_FOLLOW = (LookupError, AssertionError, ValueError)
 
 
 def fold(state: State, events: Iterable[e.Event], seq: int, at: float) -> None:
@@ -26,6 +30,33 @@ def fold(state: State, events: Iterable[e.Event], seq: int, at: float) -> None:
             flow = flows[event.flow] = FlowState(event.flow)
         flow.seq = seq
         apply(state, flow, event)
+
+
+def fold_after_gap(state: State, events: Iterable[e.Event], seq: int, at: float) -> None:
+    """As `fold`, where an event may refer to something whose own record is lost."""
+    for event in events:
+        id = getattr(event, "slot", None)
+        if id and isinstance(event, e.FlowEvent) and not isinstance(event, e.Opened):
+            flow = state.flows.setdefault(event.flow, FlowState(event.flow))
+            if all(slot.id != id for slot in flow.slots):
+                flow.slots.append(Slot(id, "schedule", at, state.tickets))
+                state.open_flows.add(flow.id)
+            if isinstance(event, e.Ended) and event.trigger == "schedule" and event.due == flow.due:
+                flow.mark, flow.once_done = event.due, (*flow.once_done, event.due)
+        with suppress(*DOES_NOT_FOLLOW):
+            fold(state, (event,), seq, at)
+
+
+def _gap(state: State, event: e.Gap) -> None:
+    state.in_gap = True
+
+
+def _repaired(state: State, event: e.Repaired) -> None:
+    state.in_gap, state.slots_opened = False, event.slots_opened
+    state.open_flows = {id for id, flow in state.flows.items() if flow.slots}
+    steps = [(flow.id, step.spec) for flow, _, step in state.live_steps()]
+    state.agents_busy = {id for id, spec in steps if spec.is_agent}
+    state.locks = {spec.safety.lock: id for id, spec in steps if spec.safety.lock}
 
 
 def _started(state: State, event: e.Started) -> None:
@@ -121,6 +152,8 @@ def _inbox_read(state: State, event: e.InboxRead) -> None:
 
 _FOR_FLOW = fold_flow.APPLY.get
 _FOR_HOME: dict[type, Callable[[State, Any], None]] = {
+    e.Gap: _gap,
+    e.Repaired: _repaired,
     e.Started: _started,
     e.Stopped: _stopped,
     e.Slept: _slept,

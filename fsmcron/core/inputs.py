@@ -115,6 +115,15 @@ class Deliver(_Input, frozen=True):
     failed: dict[str, str] = {}
 
 
+class Repair(_Input, frozen=True):
+    """Lost records, none later than `horizon`, may have launched or ended the `doubted` slots."""
+
+    doubted: tuple[str, ...]
+    horizon: float
+    slots_opened: int
+    zones: tuple[Zone, ...] = ()
+
+
 class Run(_Input, frozen=True):
     """Run a flow now."""
 
@@ -239,5 +248,6 @@ Input = (
     | Exit
     | Observe
     | Deliver
+    | Repair
     | Request
 )

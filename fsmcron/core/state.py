@@ -214,6 +214,7 @@ class State(Part):
     zones: dict[str, Zone] = {}
     zone_name: str = "UTC"
     serving: bool = False
+    in_gap: bool = False
     path: str = ""
     absence: Absence | None = None
     settled: float = 0.0

@@ -11,7 +11,7 @@ from fsmcron.core.inputs import Input, SetClock, Wake
 from fsmcron.core.state import State
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.log.record import FORMAT, Record, encode_line
+from fsmcron.log.record import FORMAT, LogError, Record, encode_line
 from fsmcron.log.writer import Writer
 
 # Less than this is the clock being trimmed, or the three readings being taken a moment apart.
@@ -87,5 +87,7 @@ class Ledger:
 
     def _open(self) -> None:
         self.log = Log.open(self._home)
+        if self.log.state.in_gap:
+            raise LogError("a repair of the log was interrupted; run fsmcron repair again")
         self.core = Core(self.log.state)
         self._writer = Writer(self.log, durable=self._durable)

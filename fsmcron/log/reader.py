@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from zlib import crc32
 
-from fsmcron.core.fold import fold
+from fsmcron.core.fold import DOES_NOT_FOLLOW, fold, fold_after_gap
 from fsmcron.core.state import State
 from fsmcron.home import Home
 from fsmcron.log import snapshot
@@ -56,10 +56,11 @@ class Log:
 
     def fold(self, record: Record) -> None:
         try:
-            fold(self.state, record.events, record.seq, record.at)
-        except (LookupError, AssertionError, ValueError):
-            cause = "the record does not follow from those before it"
-            raise damage(self.segments[-1], record.seq, cause) from None
+            apply = fold_after_gap if self.state.in_gap else fold
+            apply(self.state, record.events, record.seq, record.at)
+        except DOES_NOT_FOLLOW:
+            where = self.place_of(record.seq) if self.segments else f"record {record.seq}"
+            raise LogError(f"{where}: the record does not follow from those before it") from None
 
     def unread(self) -> Iterator[Record]:
         """Each record not yet read, checked and not folded. The caller must fold every one.

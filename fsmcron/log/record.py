@@ -35,6 +35,10 @@ class LogError(UserError):
     """The log cannot be trusted, or understood, from some place on."""
 
 
+class NewerFormat(LogError):
+    """A later release wrote it. It is not damaged, and must not be repaired."""
+
+
 class _Header(msgspec.Struct):
     v: int
 
@@ -60,19 +64,19 @@ def decode_line(line: bytes) -> Record:
             return record
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         pass
-    raise LogError(_cause(line))
+    raise _fault_in(line)
 
 
-def _cause(line: bytes) -> str:
+def _fault_in(line: bytes) -> LogError:
     try:
         version = msgspec.json.decode(line, type=_Header).v
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return "the line is damaged: it is not a record"
+        return LogError("the line is damaged: it is not a record")
+    newer = f"format {version}, newer than this fsmcron's format {FORMAT}"
+    if version > FORMAT and is_intact(line):
+        return NewerFormat(f"the log is in {newer}; upgrade fsmcron")
     if version > FORMAT:
-        doubt = "" if is_intact(line) else " (unless the line is damaged)"
-        return (
-            f"it is in format {version}{doubt}, newer than this fsmcron's {FORMAT}; upgrade fsmcron"
-        )
+        return LogError(f"the line is damaged, or is in {newer}")
     if is_intact(line):
-        return "the line is damaged: it is not a record that this version writes"
-    return "the line is damaged: its checksum does not match"
+        return LogError("the line is damaged: it is not a record that this version writes")
+    return LogError("the line is damaged: its checksum does not match")

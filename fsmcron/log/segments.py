@@ -6,7 +6,7 @@ from math import inf
 
 from msgspec import Struct
 
-from fsmcron.log.record import LogError, Record, decode_line, is_intact
+from fsmcron.log.record import LogError, NewerFormat, Record, decode_line, is_intact
 
 SEGMENT_BYTES = 2 * 1024 * 1024
 
@@ -57,7 +57,7 @@ def place(segment: Segment, seq: int) -> str:
 
 
 def damage(segment: Segment, seq: int, cause: object) -> LogError:
-    remedy = "" if "upgrade fsmcron" in str(cause) else "; fsmcron repair saves what is whole"
+    remedy = "" if isinstance(cause, NewerFormat) else "; fsmcron repair saves what is whole"
     return LogError(f"{place(segment, seq)}: {cause}{remedy}")
 
 

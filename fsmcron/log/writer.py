@@ -1,5 +1,6 @@
 """Append to the log. The caller holds the writer's lock."""
 
+import errno
 import fcntl
 import os
 import sys
@@ -29,6 +30,8 @@ class Writer:
         """Write and sync whole lines. After an OSError, the log must be opened afresh."""
         fd, segment = self._open(), self._log.segments[-1]
         assert fd is not None
+        if not os.fstat(fd).st_nlink:
+            raise FileNotFoundError(errno.ENOENT, f"{segment.name} has been deleted or replaced")
         try:
             written = 0
             while written < len(data):

@@ -15,7 +15,9 @@ from fsmcron.home import private
 
 ROTATE_BYTES = 10 * 1024 * 1024
 FILES_KEPT = 3
-QUIET = (e.Planned, e.Rebased, e.TroubleSeen, e.TroubleOver, e.StepEnded, e.Dequeued, e.ZoneLearned)
+RENAMED = {"slot": "run", "dest": "destination"}
+LEFT_OUT = {"spec", "config", "verdict", "payload", "signal", "prompt", "job", "wakeup", "path"}
+QUIET = (e.Planned, e.Rebased, e.TroubleSeen, e.TroubleOver, e.Dequeued, e.ZoneLearned)
 # A transition is logged with the slot, and the reason, that led to it.
 CAUSES = (e.Opened, e.Held, e.StepEnded, e.Ended, e.Paused, e.Resumed)
 
@@ -93,8 +95,7 @@ def _keys(event: e.Event) -> dict[str, Any]:
         for name in event.__struct_fields__
         if name not in LEFT_OUT and (value := getattr(event, name)) is not None
     }
-    if isinstance(event, e.Ended):
-        verdict = event.verdict
+    if isinstance(event, (e.Ended, e.StepEnded)) and (verdict := event.verdict):
         keys |= {"outcome": verdict.outcome, "reason": verdict.reason, "detail": verdict.detail}
     elif isinstance(event, e.Missed):
         keys["outcome"] = "missed"
@@ -102,9 +103,6 @@ def _keys(event: e.Event) -> dict[str, Any]:
         keys = {"flow": event.alert.flow, "kind": event.alert.kind, "alert": event.alert.id}
     return keys
 
-
-RENAMED = {"slot": "run", "dest": "destination"}
-LEFT_OUT = {"spec", "config", "verdict", "payload", "signal", "prompt", "job", "wakeup", "path"}
 
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
 

@@ -26,4 +26,5 @@ def allow_many_files() -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     for wanted in (most, MACOS_MOST_FILES):
         with suppress(OSError, ValueError):
-            return resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+            break

@@ -134,7 +134,7 @@ def test_an_env_file_as_people_write_it(tmp_path):
     path.write_bytes(b'\xef\xbb\xbf# keys\r\nexport A="x y"\r\n\r\nB=$HOME\r\n')
     assert read_env_file(str(path)) == {"A": "x y", "B": "$HOME"}
     path.write_text("A=1\nhunter22 oops\n")
-    with pytest.raises(UserError, match="line 2: expected NAME=value$"):
+    with pytest.raises(UserError, match=r"line 2: expected NAME=value$"):
         read_env_file(str(path))
 
 

@@ -1,0 +1,41 @@
+"""Mend a damaged event log: keep the original, save every whole record, and log the gap.
+
+A slot that a lost record may have launched is never launched again. Stop the daemon first.
+
+examples:
+  fsmcron stop && fsmcron repair && fsmcron start
+"""
+
+import argparse
+import time
+
+from fsmcron.cli import view
+from fsmcron.errors import UserError
+from fsmcron.home import Home
+from fsmcron.log.repair import repair
+from fsmcron.log.writer import try_lock
+
+MOST_LISTED = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    home.create()
+    if try_lock(home.writer_lock) is None:
+        raise UserError("the log is being written; stop the daemon first, with fsmcron stop")
+    outcome = repair(home, time.time())
+    if args.json:
+        view.print_json(outcome)
+    elif not outcome.original:
+        print("The log is whole; there is nothing to repair.")
+    else:
+        print(f"Saved {view.plural(outcome.saved, 'record')}, and lost {len(outcome.lost)}.")
+        if outcome.lost:
+            numbers = ", ".join(map(str, outcome.lost[:MOST_LISTED]))
+            print(f"The gap is logged, at {numbers}{', ...' * (len(outcome.lost) > MOST_LISTED)}.")
+            print("If a pause or a cursor was in it, set that again: see fsmcron status.")
+        print(view.plain(f"The original is kept in {outcome.original}."))
+    return 0

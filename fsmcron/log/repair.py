@@ -1,0 +1,157 @@
+"""Rewrite a damaged log: every whole record in its place, and a `gap` for each that is lost.
+
+Files are replaced one at a time and the last one last, so an interrupted repair can be run again.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+
+from fsmcron.core.decide import RULES, Core
+from fsmcron.core.events import FlowEvent, Gap
+from fsmcron.core.inputs import Repair
+from fsmcron.core.state import State
+from fsmcron.errors import UserError
+from fsmcron.flow.tzdb import load_zone
+from fsmcron.home import Home
+from fsmcron.keeper import journal
+from fsmcron.log.reader import Log
+from fsmcron.log.record import FORMAT, LogError, NewerFormat, Record, decode_line, encode_line
+from fsmcron.log.segments import list_segments, read_from, segment_name
+from fsmcron.log.writer import sync_folder, write_durably
+
+# A record starts like this wherever it is, even if the newline before it has been destroyed.
+RECORD_START = re.compile(rb'(?=\{"crc":")|\n')
+
+
+class Outcome(msgspec.Struct):
+    """`original` is the folder that keeps the damaged log, or None if there was no damage."""
+
+    original: str | None = None
+    saved: int = 0
+    lost: list[int] = []
+
+
+def repair(home: Home, now: float) -> Outcome:
+    """The caller holds the writer's lock."""
+    with suppress(LogError):
+        (log := Log(home)).catch_up()
+        if not log.state.in_gap:
+            return Outcome(saved=log.state.seq)
+    salvage = _Salvage(home)
+    names = list_segments(home.events)
+    changed = {}
+    for index, name in enumerate(
+        names if names[0] == segment_name(1) else [segment_name(1), *names]
+    ):
+        later = [each for each in names[max(index - 1, 0) : index + 2] if each > name]
+        path = f"{home.events}/{name}"
+        data = read_from(path) if name in names else b""
+        whole = salvage.rewrite(data, int(later[0].partition(".")[0]) if later else None)
+        if not later and salvage.log.state.in_gap:
+            whole += salvage.settle(now, os.stat(path).st_mtime)
+        if whole != data:
+            changed[path] = whole
+    salvage.outcome.original = _keep_original(home, now)
+    for path, whole in changed.items():
+        with suppress(FileNotFoundError):
+            os.unlink(f"{path}.draft")
+        write_durably(f"{path}.draft", whole)
+        os.replace(f"{path}.draft", path)
+    sync_folder(home.events)
+    return salvage.outcome
+
+
+class _Salvage:
+    """Folds the records as it saves them, to learn what the lost ones leave in doubt."""
+
+    def __init__(self, home: Home) -> None:
+        self.log, self.outcome = Log(home), Outcome()
+        self._doubted: set[str] = set()
+        self._runs = {"r0"}
+        self._horizon: float | None = None
+
+    def rewrite(self, data: bytes, next_file_starts: int | None) -> bytes:
+        """One file's content. Repeats are dropped, and lines that changed places put back."""
+        state, lines = self.log.state, []
+        found = dict(_whole_records(data))
+        if next_file_starts is None:
+            last = max(found, default=state.seq)
+            after_last = data.rpartition(found[last])[2] if found else data
+            # A last line with no newline is a torn write, which nobody was told had happened.
+            last += len([line for line in after_last.split(b"\n")[:-1] if len(line) > 20])
+        else:
+            last = next_file_starts - 1
+        for seq in range(state.seq + 1, last + 1):
+            if seq in found:
+                lines.append(found[seq] + b"\n")
+                self.outcome.saved += 1
+            else:
+                gap = Record(FORMAT, seq, state.at, 0, RULES, msgspec.Raw(b"null"), [Gap()], True)
+                lines.append(encode_line(gap))
+                self.outcome.lost.append(seq)
+            self._fold(decode_line(lines[-1][:-1]))
+        return b"".join(lines)
+
+    def settle(self, now: float, last_written: float) -> bytes:
+        state, home = self.log.state, self.log.home
+        steps = {step.id: slot.id for _, slot, step in state.live_steps()}
+        journals = os.listdir(home.live)
+        for name in journals:
+            if name not in steps and journal.is_kept(home.journal(name)):
+                raise UserError(f"the step {name} is still running; repair once it has ended")
+        runs = [*self._runs, *os.listdir(home.runs), *(name.partition(".")[0] for name in journals)]
+        request = Repair(
+            doubted=tuple(sorted(self._doubted - {steps.get(name) for name in journals})),
+            horizon=self._horizon or max(min(last_written, now), state.at),
+            slots_opened=max(int(run[1:], 36) for run in runs if re.fullmatch("r[0-9a-z]+", run)),
+            zones=tuple(map(load_zone, sorted(_zones_in_use(state) - state.zones.keys()))),
+        )
+        at = max(now, state.at)
+        events = Core(state).decide(request, at, offline=True)
+        raw = msgspec.Raw(msgspec.json.encode(request))
+        return encode_line(Record(FORMAT, state.seq, at, 0, RULES, raw, events, True))
+
+    def _fold(self, record: Record) -> None:
+        state = self.log.state
+        if isinstance(record.events[0], Gap):
+            self._doubted |= {slot.id for id in state.open_flows for slot in state.flows[id].slots}
+            self._horizon = None
+        else:
+            self._horizon = self._horizon or record.at
+        self.log.fold(record)
+        if not state.in_gap:
+            self._doubted.clear()
+        slots = [
+            getattr(event, "slot", "r0") for event in record.events if isinstance(event, FlowEvent)
+        ]
+        self._runs = {max([*self._runs, *slots], key=lambda run: (len(run), run))}
+
+
+def _whole_records(data: bytes) -> Iterator[tuple[int, bytes]]:
+    for piece in RECORD_START.split(data):
+        # Whatever follows the closing brace, such as a carriage return, is not the record's.
+        for line in {piece, piece[:-1], piece[: piece.rfind(b"}") + 1]}:
+            try:
+                yield decode_line(line).seq, line
+            except NewerFormat:
+                raise
+            except LogError:
+                continue
+
+
+def _zones_in_use(state: State) -> set[str]:
+    schedules = (flow.spec.schedule for flow in state.flows.values() if flow.spec)
+    return {schedule.timezone for schedule in schedules if schedule and schedule.timezone}
+
+
+def _keep_original(home: Home, now: float) -> str:
+    kept = f"{home.events}.damaged-{now:.3f}"
+    os.mkdir(kept, 0o700)
+    for name in os.listdir(home.events):
+        write_durably(f"{kept}/{name}", read_from(f"{home.events}/{name}"))
+    sync_folder(home.path)
+    return kept
