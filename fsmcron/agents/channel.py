@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # Used from inside the folder, whose own path may be too long for a socket.
 SOCKET_FILE = "agent.sock"
 SEND_SECONDS = 5.0
+STEER_SECONDS = 30.0
 
 
 class Peer:
@@ -85,3 +86,16 @@ def ask(folder: str, request: Record) -> socket.socket:
         connection.close()
         raise
     return connection
+
+
+def steer(folder: str, text: str) -> str | None:
+    """Have a message typed into the run's conversation. Returns why it was not, if it was not."""
+    try:
+        with ask(folder, {"steer": text}) as connection:
+            connection.settimeout(STEER_SECONDS)
+            reply = record_in(connection.makefile("rb").readline())
+    except TimeoutError:
+        return f"it gave no receipt within {STEER_SECONDS:g} s"
+    except OSError:
+        reply = None
+    return "it is starting or ending" if reply is None else reply.get("error")

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from fsmcron.agents.checkup import Finding, login, output_of
 from fsmcron.agents.codex_stream import CodexStream
@@ -28,7 +29,7 @@ OFFER_FOLDER = "offer"
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
     task, stream = run.task, CodexStream()
-    argv, env, _ = preview(task, prompt, run.environment)
+    argv, env, *_ = preview(task, prompt, run.environment)
     offer = Path(task.folder, OFFER_FOLDER, "cursor")
     offer.parent.mkdir(0o700, exist_ok=True)
     offer.unlink(missing_ok=True)
@@ -41,8 +42,9 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
             stream.feed(record)
         stream.enforce_turns(task.flow.safety.max_turns)
 
-    agent = Headless(run, argv, env, stream, prompt)
-    status = agent.supervise(catch_up)
+    with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as scratch:
+        agent = Headless(run, argv, env | {"TMPDIR": scratch}, stream, prompt)
+        status = agent.supervise(catch_up)
     if task.resume and not agent.has_spoken and not run.loop.stop_signal:
         run.start_afresh(stream.report.detail)
         return perform(run, prompt)
@@ -69,10 +71,10 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
         argv += _rule_options(tier, environment)
         writable = [task.state_folder, offers]
         access = {":root": "read"} | {os.path.realpath(path): "write" for path in writable}
+        if tier == "standard":  # it has a TMPDIR of its own, and needs no more of /tmp
+            access |= {":workspace_roots": "write", ":tmpdir": "write"}
         settings["default_permissions"] = '"fsmcron"'
         settings["permissions.fsmcron.filesystem"] = _table(access)
-        if tier == "standard":
-            settings["permissions.fsmcron.extends"] = '":workspace"'
     settings |= _server_settings(tier, environment)
     argv += [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
     argv += [f"--model={model}"] if (model := task.flow.context.model) else []

@@ -8,7 +8,7 @@ import re
 from fsmcron.agents.stream import Record, Stream, cause_of_status, record_in
 
 CAUSES = {
-    "auth": "Missing environment variable|[Nn]ot logged in|log ?in again|sign in again|refresh token",
+    "auth": "Missing environment variable|[Nn]ot logged in|in again|refresh token",
     "usage_limit": "usage limit|[Qq]uota exceeded|[Rr]ate limit|out of credits",
     "unreachable": "waiting for network|high demand|stream disconnected|at capacity|error sending",
 }

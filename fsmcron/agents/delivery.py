@@ -1,4 +1,4 @@
-"""Send text to a live interactive run, whose own adapter types it in."""
+"""A job made by a live run in tmux has its prompt typed in by that run's own adapter."""
 
 import msgspec
 
@@ -6,25 +6,6 @@ from fsmcron.agents import channel
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import Record, record_in
 from fsmcron.core.values import Report
-from fsmcron.errors import UserError
-
-STEER_SECONDS = 30.0
-
-
-def steer(folder: str, text: str) -> None:
-    """Returns once the agent has taken the message. Raises UserError, with why it has not."""
-    try:
-        with channel.ask(folder, {"steer": text}) as connection:
-            connection.settimeout(STEER_SECONDS)
-            reply = record_in(connection.makefile("rb").readline())
-    except TimeoutError:
-        raise UserError("the run did not answer, and may or may not have the message") from None
-    except OSError:
-        reply = None
-    if reply is None:
-        raise UserError("the run is starting or ending, and cannot take a message")
-    if "error" in reply:
-        raise UserError(reply["error"])
 
 
 def deliver_to_host(run: Run, prompt: str) -> tuple[int, Report] | None:

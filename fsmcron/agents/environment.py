@@ -6,6 +6,8 @@ import sys
 from collections.abc import Collection, Mapping
 from shutil import which
 
+from fsmcron.home import private
+
 # An inherited key silently moves a subscriber to metered billing. CLAUDE_CODE_OAUTH_TOKEN is not
 # here, because it is the subscription's own login.
 KEY_VARIABLES = {
@@ -65,6 +67,7 @@ def path_with_fsmcron(path: str, folder: str) -> str:
         return path
     # Not our own bin folder, whose `python` would take the place of the project's.
     os.makedirs(f"{folder}/bin", 0o700, exist_ok=True)
-    with open(f"{folder}/bin/fsmcron", "w", opener=lambda *at: os.open(*at, 0o700)) as script:
+    with open(f"{folder}/bin/fsmcron", "w", opener=private) as script:
+        os.fchmod(script.fileno(), 0o700)
         script.write(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m fsmcron "$@"\n')
     return f"{folder}/bin{os.pathsep}{path}"

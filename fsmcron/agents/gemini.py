@@ -76,12 +76,12 @@ class GeminiStream(Stream):
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
     task, stream = run.task, GeminiStream()
-    argv, env, files = preview(task, prompt, run.environment)
+    argv, env, files, _ = preview(task, prompt, run.environment)
     for name, content in files.items():
         with open(f"{task.folder}/{name}", "w", encoding="utf-8", opener=private) as file:
             file.write(content)
-    agent = Headless(run, argv, env, stream, f"{prompt}\n\n{briefing(task)}")
     stream.note(cli_version=version_of("gemini", run.environment))
+    agent = Headless(run, argv, env, stream, f"{prompt}\n\n{briefing(task)}")
     agent.wait_for_start()
     if any(f"Policy file error in {name}" in agent.stderr for name in files):
         agent.stop()
@@ -136,7 +136,7 @@ def _limits(task: AgentTask) -> Iterator[Record]:
     if task.flow.safety.tier == "standard":
         run = _quoted("/".join(Path(task.folder).parts[-2:]))
         yield _rule(EDITS, "deny", 997, argsPattern=f'{path}[^"]*{run}/')
-        yield _rule(SHELL, "deny", 999, commandRegex=r"(\S*/)?git\s+(-\S+\s+(\S+\s+)?)*push\b")
+        yield _rule(SHELL, "deny", 999, commandRegex=r"\S*git (push|-.* push)\b")
         return
     yield _rule(EDITS, "deny", 999, argsPattern=rf"{path}[^\x00]*\.\./")
     yield _rule(EDITS, "allow", 998, argsPattern=f"{path}{state}/")

@@ -8,7 +8,7 @@ import msgspec
 
 from fsmcron.agents import environment
 from fsmcron.agents.loop import Loop
-from fsmcron.agents.task import ANSWER_FILE, AgentTask
+from fsmcron.agents.task import ANSWER_FILE, TRANSCRIPT_FILE, AgentTask
 from fsmcron.core.values import Activity, Report
 from fsmcron.keeper import journal
 from fsmcron.keeper.output import Output, mask
@@ -31,7 +31,8 @@ class Run:
             for name, value in os.environ.items()
             if CREDENTIAL_NAME.search(name) and len(value) >= SHORTEST_SECRET and value[0] != "/"
         ]
-        self._remove(ANSWER_FILE)  # an earlier attempt's
+        with suppress(OSError):
+            os.unlink(f"{task.folder}/{ANSWER_FILE}")  # an earlier attempt's
 
     def start_afresh(self, why: str) -> None:
         conversation = self.task.conversation
@@ -62,10 +63,15 @@ class Run:
                 report = msgspec.structs.replace(report, detail=detail)
         self._report(report)
         if report.answer:
-            with suppress(OSError):
-                file = self.open_file(ANSWER_FILE)
-                file.write(report.answer.encode(errors="replace"))
-                file.close()
+            self._append(ANSWER_FILE, report.answer)
+        if report.cause and self.task.terminal:
+            self._append(TRANSCRIPT_FILE, f"fsmcron: {report.detail}\n")
+
+    def _append(self, name: str, text: str) -> None:
+        with suppress(OSError):
+            file = self.open_file(name)
+            file.write(text.encode(errors="replace"))
+            file.close()
 
     def _report(self, report: Report) -> None:
         hidden = self._credentials
@@ -83,7 +89,3 @@ class Run:
             with suppress(OSError):  # on a full disk, it is told again next time
                 journal.append_to(self.task.journal, **news)
                 self._told |= news
-
-    def _remove(self, name: str) -> None:
-        with suppress(OSError):
-            os.unlink(f"{self.task.folder}/{name}")

@@ -5,7 +5,7 @@ full answer to `answer` in the folder, and appends `activity`, `detail`, `answer
 to the step's journal. It holds no secret: those are in the adapter's environment.
 """
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
 from fsmcron.flow.spec import Flow
 
@@ -66,3 +66,12 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     @property
     def gate_output_file(self) -> str:
         return f"{self.folder}/gate-output"
+
+
+def task_in(folder: str) -> AgentTask | None:
+    """What a run was asked to do, if it was an agent's and its folder is still kept."""
+    try:
+        with open(f"{folder}/{TASK_FILE}", "rb") as file:
+            return json.decode(file.read(), type=AgentTask)
+    except (OSError, DecodeError):
+        return None

@@ -15,11 +15,15 @@ MODULES = {"claude": "claude.vendor", "codex": "codex", "gemini": "gemini"}
 
 
 class Invocation(NamedTuple):
-    """`env` is added to the agent's environment, and `files` are put in the run's folder."""
+    """`env` is added to the agent's environment, and `files` are put in the run's folder.
+
+    `note` says what a real run would add.
+    """
 
     argv: list[str]
     env: dict[str, str] = {}
     files: dict[str, str] = {}
+    note: str = ""
 
 
 class Vendor(Protocol):

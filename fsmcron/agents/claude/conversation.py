@@ -17,7 +17,7 @@ COMMAND_ERROR = re.compile("<local-command-stderr>(.*)</local-command-stderr>", 
 
 
 class Conversation:
-    """`prompts` and `stops` count the messages that it has taken and the turns that it has ended."""
+    """`prompts` counts the messages that it has taken."""
 
     def __init__(self, run: Run, earlier_usd: float) -> None:
         self._run, self.stream = run, ClaudeStream()
@@ -26,7 +26,7 @@ class Conversation:
         self.activity: Activity = "starting"
         self.detail, self.since = "", time.monotonic()
         self.has_started = self.has_background_tasks = False
-        self.prompts = self.stops = self._replies = 0
+        self.prompts = self._replies = 0
         self._counted: str | None = None
         self._transcript: RecordFile | None = None
         self._copy = run.open_file(TRANSCRIPT_FILE)
@@ -64,7 +64,6 @@ class Conversation:
             case "Stop":
                 self._stopped(event)
             case "StopFailure":
-                self.stops += 1
                 cause = CAUSES.get(event.get("error", ""), "agent_error")
                 self.fail(cause, event.get("last_assistant_message") or "its turn failed")
 
@@ -118,7 +117,6 @@ class Conversation:
             self.become("starting")
 
     def _stopped(self, event: Record) -> None:
-        self.stops += 1
         self._replies += 1
         if self.activity == "failed":
             return

@@ -169,7 +169,7 @@ class Interactive:
                 output_of(["claude", "agents", "--json"], self._run.environment) or ""
             )
             own = self._talk.stream.report.conversation
-            return str(next(s["status"] for s in [*sessions, {}] if s["sessionId"] == own))
+            return next((each["status"] for each in sessions if each["sessionId"] == own), None)
         return None
 
     def _undo_suspend(self) -> None:

@@ -62,7 +62,7 @@ class Typist:
         # Hooks go unanswered until Enter, so no new tool call can bring up a dialog.
         time.sleep(SETTLE_SECONDS)
         if (box := box_on(self._pane.screen())) is not Box.EMPTY:
-            return box.value
+            return str(box.value)
         # The space keeps Enter from completing an @name or continuing a backslash.
         self._pane.paste(f"{message} ")
         deadline = time.monotonic() + PASTE_SECONDS

@@ -29,8 +29,12 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
 def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Invocation:
     found = rules.Surroundings()
     if task.terminal:
-        return Invocation(command.interactive_argv(task, found, prompt, None), command.ENVIRONMENT)
-    return Invocation(command.headless_argv(task, found), command.ENVIRONMENT)
+        argv = command.interactive_argv(task, found, prompt, None)
+    else:
+        argv = command.headless_argv(task, found)
+    note = "a run first asks claude for your deny rules and MCP servers, and adds those"
+    is_confined = task.flow.safety.tier != "elevated"
+    return Invocation(argv, command.ENVIRONMENT, note=note if is_confined else "")
 
 
 def reopen_argv(conversation: str, model: str | None) -> list[str]:

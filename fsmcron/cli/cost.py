@@ -1,0 +1,91 @@
+"""What agents have spent, by flow and day, and how the daily budgets stand.
+
+Failed, killed and timed-out runs count too. The dollars are the agent's own estimate.
+
+examples:
+  fsmcron cost
+  fsmcron cost build-fixer --days 30 --json
+"""
+
+import argparse
+import time
+
+from msgspec import structs
+
+from fsmcron.agents.support import reports_dollars
+from fsmcron.audit.cost import Spent, spending
+from fsmcron.cli import view
+from fsmcron.core.state import State, spent_today
+from fsmcron.flow.zone import DAY
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+
+HEADERS = ("DAY", "FLOW", "RUNS", "COST", "TOKENS IN", "TOKENS OUT")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("flow", nargs="?", metavar="FLOW")
+    parser.add_argument("--days", type=view.count, default=30, metavar="N", help="default: 30")
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    log = Log.open(home)
+    state, now = log.state, max(time.time(), log.state.at)
+    if args.flow:
+        state.find(args.flow, past=True)
+    midnight = (int(now) + state.zone.offset(now)) // DAY * DAY
+    since = state.zone.first_instant(max(midnight - (args.days - 1) * DAY, 0))
+    rows = spending(log, since, args.flow)
+    uncovered = {
+        flow.id: flow.spec.agent
+        for flow in state.flows.values()
+        if flow.spec and flow.spec.is_agent and not reports_dollars(flow.spec.agent)
+        if args.flow in (None, flow.id)
+    }
+    if args.json:
+        rows += [Spent(None, id) for id in sorted(uncovered.keys() - {row.flow for row in rows})]
+        view.print_json_lines(
+            structs.asdict(row) | {"tokens_only": row.flow in uncovered} for row in rows
+        )
+        return 0
+    _print_days(rows, args.days)
+    _print_budgets(state, args.flow, now)
+    if uncovered:
+        names = ", ".join(f"{id} ({agent})" for id, agent in sorted(uncovered.items()))
+        print(f"\nNo dollar budget covers these, as their agents report only tokens: {names}")
+    return 0
+
+
+def _print_days(rows: list[Spent], days: int) -> None:
+    if not rows:
+        print(f"No agent has run in the last {view.plural(days, 'day')}.")
+        return
+    view.print_table(HEADERS, map(_cells, rows))
+    if known := [row.cost_usd for row in rows if row.cost_usd is not None]:
+        print(f"\nIn the last {view.plural(days, 'day')}: {view.dollars(sum(known))}")
+
+
+def _cells(row: Spent) -> list[str]:
+    cost = "unknown" if row.cost_usd is None else view.dollars(row.cost_usd)
+    if row.cost_usd is not None and row.runs_without_cost:
+        cost += f" ({row.runs_without_cost} unknown)"
+    tokens = ("" if n is None else f"{n:,}" for n in (row.input_tokens, row.output_tokens))
+    return [row.day or "", row.flow, str(row.runs), cost, *tokens]
+
+
+def _print_budgets(state: State, only: str | None, now: float) -> None:
+    budgets = [
+        (id, flow.spend, flow.spec.safety.daily_budget_usd)
+        for id, flow in sorted(state.flows.items())
+        if flow.spec and only in (None, id)
+    ]
+    budgets.append(("all flows", state.spend, state.config.daily_budget_usd))
+    rows = [
+        (who, view.dollars(spent_today(spend, now)), view.dollars(limit))
+        for who, spend, limit in budgets
+        if limit
+    ]
+    if rows:
+        print()
+        view.print_table(("BUDGET OF", "LAST 24 HOURS", "LIMIT"), rows)

@@ -1,0 +1,49 @@
+"""Send a message to a flow's agent in tmux, without attaching.
+
+It arrives as a message and as nothing else: not as a ! shell line, a /command or the answer to a
+dialog. It is refused while a dialog is open or someone's unsent text is in the input box.
+
+examples:
+  fsmcron steer build-fixer "leave the vendored packages alone"
+  git diff | fsmcron steer build-fixer -
+"""
+
+import argparse
+import sys
+
+from fsmcron import limits
+from fsmcron.agents.channel import steer
+from fsmcron.cli import view
+from fsmcron.core.inputs import Note
+from fsmcron.errors import UserError
+from fsmcron.home import Home
+from fsmcron.log.reader import Log
+from fsmcron.runtime.caller import current_caller
+from fsmcron.runtime.client import submit
+from fsmcron.runtime.sessions import interactive_run
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("flow", metavar="FLOW")
+    parser.add_argument("text", nargs="+", metavar="TEXT", help="- is standard input")
+    view.add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    text = sys.stdin.read(limits.PROMPT_BYTES + 1) if args.text == ["-"] else " ".join(args.text)
+    if not text.strip():
+        args.usage_error("the message is empty")
+    if len(text.encode()) > limits.PROMPT_BYTES:
+        raise UserError(f"a message is limited to {limits.PROMPT_BYTES >> 20} MiB")
+    by = current_caller(home)
+    if by.agent:
+        raise UserError("an agent cannot steer a run")
+    slot, step = interactive_run(home, Log.open(home).state, args.flow)
+    attach = f"join it with fsmcron attach {args.flow}"
+    if not step.spec.is_agent:
+        raise UserError(f"{args.flow} runs a command, which would take text as input; {attach}")
+    if obstacle := steer(home.run_folder(slot.id), text.strip()):
+        raise UserError(f"{args.flow} did not get the message: {obstacle}; {attach}")
+    submit(home, Note(args.flow, by, "steered", slot.id))
+    view.report(args, f"Sent to {args.flow}.", flow=args.flow, run=slot.id, sent=True)
+    return 0

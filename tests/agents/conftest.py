@@ -1,0 +1,3 @@
+from tests.support.agents import agents
+
+__all__ = ["agents"]

@@ -1,0 +1,95 @@
+"""The adapter by itself, given the task that a keeper would hand it."""
+
+import subprocess
+import sys
+
+import msgspec
+import pytest
+
+from fsmcron.agents.task import AgentTask, Joined, Terminal
+from fsmcron.flow.spec import Flow
+from fsmcron.keeper import journal
+from tests.agents.live import Live
+from tests.support.mock_api import bash, script
+from tests.support.world import wait_for
+
+
+class Adapter:
+    def __init__(self, agents, prompt, **fields):
+        world = agents.world
+        folder = world.root / "run"
+        folder.mkdir()
+        self._journal = folder / "journal"
+        self._journal.touch()
+        task = AgentTask(
+            Flow(prompt=prompt), str(folder), str(self._journal), str(folder), **fields
+        )
+        task = msgspec.structs.replace(task, pass_env=("ANTHROPIC_API_KEY",))
+        (folder / "agent.json").write_bytes(msgspec.json.encode(task))
+        command = [sys.executable, "-m", "fsmcron.agents.adapter", folder / "agent.json"]
+        self._process = subprocess.Popen(
+            [*world.prefix, *command], env=world.env, cwd=agents.project, stdout=subprocess.DEVNULL
+        )
+
+    def facts(self):
+        return journal.read_at(str(self._journal))
+
+    def report(self):
+        self._process.wait(90)
+        return self.facts()["report"]
+
+
+def into_first_run(world):
+    folder, live = world.home / "runs/r1", world.home / "live/r1.1"
+    return Joined(str(folder), str(live), Terminal(str(world.home / "tmux.sock"), "job-r1-1"))
+
+
+def test_an_agent_that_never_starts_fails_at_the_deadline_and_is_ended(world, agents):
+    (world.bin / "claude").unlink()
+    world.script("claude", "exec sleep 600")
+    report = Adapter(agents, "hi", start_seconds=0.5).report()
+    assert (report["cause"], report["detail"]) == ("spawn", "claude did not start within 0.5 s")
+    assert not world.processes()
+
+
+def test_a_missing_agent_gets_a_plain_message(world, agents):
+    world.env["PATH"] = f"{world.root}/tmp"
+    world.prefix = []
+    assert "claude is not on PATH" in Adapter(agents, "hi").report()["detail"]
+
+
+def test_a_fork_knows_the_original_and_pays_only_for_itself(world, agents):
+    agents.flow("first", prompt=script("The original answer."))
+    original = world.run("first")["conversation"]
+    report = Adapter(agents, script("Forked."), fork=original).report()
+    assert (report["answer"], report["cost_usd"]) == ("Forked.", 0.005)
+    assert report["conversation"] != original
+    assert "The original answer." in str(agents.api.turns[-1]["body"])
+
+
+@pytest.mark.usefixtures("tmux")
+def test_a_job_lands_in_its_hosts_conversation_only_once_that_is_idle(world, agents):
+    host = Live(agents, script(bash("ls") | {"after": "go"}, "The host's answer."))
+    wait_for(lambda: agents.api.turns, "the host's first call")
+    job = Adapter(agents, script("FSMCRON-FAILED: job"), into=into_first_run(world))
+    wait_for(lambda: "idle" in job.facts().get("detail", ""), "the job to wait")
+    agents.api.release("go")
+    report, row = job.report(), host.row()
+    assert (report["answer"], report.get("cost_usd")) == ("FSMCRON-FAILED: job", None)
+    assert report["conversation"] == row["conversation"]
+    assert ["FAILED: job" in str(turn["body"]) for turn in agents.api.turns] == [False, False, True]
+    assert (row["outcome"], row["answer"]) == ("succeeded", "The host's answer.")
+    assert row["cost_usd"] == 0.015
+
+
+@pytest.mark.usefixtures("tmux")
+def test_a_job_whose_host_ends_first_runs_headless_on_a_fork(world, agents):
+    host = Live(agents, script({"after": "never", "text": "Never said."}))
+    wait_for(lambda: agents.api.turns, "the host's first call")
+    conversation = wait_for(lambda: host.facts()["report"].get("conversation"))
+    job = Adapter(agents, script("Alone."), into=into_first_run(world), fork=conversation)
+    wait_for(lambda: "idle" in job.facts().get("detail", ""), "the job to wait")
+    world.cli("kill", "job")
+    report = job.report()
+    assert (report["answer"], report["cost_usd"]) == ("Alone.", 0.005)
+    assert "Never said." in str(agents.api.turns[-1]["body"])
