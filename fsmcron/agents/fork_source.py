@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from shutil import which
 from uuid import UUID
@@ -13,33 +13,6 @@ from fsmcron.errors import UserError
 SERVER_NAME = "fsmcron"
 PATIENCE_SECONDS = 20
 SESSION_ID = "CLAUDE_CODE_SESSION_ID"
-# What an agent tells its children about itself, as opposed to the user's own settings.
-SESSION_VARIABLES = (
-    "AI_AGENT",
-    "CLAUDECODE",
-    "CLAUDE_CODE_CHILD_SESSION",
-    "CLAUDE_CODE_ENTRYPOINT",
-    "CLAUDE_CODE_EXECPATH",
-    "CLAUDE_CODE_MESSAGING_",
-    "CLAUDE_CODE_SESSION_",
-    "CLAUDE_CODE_SSE_PORT",
-    "CLAUDE_EFFORT",
-    "CLAUDE_ENV_FILE",
-    "CLAUDE_PID",
-    "CLAUDE_PLUGIN_",
-    "CLAUDE_PROJECT_DIR",
-    "CODEX_MANAGED_",
-    "CODEX_SANDBOX",
-    "CODEX_THREAD_ID",
-    "GEMINI_CLI_NO_RELAUNCH",
-)
-API_KEYS = (
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "CODEX_API_KEY",
-    "GEMINI_API_KEY",
-    "OPENAI_API_KEY",
-)
 SETTINGS_FILE = "~/.claude/settings.json"
 
 
@@ -55,18 +28,6 @@ def current_conversation(parents: Sequence[int]) -> str | None:
         return str(UUID(found))
     except ValueError:
         return None
-
-
-def without_agent_variables(
-    environment: Mapping[str, str], keep: Collection[str]
-) -> dict[str, str]:
-    """An API key stays only if it is in `keep`."""
-    dropped = {*API_KEYS, "GEMINI_CLI"}.difference(keep)
-    return {
-        name: value
-        for name, value in environment.items()
-        if name not in dropped and not name.startswith(SESSION_VARIABLES)
-    }
 
 
 def register_server(command: Sequence[str]) -> None:

@@ -24,8 +24,8 @@ from fsmcron.runtime.caller import current_caller
 from fsmcron.runtime.client import submit
 from fsmcron.runtime.job_facts import answer_of
 
-# Claude Code sets aside a hook's output past 10,000 characters. The rest waits for the next call.
-HERE_CHARS = 8000
+# What a hook prints joins a conversation. The rest waits for the next call.
+HERE_CHARS, HEADING_CHARS = 8000, 200
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--here",
         action="store_true",
-        help="for hooks: this directory's jobs, a screenful at a time",
+        help="for hooks: the latest of each job made here",
     )
     view.add_json_option(parser)
 
@@ -43,18 +43,18 @@ def run(args: argparse.Namespace, home: Home) -> int:
     wanted = [each for each in log.state.inbox if _is_for(each, log.state, by, args.here)]
     shown: list[str] = []
     room = HERE_CHARS
-    for unread in wanted:
-        row = find_run(log, unread.run)
+    for runs in _grouped(wanted, by_job=args.here):
+        row = find_run(log, runs[-1])
         assert row is not None
         answer = answer_of(home, row)
-        room -= len(answer or "") + len(row.detail or "") + 100
+        room -= len(answer or "") + len(row.detail or "") + HEADING_CHARS
         if args.here and shown and room < 0:
             break
         if args.json:
             view.print_json(row.to_json(log.state.zone) | {"answer": answer})
         else:
-            _print(row, answer, log.state)
-        shown.append(unread.run)
+            _print(row, answer, log.state, len(runs) - 1)
+        shown += runs
     sys.stdout.flush()  # an answer is read only once it has really been written
     if shown and not args.peek:
         submit(home, ReadInbox(tuple(shown)))
@@ -72,8 +72,17 @@ def _is_for(unread: Unread, state: State, by: Caller, here: bool) -> bool:
     return f"{os.getcwd()}/".startswith(f"{os.path.realpath(unread.directory).rstrip('/')}/")
 
 
-def _print(row: Row, answer: str | None, state: State) -> None:
+def _grouped(wanted: list[Unread], *, by_job: bool) -> list[list[str]]:
+    groups: dict[str, list[str]] = {}
+    for unread in wanted:
+        groups.setdefault(unread.flow if by_job else unread.run, []).append(unread.run)
+    return list(groups.values())
+
+
+def _print(row: Row, answer: str | None, state: State, earlier: int) -> None:
     why = f" ({row.reason}): {view.plain(row.detail or '')}" if row.reason else ""
     when = view.local_time(row.ended or row.at, state.zone)
     print(f"{view.paint(row.flow, view.BOLD)} {view.paint(row.outcome)} at {when}{why}")
+    if earlier:
+        print(f"(fsmcron history {row.flow} has {view.plural(earlier, 'earlier result')}.)")
     print(f"{view.plain(answer, lines=True)}\n" if answer else "")

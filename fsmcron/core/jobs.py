@@ -105,10 +105,14 @@ def _as_agents_job(d: Decision, request: CreateJob, creator: Flow | None) -> Flo
         inherited = structs.replace(
             creator.safety, tier=safety.tier, allowed_tools=safety.allowed_tools, retries=0
         )
-        # The creator may be holding its lock while it waits for this very job.
-        safety = rights.limited_to(structs.replace(inherited, lock=None), creator.safety)
-        own = creator.context
-        context = Context(own.working_directory, own.model, {}, own.env_file, own.pass_env)
+        safety = rights.limited_to(inherited, creator.safety)
+        # A job that can write keeps out of others' way as its creator does. But a tmux run holds
+        # its lock while it waits for this very job.
+        writes = safety.tier != "readonly"
+        if not writes or creator.interactive:
+            safety = structs.replace(safety, lock=None)
+        worktree = writes and creator.context.worktree
+        context = structs.replace(creator.context, env={}, worktree=worktree, resume=False)
         agent = creator.agent
     return Flow(
         name=spec.name,

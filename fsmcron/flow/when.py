@@ -16,7 +16,8 @@ EXAMPLES = 'write it like "in 30m", 22:13, "tomorrow 9:00", "friday 5pm" or 2027
 
 _CLOCK = re.compile(
     r"(?<!\S)(?:at )?(?:(noon|midnight)"
-    r"|(\d\d?)(?=[:.]\d\d| ?[ap]\.?m)(?:[:.](\d\d))?(?::(\d\d)(?:\.\d+)?)? ?(?:([ap])\.?m\.?)?)(?!\S)"
+    r"|(\d\d?)(?=[:.]\d\d| ?[ap]\.?m)(?:[:.](\d\d))?(?::(\d\d)(?:\.\d+)?)?"
+    r" ?(?:([ap])\.?m\.?)?)(?!\S)"
 )
 _WITH_OFFSET = re.compile(r"\d{4}-\d\d-\d\d[t ][\d:.]+ ?(z|[+-][\d:]+)")
 _DELAY = re.compile(r"(?:in |(?:now ?)?\+ ?)(.+)|(\d[\d.]* ?(?![ap]\.?m)[a-z][^:]*)")

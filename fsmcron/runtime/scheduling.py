@@ -5,9 +5,11 @@ import sys
 import time
 from collections.abc import Callable
 
+import msgspec
 from msgspec import structs
 
 from fsmcron.agents import fork_source
+from fsmcron.agents.environment import agent_environment
 from fsmcron.core import jobs, rights
 from fsmcron.core.events import Defined, Planned, WakeupSet
 from fsmcron.core.inputs import CreateJob, SetWakeup
@@ -38,6 +40,7 @@ def make_job(
     home: Home, by: Caller, draft: Flow, timing: Timing, session: Session | None = None
 ) -> tuple[FlowState, State]:
     """The job as it was logged, and the home's state. The daemon is started if need be."""
+    msgspec.json.encode(draft)  # refuses text that is not UTF-8
     home.create()
     if daemon_pid(home) is None:  # a request that will be refused must not start one
         _check(by, draft, timing, Log.open(home).state, user_zone(), _path_for(home, by))
@@ -90,7 +93,7 @@ def _daemon_environment(home: Home, by: Caller) -> dict[str, str]:
     specs = [flow.spec for flow in state.flows.values() if flow.spec]
     passed = {name for spec in specs for name in spec.context.pass_env}
     passed.update(load_config(home.config).pass_env)
-    environment = fork_source.without_agent_variables(os.environ, passed)
+    environment = agent_environment(os.environ, passed)
     if run := rights.calling_run(state, by):  # one flow's secrets must not reach all the others
         context = run[1].spec.context
         for name in (*context.env, *(read_env_file(context.env_file) if context.env_file else ())):

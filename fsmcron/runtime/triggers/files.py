@@ -18,6 +18,7 @@ from contextlib import ExitStack, closing, suppress
 from itertools import islice
 
 import msgspec
+from watchdog.events import FileAttribEvent
 
 from fsmcron.core.state import FlowState
 from fsmcron.errors import UserError
@@ -25,7 +26,7 @@ from fsmcron.home import private
 from fsmcron.runtime.companion import Surroundings
 from fsmcron.runtime.triggers.globs import Globs
 from fsmcron.runtime.triggers.source import FULL_QUEUE, Source
-from fsmcron.runtime.watch import Watcher
+from fsmcron.runtime.watch import CHANGES, Watcher
 
 QUIET_SECONDS, LONGEST_SETTLE_SECONDS = 0.5, 10.0
 FOLLOW_UP_DELAYS = (0.0, 0.0, 60.0)
@@ -36,11 +37,15 @@ NEWS_DELAY_SECONDS = 0.25
 WATCHED_FILES = 100_000
 HASHED_BYTES = 16 * 1024 * 1024
 
+if FileAttribEvent not in CHANGES:  # it is all that `touch` sends
+    CHANGES.append(FileAttribEvent)
+
 
 class Version(msgspec.Struct, array_like=True):
     """Only a file that has been seen to change is hashed."""
 
     stamp: tuple[int, int, int]
+    changed: float  # the ctime, which unlike the mtime no program can set back
     digest: str | None = None
 
 
@@ -62,6 +67,7 @@ class FileSource(Source):
         self._touched: deque[str] = deque()
         self._suspects: set[str] = set()
         self._known: dict[str, Version] = {}
+        self._folders: set[str] = set()  # all that have held a known file, at any depth
         self._is_running = False
         self._run_ended = self._heard = 0.0
         self._follow_ups = 0
@@ -87,36 +93,47 @@ class FileSource(Source):
                 for deep in (False, True)
             }
             self._recall()
+            self._note_folders(self._known)
             rescan = 0.0
             while not self.stopping.is_set():
                 self._news.clear()
+                touched = self._settle()
+                self._suspects.update(filter(self._globs.match, touched))
+                if any(map(self._globs.is_root, touched)):
+                    for watcher in watchers.values():  # one made anew may have its old inode
+                        watcher.watch(())
                 # Watching comes before looking, so that no change falls between the two.
                 heard = [w.watch(self._globs.folders(recursive=d)) for d, w in watchers.items()]
-                rescan = rescan if all(heard) else min(rescan, time.monotonic() + POLL_SECONDS)
-                if time.monotonic() >= rescan:
+                if time.monotonic() >= rescan or any(map(self._is_folder, touched)):
                     self._suspects.update(self._known, self._scan())
-                    rescan = time.monotonic() + (RESCAN_SECONDS if all(heard) else POLL_SECONDS)
-                self._settle()
+                    rescan = time.monotonic() + RESCAN_SECONDS
+                rescan = rescan if all(heard) else min(rescan, time.monotonic() + POLL_SECONDS)
                 if self._suspects and not self._is_running and self.backlog < FULL_QUEUE:
                     self._report()
                 self._news.wait(rescan - time.monotonic())
 
     def _on_change(self, path: str) -> None:
-        if self._globs.match(path) or self._globs.may_hold(path) or self._globs.is_root(path):
+        """Files that do not match, such as a build's log, must not keep the others waiting."""
+        globs = self._globs
+        if globs.match(path) or (
+            (globs.may_hold(path) or globs.is_root(path)) and self._is_folder(path)
+        ):
             self._heard = time.time()
             self._touched.append(path)
             self._news.set()
 
-    def _settle(self) -> None:
-        """Wait until the files are quiet, and note which may have changed."""
+    def _is_folder(self, path: str) -> bool:
+        """Or was one, with files that are known."""
+        return path in self._folders or os.path.isdir(path) or self._globs.is_root(path)
+
+    def _settle(self) -> set[str]:
+        """Wait until the files are quiet, and return the paths that were touched."""
         touched: set[str] = set()
         give_up = time.monotonic() + LONGEST_SETTLE_SECONDS
         while self._touched and time.monotonic() < give_up:
             touched.update(self._touched.popleft() for _ in range(len(self._touched)))
             self.stopping.wait(QUIET_SECONDS)
-        self._suspects.update(filter(self._globs.match, touched))
-        if any(path not in self._known and not os.path.isfile(path) for path in touched):
-            self._suspects.update(self._known, self._scan())  # a folder may have come or gone
+        return touched
 
     def _report(self) -> None:
         changes = {path: new for path in self._suspects if self._differs(path, new := _look(path))}
@@ -124,7 +141,7 @@ class FileSource(Source):
         if not changes:
             return
         heard = self._heard - NEWS_DELAY_SECONDS
-        latest = max(new.stamp[0] / 1e9 if new else heard for new in changes.values())
+        latest = max(new.changed if new else heard for new in changes.values())
         if latest > self._run_ended:
             self._follow_ups, self._echoes = 0, set()
         elif not self._may_follow_up(changes):
@@ -184,9 +201,7 @@ class FileSource(Source):
                 return
         # What was there before the flow was defined is no change.
         found = ((path, _look(path)) for path in self._scan())
-        self._known = {
-            p: seen for p, seen in found if seen and seen.stamp[0] < self._defined_at * 1e9
-        }
+        self._known = {p: seen for p, seen in found if seen and seen.changed < self._defined_at}
         self._save()
 
     def _remember(self, changes: Iterable[tuple[str, Version | None]]) -> None:
@@ -195,10 +210,16 @@ class FileSource(Source):
             self._suspects.discard(path)
             if new:
                 self._known[path] = new
+                self._note_folders([path])
             else:
                 del self._known[path]
         if path:
             self._save()
+
+    def _note_folders(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            while (path := os.path.dirname(path)) not in self._folders:
+                self._folders.add(path)
 
     def _save(self) -> None:
         files = {os.fsencode(path): seen for path, seen in self._known.items()}
@@ -210,5 +231,5 @@ class FileSource(Source):
 def _look(path: str) -> Version | None:
     with suppress(OSError):
         if stat.S_ISREG((status := os.stat(path)).st_mode):
-            return Version((status.st_ctime_ns, status.st_size, status.st_ino))
+            return Version((status.st_mtime_ns, status.st_size, status.st_ino), status.st_ctime)
     return None

@@ -21,7 +21,7 @@ class Globs:
         self._patterns: list[tuple[str, list[str]]] = []
         self._plain = {os.path.realpath(glob) for glob in globs if not _has_wildcard(glob)}
         for glob in globs:
-            parts = glob.split("/")[1:]
+            parts = (glob if _has_wildcard(glob) else os.path.realpath(glob)).split("/")[1:]
             fixed = list(takewhile(lambda part: not _has_wildcard(part), parts[:-1]))
             root = os.path.realpath("/" + "/".join(fixed))
             self._patterns.append((root, parts[len(fixed) :]))
@@ -38,7 +38,8 @@ class Globs:
         }
 
     def is_root(self, path: str) -> bool:
-        return any(path == root for root, _ in self._patterns)
+        """Whether it is, or might have been, a folder that is watched."""
+        return any(path == root for root, _ in self._patterns) and not os.path.isfile(path)
 
     def match(self, path: str) -> bool:
         return any(not rest or rest == ["**"] for rest in self._left_after(path))
