@@ -9,7 +9,9 @@ TIMEOUT_SECONDS = 10
 
 def main() -> None:
     try:
-        with requests.get(sys.stdin.read(), timeout=TIMEOUT_SECONDS, stream=True) as response:
+        with requests.get(
+            sys.stdin.read().strip(), timeout=TIMEOUT_SECONDS, stream=True
+        ) as response:
             if not response.ok:
                 print(f"it answered {response.status_code}")
     except requests.RequestException as error:

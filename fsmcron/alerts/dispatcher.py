@@ -1,5 +1,6 @@
 """Hand the outbox to couriers, and tell the core how each delivery went."""
 
+import os
 from collections.abc import Sequence
 from itertools import islice
 
@@ -25,6 +26,7 @@ def send(round: Round) -> list[Deliver]:
             module_command("fsmcron.alerts.courier"),
             ROUND_SECONDS + 2 * SEND_SECONDS,
             msgspec.json.encode(round),
+            env={**os.environ, "FSMCRON_HOME": round.home},  # for a hook that calls fsmcron
         )
         return msgspec.json.decode(printed, type=list[Deliver])
     except (Failed, msgspec.DecodeError) as error:

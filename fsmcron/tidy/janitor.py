@@ -31,6 +31,7 @@ class Janitor(Companion):
     def __init__(self, around: Surroundings) -> None:
         super().__init__(around)
         self._busy: dict[str, Thread] = {}
+        self._failed: set[str] = set()
         self._must_sweep = self._must_prune = False
         self._pruned_at, self._rest = time.monotonic(), 0.0
 
@@ -53,6 +54,7 @@ class Janitor(Companion):
         rested = time.monotonic() - self._pruned_at
         if rested >= (self._rest if self._must_prune else IDLE_SECONDS) and self._begin("runs"):
             self._must_prune = False
+            self._must_sweep |= "worktrees" in self._failed
         self._sweep()
 
     def _sweep(self) -> None:
@@ -67,11 +69,13 @@ class Janitor(Companion):
 
     def _do(self, chore: str) -> None:
         began, logger = time.monotonic(), self.around.logger
+        self._failed.discard(chore)
         try:
             command = module_command("fsmcron.tidy", chore, self.around.home.path)
             for news in msgspec.json.decode(run_child(command, CHORE_SECONDS)):
                 logger.info(**news)
         except (Failed, msgspec.DecodeError) as error:
+            self._failed.add(chore)
             logger.warning("tidy_failed", chore=chore, reason=str(error))
         if chore == "runs":
             self._pruned_at = time.monotonic()

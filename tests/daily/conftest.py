@@ -4,6 +4,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.support.agents import agents  # noqa: F401
+
 
 class Receiver(ThreadingHTTPServer):
     """A web service on loopback. It answers `status`, once `gate` is open."""

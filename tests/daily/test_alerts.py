@@ -3,9 +3,15 @@
 import json
 import socketserver
 import threading
+from datetime import UTC, datetime
 
-from fsmcron.alerts.channels import APPLESCRIPT, banner_command
+import pytest
+from apprise.plugins.slack import NotifySlack
+
+from fsmcron.alerts.channels import APPLESCRIPT, banner_command, send
 from fsmcron.core.values import Alert
+from fsmcron.runtime.errand import Failed
+from tests.support.mock_api import script
 from tests.support.world import wait_for
 
 SECRET = "T0KEN-of-the-destination"
@@ -159,3 +165,22 @@ def test_the_heartbeat_goes_on_while_the_daemon_lives_and_an_outage_is_logged_on
     assert [line["reason"] for line in logged("heartbeat_failed")] == ["it answered 503"]
     assert {path for path, _, _ in receiver.requests} == {f"/{SECRET}"}
     assert SECRET.encode() not in everything_kept(world)
+
+
+def test_an_answer_cannot_ping_a_slack_channel(receiver, monkeypatch):
+    monkeypatch.setattr(NotifySlack, "webhook_url", f"http://{receiver.address}")
+    alert = Alert(1, "answer", "job is done", "<!channel> <http://a|b>", ("slack",))
+    with pytest.raises(Failed):  # Slack would have answered "ok"
+        send("slack", "slack://T0000000/B0000000/XXXXXXXXXXXXXXXXXXXXXXXX", alert)
+    (attachment,) = receiver.requests[0][1]["attachments"]
+    assert attachment["text"] == "&lt;!channel&gt; &lt;http://a|b&gt;"
+
+
+def test_a_real_one_shot_sends_its_whole_answer(world, agents):
+    heard, answer = world.root / "heard", "All is well. " * 100 + "The end."
+    destinations = {"desktop": {"command": f"cat >> {heard}"}}
+    world.config(pass_env=["ANTHROPIC_API_KEY"], destinations=destinations)
+    world.start()
+    agents.flow("once", prompt=script(answer), schedule={"at": datetime.now(UTC).isoformat()})
+    alert = json.loads(wait_for(lambda: lines_of(heard))[0])
+    assert (alert["kind"], alert["text"]) == ("answer", answer)

@@ -72,3 +72,12 @@ def test_a_test_alert_goes_to_every_destination_each_time(world, receiver):
         assert problems(world, "--alert") == "alerts: bad: it exited with status 7"
     assert len(receiver.requests) == 2
     assert (world.root / "banners").read_text().count("A test from fsmcron") == 2
+
+
+def test_the_real_claude_is_found_sound_and_then_logged_out(world, agents, tmux):
+    agents.flow("ask", prompt="hello", interactive=True)
+    world.start()
+    assert f"claude trusts {agents.project}" in world.cli("doctor").stdout
+    world.config()  # its key is no longer passed on
+    assert problems(world) == "agents: claude is not logged in"
+    assert agents.api.turns == []

@@ -44,7 +44,9 @@ def test_keys_run_pause_kill_and_explain_at_80_by_24(world):
 
 
 def test_attach_joins_the_run_and_comes_back(world, tmux):
-    world.flow("chat", command="read line; echo $line > ~/heard", interactive=True)
+    world.flow(
+        "chat", command="until read line; do :; done; echo $line > ~/heard", interactive=True
+    )
     world.start()
     terminal = top(world, 120, 40)
     terminal.wait_for("It has not run yet")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.mock_api import bash, script
 from tests.support.world import SYSTEM_PATH, require, wait_for
 
 COMMIT = "git commit -q --allow-empty -m work"
@@ -141,3 +142,20 @@ def test_a_directory_outside_git_fails_with_the_cause(world, git):
     row = world.run("job")
     assert (row["outcome"], row["exit_code"]) == ("failed", 125)
     assert "not a git repository" in row["evidence"]
+
+
+@pytest.mark.parametrize("interactive", [False, True])
+def test_the_real_claude_works_in_the_worktree_of_a_trusted_repository(
+    world, git, agents, tmux, interactive
+):
+    agents.claude_state(projects={str(world.user / "repo"): {"hasTrustDialogAccepted": True}})
+    context = {"working_directory": "~/repo", "worktree": True, "resume": True}
+    fields = {"context": context, "interactive": interactive}
+    safety = {"tier": "standard", "wait_seconds": 5}
+    agents.flow("job", prompt=script(bash("git status"), "Looked."), safety=safety, **fields)
+    assert world.run("job")["answer"] == "Looked."
+    assert world.lines("worktrees") == []
+    agents.flow("job", prompt=script(bash(COMMIT), "Committed."), safety=safety, **fields)
+    assert world.run("job")["answer"] == "Committed."
+    assert "Looked." in str(agents.api.turns[-1]["body"]["messages"][2:])
+    assert [tree["holds"] for tree in world.lines("worktrees")] == ["1 commit"]
