@@ -80,16 +80,18 @@ def ready(scheduler, n, starts=5):
     return {"ms": statistics.median(took), "first": took[0]}
 
 
-def idle(scheduler, n):
+def resting(scheduler, n):
     ready(scheduler, n, starts=1)
     time.sleep(15)
-    before = _usage()
+    return _usage()
+
+
+def idle(scheduler, n):
+    before = resting(scheduler, n)
     time.sleep(IDLE_SECONDS)
     after = _usage()
     assert all(process.poll() is None for process in scheduler.processes)
-    return {name: after[name] - before[name] for name in ("cpu_ms", "switches")} | {
-        "mb": after["mb"]
-    }
+    return {name: after[name] - before[name] for name in ("cpu_ms", "switches")}
 
 
 def memory(scheduler, n):

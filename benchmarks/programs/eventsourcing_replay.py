@@ -28,6 +28,7 @@ for number in range(1, EVENTS + 1):
 rates = []
 for _ in range(3):
     began = time.perf_counter()
-    assert Application(env=STORE).repository.get(task.id).runs == EVENTS
+    fresh = Application(env=STORE)
+    assert fresh.repository.get(task.id).runs == EVENTS
     rates.append(EVENTS / (time.perf_counter() - began))
 print(statistics.median(rates))

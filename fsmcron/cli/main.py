@@ -1,6 +1,7 @@
 """Find the command's module, and turn whatever goes wrong into a sentence and an exit status."""
 
 import argparse
+import gc
 import os
 import sys
 from importlib import import_module
@@ -62,8 +63,12 @@ COMMANDS = {
 }
 NAMES = [name for group in COMMANDS.values() for name in group]
 
+# Python's default of 700 collects dozens of times during the imports, and finds nothing.
+COLLECT_AFTER_OBJECTS = 50_000
+
 
 def main() -> None:
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
@@ -79,6 +84,7 @@ def main() -> None:
         status = 1
     except KeyboardInterrupt:
         status = 130
+    gc.freeze()  # or exiting would walk every object once more
     sys.exit(status)
 
 

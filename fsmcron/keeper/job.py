@@ -39,19 +39,22 @@ class Job:
         self._facts: dict[str, Any] = {}
         self._facts_size = -1
         self._pid = 0
+        self.is_clean = False  # whether this process could keep another job as if it were new
 
     def run(self, environment: dict[str, str]) -> dict[str, Any]:
         """How it ended. Raises OSError if it cannot be started."""
-        self._listen_for_signals()
         self._read_facts()
         if self._facts.get("kill"):
             return {"stopped": "kill"}
+        self._listen_for_signals()
         self._spawn(environment)
         stopped = self._wait_for_end()
+        self.is_clean = not (self._has_children or self._told_to_stop or self._screen)
         # With a subreaper, having no children proves that there are no strays.
         if self._has_children or sys.platform != "linux":
             strays.end_all(environment[STEP_MARK], os.getpid(), self._pump)
         self._drain()
+        self._close()
         code = os.waitstatus_to_exitcode(self._status or 0)
         if stopped is None and self._told_to_stop:
             return {"signal": self._told_to_stop}  # even if the job then exited 0
@@ -62,13 +65,19 @@ class Job:
         )
 
     def _listen_for_signals(self) -> None:
-        self._wakeups, writer = os.pipe()
-        os.set_blocking(writer, False)
-        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        """The handlers stay afterwards, so that no signal can come between a job and its result."""
+        self._wakeups, self._waker = os.pipe()
+        os.set_blocking(self._waker, False)
+        signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, *TOLD_TO_STOP):
             signal.signal(number, _wake)
         if sys.platform == "linux":
             _prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def _close(self) -> None:
+        signal.set_wakeup_fd(-1)
+        for fd in (self._wakeups, self._waker, *self._pipes):
+            os.close(fd)
 
     def _spawn(self, environment: dict[str, str]) -> None:
         argv = self._spec["argv"]
@@ -144,6 +153,7 @@ class Job:
                 self._pipes[fd].write(self._screen.strip_end(data) if self._screen else data)
             else:
                 del self._pipes[fd]
+                os.close(fd)
         return bool(ready)
 
     def _reap(self) -> None:

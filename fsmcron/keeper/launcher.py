@@ -1,6 +1,7 @@
-"""Fork a keeper for each request on standard input, a Unix socket. It ends when that closes.
+"""Find a keeper for each step that arrives on standard input, and end when that closes.
 
-A request is a 4-byte length that carries the locked journal's descriptor, then a marshalled spec.
+A keeper is a fork of this process. Forking costs more than a short job does, so one that has just
+finished cleanly waits a moment for another step; in a burst, a few keepers start them all.
 """
 
 import _socket
@@ -8,54 +9,104 @@ import gc
 import marshal
 import os
 import resource
+import select
 import signal
 import sys
+from contextlib import suppress
 
-from fsmcron.keeper import pane, step
-from fsmcron.keeper.spec import StepSpec
+from fsmcron.keeper import channel, pane, step
 
-FD_BYTES = 4
+SPARE_MILLISECONDS = 500
+FREE = b"."
+
+
+class Launcher:
+    def __init__(self, users_file_limit: int) -> None:
+        self._users_file_limit = users_file_limit
+        self._inherited = dict(os.environ)
+        self._requests = _socket.socket(fileno=os.dup(0))
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # jobs inherit it, and must never wait on it
+        self._keepers: dict[int, _socket.socket] = {}
+        self._spare: list[int] = []
+        self._poll = select.poll()
+        self._poll.register(self._requests, select.POLLIN)
+
+    def serve(self) -> None:
+        while True:
+            ready = [fd for fd, _ in self._poll.poll(SPARE_MILLISECONDS if self._spare else None)]
+            for fd in ready:
+                if fd in self._keepers:
+                    self._hear_from(fd)
+            if not ready:
+                for fd in tuple(self._spare):
+                    self._dismiss(fd)
+            elif self._requests.fileno() in ready:
+                if not (request := channel.receive(self._requests)):
+                    return
+                self._assign(*request)
+                os.close(request[0])
+
+    def _hear_from(self, fd: int) -> None:
+        with suppress(OSError):
+            if self._keepers[fd].recv(1) == FREE:
+                self._spare.append(fd)
+                return
+        self._dismiss(fd)
+
+    def _dismiss(self, fd: int) -> None:
+        self._poll.unregister(fd)
+        self._keepers.pop(fd).close()
+        if fd in self._spare:
+            self._spare.remove(fd)
+
+    def _assign(self, journal_fd: int, spec: bytes) -> None:
+        while self._spare:
+            with suppress(OSError):  # it has died, which the next poll will show
+                channel.send(self._keepers[self._spare.pop()], journal_fd, spec)
+                return
+        try:
+            ours, theirs = _socket.socketpair()
+            if os.fork() == 0:
+                try:
+                    self._leave_launcher(theirs.fileno(), journal_fd)
+                    _keep_steps(theirs, (journal_fd, spec), self._inherited)
+                finally:
+                    os._exit(0)
+        except OSError as error:
+            step.write_result(journal_fd, step.cannot_start(marshal.loads(spec), error))
+        else:
+            theirs.close()
+            self._keepers[ours.fileno()] = ours
+            self._poll.register(ours, select.POLLIN)
+
+    def _leave_launcher(self, *kept_fds: int) -> None:
+        os.setsid()
+        low, high = sorted(kept_fds)
+        os.closerange(3, low)
+        os.closerange(low + 1, high)
+        os.closerange(high + 1, max(self._keepers, default=0) + 1)
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (self._users_file_limit, most_files))
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+
+def _keep_steps(
+    launcher: _socket.socket, request: tuple[int, bytes] | None, inherited: dict[str, str]
+) -> None:
+    while request:
+        journal_fd, spec = request[0], marshal.loads(request[1])
+        environment = step.environment_for(spec, inherited)
+        if "pane" in spec:
+            pane.hand_over(spec, journal_fd, environment, inherited)
+            return
+        if not step.keep(spec, journal_fd, environment):
+            return
+        os.close(journal_fd)
+        launcher.send(FREE)
+        request = channel.receive(launcher)
 
 
 def main() -> None:
-    requests = _socket.socket(fileno=os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # jobs inherit it, and must never wait on it
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (int(sys.argv[1]), most_files))
-    inherited = dict(os.environ)
     gc.disable()  # a collection would copy every page that keepers share
-    while request := _receive(requests):
-        journal_fd, data = request
-        try:
-            pid = os.fork()
-        except OSError as error:
-            step.write_result(journal_fd, step.cannot_start(marshal.loads(data), error))
-            pid = -1
-        if pid == 0:
-            requests.close()
-            _become_keeper(marshal.loads(data), journal_fd, inherited)
-        os.close(journal_fd)
-
-
-def _receive(requests: _socket.socket) -> tuple[int, bytes] | None:
-    header, carried, _, _ = requests.recvmsg(4, _socket.CMSG_SPACE(FD_BYTES))
-    if len(header) < 4 or not carried:
-        return None
-    size, data = int.from_bytes(header), b""
-    while len(data) < size:
-        if not (more := requests.recv(size - len(data))):
-            return None
-        data += more
-    return int.from_bytes(carried[0][2][:FD_BYTES], sys.byteorder), data
-
-
-def _become_keeper(spec: StepSpec, journal_fd: int, inherited: dict[str, str]) -> None:
-    try:
-        os.setsid()
-        os.set_inheritable(journal_fd, False)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        run = pane.hand_over if "pane" in spec else step.keep
-        run(spec, journal_fd, step.environment_for(spec, inherited))
-    finally:
-        os._exit(0)
+    Launcher(int(sys.argv[1])).serve()

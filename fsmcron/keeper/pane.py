@@ -28,13 +28,15 @@ def keeper_command(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-I", "-S", "-c", code, *arguments]
 
 
-def hand_over(spec: StepSpec, journal_fd: int, environment: dict[str, str]) -> None:
+def hand_over(
+    spec: StepSpec, journal_fd: int, environment: dict[str, str], daemons: dict[str, str]
+) -> None:
     """In a process forked by the launcher, which holds the lock until the pane's keeper has it."""
     import subprocess
 
     folder, pane = spec["folder"], spec["pane"]
     pipes = [f"{folder}/spec.pipe", f"{folder}/screen.pipe"]
-    server_environment = {name: os.environ[name] for name in SERVER_VARIABLES if name in os.environ}
+    server_environment = {name: daemons[name] for name in SERVER_VARIABLES if name in daemons}
     spec["umask"] = os.umask(0o077)
     try:
         step.lay_out(spec)

@@ -20,12 +20,14 @@ REPORT_TEXTS = ("answer", "detail", "denied")
 
 def keep(
     spec: StepSpec, journal_fd: int, environment: dict[str, str], screen: Screen | None = None
-) -> None:
+) -> bool:
+    """True if nothing of the job is left in this process, so that it could keep another."""
     try:
-        result = _run(spec, journal_fd, environment, screen)
+        result, is_clean = _run(spec, journal_fd, environment, screen)
     except (OSError, ValueError) as error:
-        result = cannot_start(spec, error)
+        result, is_clean = cannot_start(spec, error), False
     write_result(journal_fd, result)
+    return is_clean
 
 
 def environment_for(spec: StepSpec, inherited: dict[str, str]) -> dict[str, str]:
@@ -73,7 +75,7 @@ def write_result(journal_fd: int, result: dict[str, Any]) -> None:
 
 def _run(
     spec: StepSpec, journal_fd: int, environment: dict[str, str], screen: Screen | None
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], bool]:
     kind, folder = spec["kind"], spec.get("folder")
     if folder and not screen:
         lay_out(spec)
@@ -81,7 +83,8 @@ def _run(
     out = Output(path, spec.get("output_bytes"), spec["credentials"])
     # A gate's stdout is its answer, and whether it wrote to stderr is part of it.
     err = Output(None) if kind == "gate" else out
-    result = Job(spec, journal_fd, out, err, screen).run(environment)
+    job = Job(spec, journal_fd, out, err, screen)
+    result = job.run(environment)
     out.close()
     result |= _evidence(
         spec, out.tail(), journal.read(journal_fd).get("report") if spec.get("is_agent") else None
@@ -93,7 +96,7 @@ def _run(
             with suppress(OSError):
                 os.replace(f"{path}", f"{folder}/gate-output")
         result |= _offered_cursor(f"{folder}/cursor")
-    return result
+    return result, job.is_clean
 
 
 def _evidence(spec: StepSpec, output: str, report: dict[str, Any] | None) -> dict[str, Any]:

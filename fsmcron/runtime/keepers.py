@@ -13,7 +13,7 @@ from fsmcron.core.inputs import Exit
 from fsmcron.core.state import State
 from fsmcron.errors import UserError
 from fsmcron.home import Home
-from fsmcron.keeper import journal
+from fsmcron.keeper import channel, journal
 from fsmcron.keeper.pane import keeper_command
 from fsmcron.keeper.spec import DETACHED_MARK, STEP_MARK, StepSpec
 from fsmcron.runtime.files import Files
@@ -95,23 +95,14 @@ class Keepers:
 
     def _start(self, spec: StepSpec) -> None:
         data = marshal.dumps(spec)  # type: ignore[arg-type]
-        message = len(data).to_bytes(4) + data
-        # Locked here and passed on: if this process dies now, the lock is still held in transit.
         fd = journal.create(spec["journal"])
         try:
-            try:
-                self._send(message, fd)
-            except OSError:  # the launcher is dead or stuck, and never had the whole request
-                self.close(patience_seconds=0)
-                self._send(message, fd)
+            channel.send(self.warm_up(), fd, data)
+        except OSError:  # the launcher is dead or stuck, and never had the whole request
+            self.close(patience_seconds=0)
+            channel.send(self.warm_up(), fd, data)
         finally:
             os.close(fd)
-
-    def _send(self, message: bytes, fd: int) -> None:
-        requests = self.warm_up()
-        sent = socket.send_fds(requests, [message], [fd])
-        if sent < len(message):
-            requests.sendall(message[sent:])
 
     def _tell(self, step: str, **orders: object) -> None:
         with suppress(OSError):  # it has ended, and its exit is on its way

@@ -13,9 +13,9 @@ import sys
 from pathlib import Path
 
 from fsmcron.cli.main import main
-from fsmcron.keeper import journal
+from fsmcron.keeper import channel, journal
 from fsmcron.log import snapshot, writer
-from fsmcron.runtime import exits, keepers
+from fsmcron.runtime import exits
 
 MODE, TARGET = sys.argv[1], int(sys.argv[2])
 steps = itertools.count(1)
@@ -65,7 +65,7 @@ surround(writer, "sync")
 surround(writer, "sync_folder")
 if MODE == "crash":
     surround(journal, "create")
-    surround(keepers.Keepers, "_send")
+    surround(channel, "send")
     surround(exits, "file_away")
     surround(snapshot, "save")
 sys.argv = ["fsmcron", "daemon", "--background"]
