@@ -7,6 +7,10 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
+import msgspec
+
+from fsmcron.agents.task import TASK_FILE, AgentTask
+from fsmcron.flow.spec import Flow
 from fsmcron.home import Home
 from fsmcron.testing import Simulation
 from fsmcron.top.app import Top
@@ -68,8 +72,10 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch, "home")
         now, run = simulate(home)
-        (home / "runs" / run).mkdir(parents=True, exist_ok=True)
-        (home / "runs" / run / "output").write_text("".join(records()))
+        (folder := home / "runs" / run).mkdir(parents=True, exist_ok=True)
+        (folder / "output").write_text("".join(records()))
+        task = AgentTask(Flow(prompt="/fix-build"), str(folder), "", "")
+        (folder / TASK_FILE).write_bytes(msgspec.json.encode(task))
         well = patch("fsmcron.top.app.daemon_status", return_value={"problems": []})
         with patch("time.time", return_value=now), well:
             picture = asyncio.run(photograph(home, (100, 16)))

@@ -15,7 +15,7 @@ from zlib import crc32
 
 import msgspec
 
-from fsmcron.agents.task import ANSWER_FILE
+from fsmcron.agents.task import ANSWER_FILE, task_in
 from fsmcron.alerts import channels
 from fsmcron.alerts.letter import ROUND_SECONDS, SEND_SECONDS, Letter, Round, receipts_folder
 from fsmcron.cli.view import plain
@@ -78,14 +78,16 @@ def _worded(home: Home, letter: Letter) -> Alert:
 
 
 def _answer(folder: str) -> str:
-    """An agent's answer from its start, or else the end of the run's output."""
-    for name in (ANSWER_FILE, "output"):
-        with suppress(OSError), open(f"{folder}/{name}", "rb") as file:
+    """An agent's answer from its start, or the end of a command's output."""
+    is_agent = task_in(folder) is not None
+    try:
+        with open(f"{folder}/{ANSWER_FILE if is_agent else 'output'}", "rb") as file:
             extra = max(os.fstat(file.fileno()).st_size - ANSWER_BYTES, 0)
-            data = os.pread(file.fileno(), ANSWER_BYTES, 0 if name == ANSWER_FILE else extra)
-            text = re.sub(ESCAPES, "", data.decode(errors="replace")).strip()
-            return text if not extra else f"{text}…" if name == ANSWER_FILE else f"…{text}"
-    return ""
+            data = os.pread(file.fileno(), ANSWER_BYTES, 0 if is_agent else extra)
+    except OSError:
+        return ""
+    text = re.sub(ESCAPES, "", data.decode(errors="replace")).strip()
+    return text if not extra else f"{text}…" if is_agent else f"…{text}"
 
 
 if __name__ == "__main__":

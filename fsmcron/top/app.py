@@ -238,9 +238,9 @@ class Top(App[str]):
         note = plain(remark(self._events.state, flow))
         lines = list(Text(note, "yellow").wrap(self.console, width))[:2] if note else []
         run = flow.last_run_id
-        tail = output_tail(self._home, run, flow.spec) if run else None
+        tail = output_tail(self._home, run) if run else None
         if tail is None:
-            lines.append(Text("No output is kept." if run else "It has not run yet.", "dim"))
+            lines.append(Text("There is no output." if run else "It has not run yet.", "dim"))
         room, output = height - len(lines), list[Text]()
         while tail and len(output) < room:
             output[:0] = drawing.output_line(tail.pop())[-width * room :].wrap(self.console, width)

@@ -7,20 +7,20 @@ from rich.text import Text
 
 from fsmcron.agents.transcript import Piece
 from fsmcron.audit.status import next_due, remark
-from fsmcron.cli import view
+from fsmcron.cli import output, view
 from fsmcron.core.state import FlowState, State, spent_today
 from fsmcron.top.reading import STRIP_LENGTH
 
-STYLES = {view.GREEN: "green", view.RED: "red", view.YELLOW: "yellow", view.BLUE: "cyan"}
+STYLES = {
+    view.GREEN: "green",
+    view.RED: "red",
+    view.YELLOW: "yellow",
+    view.BLUE: "cyan",
+    view.DIM: "dim",
+    view.BOLD: "bold",
+}
 # Each has its own shape, so that a strip reads without colour.
 MARKS = {"succeeded": "■", "failed": "x", "lost": "?", "killed": "k", "skipped": "·", "missed": "!"}
-PIECES = {
-    "prompt": ("> ", "bold"),
-    "call": ("● ", "cyan"),
-    "result": ("  ", "dim"),
-    "error": ("  ", "red"),
-    "note": ("", "dim"),
-}
 NEEDS_ATTENTION = ("broken", "tripped", "waiting")
 FIXED_WIDTHS = {"STATE": 7, "NEXT": 10, "RECENT": STRIP_LENGTH, "24H": 7}
 GAP, ROOM_FOR_NOTE = 2, 16
@@ -69,7 +69,7 @@ def table(
         drawn.add_column(f" {title}" if title == "FLOW" else title, width=width, no_wrap=True)
     for flow in flows:
         word, is_selected = word_for(flow), flow.id == selected
-        marks = ((MARKS[each], _style(each) or "dim") for each in outcomes.get(flow.id, ()))
+        marks = ((MARKS[each], _style(each)) for each in outcomes.get(flow.id, ()))
         cells = (
             Text(f"{'▌' if is_selected else ' '}{flow.id}"),
             Text(word, _style(word)),
@@ -94,8 +94,8 @@ def output_title(flow: FlowState, now: float) -> Text:
 
 
 def output_line(piece: Piece) -> Text:
-    lead, style = PIECES.get(piece.kind, ("", ""))
-    return Text(lead + piece.text, style)
+    mark, colour = output.STYLES.get(piece.kind, ("", None))
+    return Text(mark + piece.text, STYLES.get(colour or "", ""))
 
 
 def _style(word: str) -> str:

@@ -4,14 +4,12 @@ import os
 import re
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import groupby, islice
 
-from fsmcron.agents.task import TRANSCRIPT_FILE
+from fsmcron.agents.task import TRANSCRIPT_FILE, task_in
 from fsmcron.agents.transcript import Piece, pieces_of
 from fsmcron.audit.history import rows_in
 from fsmcron.cli.view import plain
-from fsmcron.flow.spec import Flow
 from fsmcron.home import Home
 from fsmcron.keeper.output import ESCAPES
 from fsmcron.log.reader import Log
@@ -44,18 +42,20 @@ class Strips:
                 self._read_at[id] = log.state.seq
 
 
-def output_tail(home: Home, run: str, spec: Flow | None) -> list[Piece] | None:
+def output_tail(home: Home, run: str) -> list[Piece] | None:
     """The end of a run's output, a line a piece, or None if it has none."""
-    is_screen = bool(spec and spec.interactive)
-    for name in (TRANSCRIPT_FILE, "output"):
-        with suppress(OSError), open(f"{home.run_folder(run)}/{name}", "rb") as file:
+    task = task_in(folder := home.run_folder(run))
+    name = TRANSCRIPT_FILE if task and task.terminal else "output"
+    try:
+        with open(f"{folder}/{name}", "rb") as file:
             skipped = file.seek(max(os.fstat(file.fileno()).st_size - TAIL_BYTES, 0))
             data = file.read(TAIL_BYTES)
-            if spec and spec.is_agent and (name == TRANSCRIPT_FILE or not is_screen):
-                whole = data.split(b"\n")[bool(skipped) : -1]
-                return _lines(each for line in whole for each in pieces_of(spec.agent, line))
-            return _lines([Piece("text", data[-SCREEN_BYTES:].decode(errors="replace"))])
-    return None
+    except OSError:
+        return None
+    if not task:
+        return _lines([Piece("text", data[-SCREEN_BYTES:].decode(errors="replace"))])
+    whole = data.split(b"\n")[bool(skipped) : -1]
+    return _lines(piece for line in whole for piece in pieces_of(task.flow.agent, line))
 
 
 def _lines(pieces: Iterable[Piece]) -> list[Piece]:

@@ -1,6 +1,7 @@
 """`top`, in a real terminal."""
 
 from fsmcron.testing import Simulation
+from tests.support.mock_api import bash, script
 from tests.support.terminal import Terminal
 from tests.support.world import wait_for
 
@@ -90,3 +91,15 @@ def test_an_empty_home_and_a_tiny_terminal_do_no_harm_and_a_pipe_is_refused(worl
     terminal.wait_for("fsmcron")
     terminal.tmux("resize-window", "-x", "80", "-y", "24")
     terminal.wait_for("▌hello")
+
+
+def test_a_real_agents_run_shows_as_a_transcript_while_live_and_then_its_spend(world, agents):
+    prompt = script(bash("echo looking"), {"text": "All is well.", "after": "seen"})
+    agents.flow("ask", prompt=prompt, safety={"tier": "standard"})
+    world.start()
+    world.cli("run", "ask")
+    terminal = top(world, 120, 40)
+    terminal.wait_for("Bash(echo looking)")
+    agents.api.release("seen")
+    terminal.wait_for("All is well.")
+    wait_for(lambda: row_of(terminal, "ask")[-1].startswith("$"), "its cost")
