@@ -26,6 +26,7 @@ from fsmcron.log.reader import Log
 from fsmcron.runtime import client
 from fsmcron.runtime.caller import current_caller
 from fsmcron.runtime.follow import follow
+from fsmcron.runtime.presence import daemon_pid
 
 EXIT_STATUS = {"succeeded": 0, "held": 0, "running": 0, "skipped": 3, "missed": 3}
 
@@ -70,6 +71,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     slot, log = _opened(events), Log.open(home)
     if args.wait:
         _wait(log, args.flow, slot, by, interrupts, quiet=args.json)
+        _tidy_up(log, args.flow)
     row = find_run(log, slot)
     assert row is not None
     if args.json:
@@ -111,6 +113,14 @@ def _wait(
             news = f"running in tmux; join it with fsmcron attach {flow_id}"
         if news and news != said:
             print(f"{flow_id}: {view.plain(said := news)}", file=sys.stderr)
+
+
+def _tidy_up(log: Log, flow_id: str) -> None:
+    spec = log.state.flows[flow_id].spec
+    if spec and spec.context.worktree and daemon_pid(log.home) is None:
+        from fsmcron.tidy.worktrees import sweep
+
+        sweep(log.home)
 
 
 def _sentence(row: Row) -> str:

@@ -5,6 +5,9 @@ import select
 import signal
 import sys
 import time
+
+# The wrapper in `signal` goes through `enum`, which costs each live keeper 100 kB of copied pages.
+from _signal import signal as set_handler  # type: ignore[import-not-found]
 from contextlib import suppress
 from typing import Any
 
@@ -16,8 +19,8 @@ from fsmcron.keeper.spec import STEP_MARK, StepSpec
 POLL_SECONDS = 0.25
 NEAR_TIMEOUT_SHARE, NEAR_TIMEOUT_SECONDS = 0.1, 300
 TOLD_TO_STOP = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
-# Python ignores the first two, a shell's `&` and nohup the others. A job expects the defaults.
-RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT, signal.SIGTTOU)
+# Python ignores the first two, a shell's `&` and tmux the others. A job expects the defaults.
+RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT, signal.SIGTTOU, signal.SIGTTIN)
 
 if sys.platform == "linux":
     import ctypes
@@ -37,7 +40,7 @@ class Job:
         self._has_children = True
         self._told_to_stop: int | None = None
         self._facts: dict[str, Any] = {}
-        self._facts_size = -1
+        self._facts_size = 0
         self._pid = 0
         self.is_clean = False  # whether this process could keep another job as if it were new
 
@@ -70,7 +73,7 @@ class Job:
         os.set_blocking(self._waker, False)
         signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, *TOLD_TO_STOP):
-            signal.signal(number, _wake)
+            set_handler(number, _wake)
         if sys.platform == "linux":
             _prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
@@ -100,7 +103,9 @@ class Job:
             )
             for fd in set(writers):
                 os.close(fd)
-        self._tell(version=journal.VERSION, job=[self._pid, strays.birth_of(self._pid)])
+        with suppress(OSError):
+            born = strays.birth_of(self._pid)
+            self._facts_size += journal.append_job(self._journal, self._pid, born)
 
     def _pipe_to(self, output: Output) -> int:
         reader, writer = os.pipe()

@@ -30,10 +30,19 @@ def open_existing(path: str) -> int:
 
 
 def append(fd: int, **facts: object) -> None:
-    # The leading newline closes any line that a full disk cut short.
-    line = f"\n{json.dumps(facts)}\n".encode()
+    _append_line(fd, json.dumps(facts))
+
+
+def append_job(fd: int, pid: int, born: str | None) -> int:
+    """Returns its size. It does without `json`, whose pages each live keeper would have to copy."""
+    return _append_line(fd, f'{{"version": {VERSION}, "job": [{pid}, "{born or ""}"]}}')
+
+
+def _append_line(fd: int, text: str) -> int:
+    line = f"\n{text}\n".encode()  # the first newline closes a line that a full disk cut short
     if os.write(fd, line) < len(line):
         raise OSError("the journal could not be written in full")
+    return len(line)
 
 
 def read(fd: int) -> dict[str, Any]:

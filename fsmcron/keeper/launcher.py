@@ -87,7 +87,6 @@ class Launcher:
         os.closerange(high + 1, max(self._keepers, default=0) + 1)
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._users_file_limit, most_files))
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
 
 def _keep_steps(

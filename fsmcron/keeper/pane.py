@@ -34,6 +34,7 @@ def hand_over(
     """In a process forked by the launcher, which holds the lock until the pane's keeper has it."""
     import subprocess
 
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     folder, pane = spec["folder"], spec["pane"]
     pipes = [f"{folder}/spec.pipe", f"{folder}/screen.pipe"]
     server_environment = {name: daemons[name] for name in SERVER_VARIABLES if name in daemons}

@@ -79,12 +79,14 @@ def test_work_is_kept_and_listed(world, git, command, holds):
 
 
 def test_the_next_daemon_settles_what_ended_without_one(world, git, logged):
-    flow(world, "test $FSMCRON_RUN = r1 || touch new")
+    flow(world, "test $FSMCRON_RUN = r1 || { touch new; fsmcron stop; }")
     world.run("job")
-    world.run("job")
+    assert not (world.home / "worktrees" / "job-r1").exists()
+    world.start()
+    world.cli("run", "job")
+    wait_for(lambda: world.lines("status")[0]["daemon"].get("unrecorded"))
     world.start()
     assert [line["run"] for line in wait_for(lambda: logged("worktree_kept"))] == ["r2"]
-    assert not (world.home / "worktrees" / "job-r1").exists()
     git("worktree", "remove", "--force", str(world.home / "worktrees" / "job-r2"))
     assert world.lines("worktrees") == []
     assert git("branch", "--format=%(refname:short)") == "trunk"
