@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from shutil import which
 from uuid import UUID
@@ -28,6 +28,12 @@ def current_conversation(parents: Sequence[int]) -> str | None:
         return str(UUID(found))
     except ValueError:
         return None
+
+
+def without_session(environment: Mapping[str, str]) -> dict[str, str]:
+    """Whatever names the calling session is the session's, under any variable's name."""
+    id = os.environ.get(SESSION_ID)
+    return {name: value for name, value in environment.items() if not id or id not in value}
 
 
 def register_server(command: Sequence[str]) -> None:

@@ -29,7 +29,8 @@ from fsmcron.runtime.scheduling import make_job, title_of
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("time", metavar="TIME")
-    parser.add_argument("prompt", nargs="?", metavar="PROMPT")
+    # With nargs="?", argparse would not find a prompt that comes after an option.
+    parser.add_argument("prompt", metavar="[PROMPT]").required = False
     parser.add_argument("--command", metavar="COMMAND", help="a shell command, instead of a prompt")
     add_rights_options(parser)
     parser.add_argument("--model", help="default: the agent's own")

@@ -16,12 +16,13 @@ import sys
 from msgspec import structs
 
 from fsmcron.agents import fork_source
+from fsmcron.agents.support import unsupported_settings
 from fsmcron.cli import view
 from fsmcron.cli.job_options import add_rights_options, safety_from
 from fsmcron.errors import UserError
 from fsmcron.flow.spec import Flow, Safety
 from fsmcron.home import Home
-from fsmcron.runtime.caller import current_caller
+from fsmcron.runtime.caller import adopt_parents_zone, current_caller
 from fsmcron.runtime.job_facts import rights_of
 
 CI_TOOLS = ("Bash(gh run list *)", "Bash(gh run view *)", "Bash(gh run watch *)")
@@ -44,6 +45,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     from fsmcron.mcp.server import serve
     from fsmcron.mcp.tools import Tools
 
+    adopt_parents_zone()
     serve(Tools(home, safety_from(args), args.agent or "claude"))
     return 0
 
@@ -52,11 +54,13 @@ def _install(args: argparse.Namespace, home: Home) -> int:
     if current_caller(home).agent:
         raise UserError("an agent cannot choose the rights of its own jobs")
     safety = safety_from(args)
-    has_chosen = args.tier or args.allow_tool or args.print or args.json
+    has_chosen = args.tier or args.agent or args.allow_tool or args.print or args.json
     more = CI_TOOLS if args.yes else () if has_chosen else _ask_for_tools()
     safety = structs.replace(
         safety, allowed_tools=tuple(dict.fromkeys(safety.allowed_tools + more))
     )
+    if problems := list(unsupported_settings(Flow(agent=args.agent or "claude", safety=safety))):
+        raise UserError("; ".join(problems))
     command = _server_command(home, safety, args.agent)
     if not args.print:
         fork_source.register_server(command)

@@ -30,6 +30,12 @@ def current_caller(home: Home) -> Caller:
     return Caller(name, runs[-1].get("FSMCRON_FLOW"), runs[-1]["FSMCRON_RUN"], is_agent)
 
 
+def adopt_parents_zone() -> None:
+    """A client may give its MCP servers no TZ, and local time must still be the user's."""
+    if zone := next((each.get("TZ") for each in _inherited()), None):
+        os.environ.setdefault("TZ", zone)
+
+
 def ancestors() -> Iterator[psutil.Process]:
     """This process's parent, then its parent, and so on."""
     with suppress(psutil.Error):

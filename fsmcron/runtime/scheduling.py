@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import msgspec
 from msgspec import structs
@@ -67,7 +67,8 @@ def set_wakeup(home: Home, request: SetWakeup) -> float | None:
 
 def ensure_daemon(home: Home, by: Caller) -> State:
     """The state under a daemon that is ready. One started here is not a part of the caller."""
-    background.start(home, _daemon_environment(home, by))
+    is_up = daemon_pid(home) is not None  # and then a broken config.json is no obstacle
+    background.start(home, _without_agent() if is_up else _daemon_environment(home, by))
     return Log.open(home).state
 
 
@@ -93,12 +94,16 @@ def _daemon_environment(home: Home, by: Caller) -> dict[str, str]:
     specs = [flow.spec for flow in state.flows.values() if flow.spec]
     passed = {name for spec in specs for name in spec.context.pass_env}
     passed.update(load_config(home.config).pass_env)
-    environment = agent_environment(os.environ, passed)
+    environment = _without_agent(passed)
     if run := rights.calling_run(state, by):  # one flow's secrets must not reach all the others
         context = run[1].spec.context
         for name in (*context.env, *(read_env_file(context.env_file) if context.env_file else ())):
             environment.pop(name, None)
     return environment | {"PATH": _path_for(home, by)}
+
+
+def _without_agent(keys_to_keep: Collection[str] = ()) -> dict[str, str]:
+    return fork_source.without_session(agent_environment(os.environ, keys_to_keep))
 
 
 def _path_for(home: Home, by: Caller) -> str:

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 import psutil
 import pytest
 
-from fsmcron.agents.environment import CALLER_VARIABLES
 from tests.jobs.sdk import connect
 from tests.support.mock_api import bash, script, tool
 from tests.support.terminal import Terminal
@@ -50,7 +49,7 @@ def test_a_job_outlasts_the_agent_and_the_daemon_and_its_answer_comes_back(
     claude(agents, "I just deployed heron. " + script(create, "Scheduled."))
     made = only_job(world)
     daemon = psutil.Process(world.lines("status")[0]["daemon"]["pid"]).environ()
-    assert not [name for name in daemon if name in CALLER_VARIABLES]
+    assert not [name for name in daemon if "CLAUDE" in name and name not in world.env]
     assert made["job"]["by"]["name"] == "claude-code over MCP"
 
     with connect(world) as session:
@@ -110,6 +109,17 @@ def test_a_scheduled_run_gives_its_jobs_no_more_than_it_has(world, agents):
     world.cli("replay", "--verify")
 
 
+def test_a_readonly_job_paces_itself_in_one_conversation(world, agents, installed):
+    last = script(bash("fsmcron wakeup --stop"), "Deployed.")
+    again = tool(f"{OURS}ScheduleWakeup", delaySeconds=1, prompt=last)
+    id = world.lines("at", "1s", script(again, "Not yet."))[0]["id"]
+    wait_for(lambda: world.status(id) is None, "the loop to end")
+    first, second = world.history(id)
+    assert (first["answer"], second["answer"], second["warnings"]) == ("Not yet.", "Deployed.", [])
+    assert first["conversation"] == second["conversation"]
+    world.cli("replay", "--verify")
+
+
 def test_a_scheduled_run_does_not_take_the_users_mail(world, agents, installed):
     world.cli("at", "1s", "--command", "echo for your eyes", cwd=agents.project)
     wait_for(lambda: world.lines("inbox", "--peek"), "the answer")
@@ -152,16 +162,25 @@ def test_a_job_lands_in_the_live_tmux_run_that_made_it_only_once_that_is_idle(
 def test_after_clear_a_job_forks_the_new_conversation(world, agents, installed, tmux):
     start = f"cd {agents.project} && exec claude --permission-mode default"
     person = Terminal(world, *world.prefix, "sh", "-c", start)
+    create = tool(f"{OURS}CronCreate", cron="7 9 1 1 *", prompt="x")
+    agents.api.default = [create, {"text": "Made it."}]
+
+    def send(text):
+        person.type(text)
+        person.wait_for(text)
+        person.press("Enter")
+
+    def session():
+        live = json.loads(agents.call("claude", "agents", "--json").stdout)
+        return live and live[0]["sessionId"]
+
     person.wait_for("❯")
-    conversations = []
-    for count in (1, 2):
-        person.type(script(tool(f"{OURS}CronCreate", cron="7 9 1 1 *", prompt="x"), "Made it."))
-        person.press("Enter")
-        wait_for(lambda: person.screen().count("Made it.") >= 2, "the answer")
-        conversations.append(world.events("defined")[count - 1]["job"]["conversation"])
-        person.type("/clear")
-        person.press("Enter")
-        wait_for(lambda: "Made it." not in person.screen(), "the screen to clear")
-    assert conversations[0] != conversations[1]
-    for each in conversations:
-        assert list((world.user / ".claude/projects").glob(f"*/{each}.jsonl"))
+    wait_for(lambda: any("mcp" in each.cmdline() for each in world.processes()), "the server")
+    first = wait_for(session, "the session")
+    send("hello " + script("Hi."))
+    wait_for(lambda: person.screen().count("Hi.") >= 2, "the answer")
+    send("/clear")
+    wait_for(lambda: session() != first, "a new session")
+    send("remind me")
+    person.wait_for("Made it.")
+    assert only_job(world)["job"]["conversation"] == session()

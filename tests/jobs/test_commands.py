@@ -35,7 +35,7 @@ def test_at_starts_the_daemon_runs_here_and_leaves_the_answer_in_the_inbox(world
 def test_at_reads_the_time_in_the_daemons_zone_and_rm_cancels_it(world):
     world.script("claude", "exit 1")
     world.cli("start", env={"TZ": "Asia/Tokyo"})
-    job = at(world, "tomorrow 9:00", "check CI", "--allow-tool", "Bash(gh run *)")
+    job = at(world, "tomorrow 9:00", "--allow-tool", "Bash(gh run *)", "check CI")
     assert job["due"].endswith("T09:00:00+09:00")
     assert job["rights"] == "readonly, plus Bash(gh run *)"
     world.cli("rm", job["id"])

@@ -85,6 +85,12 @@ def test_the_daemon_is_started_without_the_agents_variables_and_outlives_it(worl
     assert not theirs.keys() & environment.keys()
 
 
+def test_local_time_is_the_clients_though_it_passes_on_no_zone(world):
+    world.prefix = ["env", "TZ=Asia/Tokyo", "sh", "-c", 'env -u TZ "$@"; true', "client"]
+    with connect(world) as session:
+        assert session.call("CronCreate", cron="7 9 * * *", prompt="a")["timezone"] == "Asia/Tokyo"
+
+
 def test_a_job_that_is_not_durable_ends_with_its_session_even_if_that_is_killed(world):
     with connect(world) as session:
         brief = session.call("CronCreate", cron="7 9 1 1 *", prompt="a", durable=False)["id"]
@@ -105,7 +111,7 @@ def test_it_does_not_fire_after_its_session_died_with_the_daemon_down(world):
     assert world.run(id)["outcome"] == "skipped"
     world.start()
     wait_for(lambda: world.status(id) is None, "the job to end")
-    assert {row["outcome"] for row in world.history(id)} == {"skipped"}
+    assert [row["outcome"] for row in world.history(id)] == ["skipped", "skipped"]
     assert not (world.root / "claude-calls").exists()
     world.cli("replay", "--verify")
 

@@ -72,6 +72,14 @@ def test_a_stream_never_runs_twice_across_a_crash(world, guard_too):
     wait_for(lambda: not is_alive(second), "the stream to end with the daemon")
 
 
+def test_a_stream_whose_guard_is_killed_is_replaced(world):
+    world.flow("tail", command="true", on=[{"stream": "echo $$ >> pids; sleep 600; true"}])
+    world.start()
+    (first,) = pids(world, 1)
+    psutil.Process(first).parent().kill()
+    assert is_alive(pids(world, 2)[1]) and not is_alive(first)
+
+
 def test_a_stream_follows_its_flow_and_stops_with_the_daemon(world):
     stream = "echo $$ >> pids; sleep 600 & echo $! > child; wait"
     world.flow("tail", command="true", on=[{"stream": stream}])

@@ -107,6 +107,9 @@ class FileSource(Source):
                 if time.monotonic() >= rescan or any(map(self._is_folder, touched)):
                     self._suspects.update(self._known, self._scan())
                     rescan = time.monotonic() + RESCAN_SECONDS
+                    # What it found has not settled, and may be the start of a burst.
+                    if not touched and (self.stopping.wait(QUIET_SECONDS) or self._touched):
+                        continue
                 rescan = rescan if all(heard) else min(rescan, time.monotonic() + POLL_SECONDS)
                 if self._suspects and not self._is_running and self.backlog < FULL_QUEUE:
                     self._report()

@@ -1,6 +1,6 @@
 """Run a stream's command for just as long as the daemon holds our standard input open.
 
-The kernel closes that pipe however the daemon dies. The lock makes the next daemon's guard wait
+The kernel closes it however the daemon dies. The lock makes the next daemon's guard wait
 until this one has ended the command, so that it never runs twice.
 """
 

@@ -2,8 +2,10 @@
 
 import os
 import selectors
+import socket
 import subprocess
 import time
+from contextlib import suppress
 from io import BufferedRandom
 from zlib import crc32
 
@@ -11,6 +13,7 @@ from fsmcron.core.state import FlowState
 from fsmcron.errors import UserError
 from fsmcron.flow.spec import Command
 from fsmcron.home import private
+from fsmcron.keeper import strays
 from fsmcron.keeper.output import excerpt
 from fsmcron.keeper.spec import STEP_MARK
 from fsmcron.runtime.companion import Surroundings
@@ -67,7 +70,7 @@ class StreamSource(Source):
         self._directory, self._cursor = flow.directory, flow.cursor
         self.identity = (self._argv, self._cwd, self._env, context.env_file, self._directory)
         self._path = f"{self.folder}/{flow.id}.{crc32(repr(command).encode()):08x}"
-        self._guard: subprocess.Popen[bytes] | None = None
+        self._lifeline: socket.socket | None = None
 
     def see(self, flow: FlowState) -> None:
         super().see(flow)
@@ -75,27 +78,30 @@ class StreamSource(Source):
 
     def stop(self, *, with_daemon: bool = False) -> None:
         super().stop(with_daemon=with_daemon)
-        if self._guard and self._guard.stdin:
-            self._guard.stdin.close()
+        if self._lifeline:
+            with suppress(OSError):  # the guard has gone already
+                self._lifeline.shutdown(socket.SHUT_WR)
 
     def work(self) -> None:
         own = own_variables(self._spec, self._env)
         with open(f"{self._path}.spool", "a+b", opener=private) as spool:
             self._flush(spool)
-            with self._start_guard(own) as self._guard:
+            self._lifeline, theirs = socket.socketpair()
+            with theirs:
+                guard = self._start_guard(own, theirs)
+            with guard, self._lifeline as lifeline:
                 if self.stopping.is_set():
                     return
-                complaint = self._relay(self._guard, spool)
-                self._guard.wait()
+                complaint = self._relay(guard, lifeline, spool)
             self._flush(spool)
         if not self.stopping.is_set():
             secrets = [value for value in own.values() if len(value) >= SHORTEST_SECRET]
             secrets += credentials_of(self._spec, self._env)
             said = excerpt(complaint.decode(errors="replace"), secrets).rpartition("\n")[2]
-            status = f"its command exited with status {self._guard.returncode}"
+            status = f"its command exited with status {guard.returncode}"
             raise UserError(f"{status}: {said}" if said else status)
 
-    def _start_guard(self, own: dict[str, str]) -> subprocess.Popen[bytes]:
+    def _start_guard(self, own: dict[str, str], lifeline: socket.socket) -> subprocess.Popen[bytes]:
         home = self.around.home
         os.makedirs(state_folder := f"{home.state}/{self.flow_id}", 0o700, exist_ok=True)
         unwanted = {*NOT_INHERITED, STEP_MARK, "FSMCRON_RUN"}
@@ -110,7 +116,7 @@ class StreamSource(Source):
         }
         return subprocess.Popen(
             module_command(f"{__package__}.guard", f"{self._path}.lock", *self._argv),
-            stdin=subprocess.PIPE,
+            stdin=lifeline.fileno(),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             cwd=self._cwd,
@@ -118,12 +124,14 @@ class StreamSource(Source):
             start_new_session=True,
         )
 
-    def _relay(self, guard: subprocess.Popen[bytes], spool: BufferedRandom) -> bytes:
+    def _relay(
+        self, guard: subprocess.Popen[bytes], lifeline: socket.socket, spool: BufferedRandom
+    ) -> bytes:
         """Until the command's output closes. Returns the end of what it wrote to stderr."""
         assert guard.stdout and guard.stderr
         lines, complaint, since = Lines(), b"", 0.0
         with selectors.DefaultSelector() as selector:
-            for pipe in (guard.stdout, guard.stderr):
+            for pipe in (guard.stdout, guard.stderr, lifeline):
                 selector.register(pipe, selectors.EVENT_READ)
             while selector.get_map():
                 if not (waiting := spool.tell()):
@@ -136,7 +144,10 @@ class StreamSource(Source):
                 for key, _ in selector.select(GATHER_SECONDS if waiting else None):
                     if not (chunk := os.read(key.fd, LINE_BYTES)):
                         selector.unregister(key.fd)
-                    if key.fileobj is guard.stderr:
+                    if key.fileobj is lifeline:
+                        if guard.wait() < 0:  # it was killed, and could not end the command
+                            strays.end_all(f"{self._path}.lock", None)
+                    elif key.fileobj is guard.stderr:
                         complaint = (complaint + chunk)[-STDERR_BYTES:]
                     elif waiting < 2 * BATCH_BYTES:  # more comes only from a flood being stopped
                         spool.write(lines.take(chunk))
