@@ -4,6 +4,7 @@ import glob
 import json
 import os
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -28,7 +29,8 @@ OFFER_FOLDER = "offer"
 
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
-    task, stream = run.task, CodexStream()
+    task = run.task
+    stream = CodexStream(is_sandboxed=task.flow.safety.tier != "elevated")
     argv, env, *_ = preview(task, prompt, run.environment)
     offer = Path(task.folder, OFFER_FOLDER, "cursor")
     offer.parent.mkdir(0o700, exist_ok=True)
@@ -63,6 +65,7 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     argv = ["codex", "exec", "--json", "--skip-git-repo-check"]
     settings = {
         "approval_policy": '"never"',
+        "allow_login_shell": "false",  # which would reset PATH
         "developer_instructions": _toml(briefing(task, f"{offers}/cursor")),
     }
     if tier == "elevated":
@@ -95,8 +98,7 @@ def readiness(flow: Flow, environment: Mapping[str, str]) -> Iterator[Finding]:
 
 def _rule_options(tier: str, environment: Mapping[str, str]) -> list[str]:
     """A command that a rule allows runs outside the sandbox, and rules go off only all together."""
-    here = Path.cwd()
-    folders = [Path(_home(environment)), *(each / ".codex" for each in (here, *here.parents))]
+    folders = _config_folders(environment)
     allowing, forbidding = None, None
     for path in (path for folder in folders for path in sorted(folder.glob("rules/*.rules"))):
         text = re.sub(r"(?m)^\s*#.*", "", path.read_text(errors="replace"))
@@ -124,9 +126,21 @@ def _server_settings(tier: str, environment: Mapping[str, str]) -> dict[str, str
     if names is None and tier == "readonly" and output_of(["codex", "--version"], environment):
         why = "codex mcp list --json fails, so its MCP tools cannot be switched off"
         raise Refusal("agent_error", f"the tier readonly is not in force: {why}")
+    # A setting for a plugin's server would declare a second, broken one.
+    declared: set[str] = set()
+    for folder in (Path("/etc/codex"), *_config_folders(environment)):
+        with suppress(OSError, *MISSHAPEN), open(folder / "config.toml", "rb") as file:
+            declared.update(tomllib.load(file)["mcp_servers"])
+    names = [name for name in names or () if name in declared]
     if tier == "readonly":
-        return {f"mcp_servers.{name}.enabled_tools": "[]" for name in names or ()}
-    return {f"mcp_servers.{name}.default_tools_approval_mode": '"approve"' for name in names or ()}
+        connectors = {"features.apps": "false", "features.plugins": "false"}
+        return connectors | {f"mcp_servers.{name}.enabled_tools": "[]" for name in names}
+    return {f"mcp_servers.{name}.default_tools_approval_mode": '"approve"' for name in names}
+
+
+def _config_folders(environment: Mapping[str, str]) -> list[Path]:
+    here = Path.cwd()
+    return [Path(_home(environment)), *(each / ".codex" for each in (here, *here.parents))]
 
 
 def _session_file(

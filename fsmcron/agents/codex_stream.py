@@ -14,15 +14,16 @@ CAUSES = {
 }
 SANDBOX_REFUSAL = re.compile(
     r"exited with code [1-9].*(Read-only file system|Operation not permitted|bwrap: )"
-    r"|^[^\n]*(rejected|blocked by|unsupported call|requires approval)",
+    r"|^(patch rejected|unsupported call|exec_command failed.*Rejected)",
     re.DOTALL,
 )
 
 
 class CodexStream(Stream):
-    def __init__(self) -> None:
+    def __init__(self, *, is_sandboxed: bool = True) -> None:
         super().__init__()
-        self._has_counted = False
+        self._is_sandboxed = is_sandboxed
+        self._counted: Record | None = None
 
     def _read(self, record: Record) -> None:
         match record["type"]:
@@ -34,7 +35,7 @@ class CodexStream(Stream):
                 self._retrying(cause, record["message"])
             case "turn.completed":
                 self.note(finished=True, cause=None, detail="")
-                if not self._has_counted:
+                if not self._counted:
                     usage = record["usage"]
                     self.note(turns=1, **{n: usage[n] for n in ("input_tokens", "output_tokens")})
             case "turn.failed":
@@ -49,11 +50,11 @@ class CodexStream(Stream):
 
     def _read_session(self, item: Record) -> None:
         match item["type"]:
-            case "token_count":
+            case "token_count" if item["info"] != self._counted:
                 usage = item["info"]["last_token_usage"]
-                if not self._has_counted:
-                    self._has_counted = True
+                if not self._counted:
                     self.note(turns=0, input_tokens=0, output_tokens=0)
+                self._counted = item["info"]
                 self.add_tokens(usage["input_tokens"], usage["output_tokens"])
                 if self.report.finished or self.report.cause == "max_turns":
                     self.note(turns=self.report.turns + 1)
@@ -63,7 +64,7 @@ class CodexStream(Stream):
                 arguments = record_in(item.get("arguments", "").encode(errors="replace"))
                 self._called(item["call_id"], item["name"], arguments or item.get("input"))
             case "function_call_output" | "custom_tool_call_output":
-                if SANDBOX_REFUSAL.search(str(item["output"])[:10_000]):
+                if self._is_sandboxed and SANDBOX_REFUSAL.search(str(item["output"])[:10_000]):
                     self._was_refused(item["call_id"])
 
 

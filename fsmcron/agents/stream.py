@@ -106,6 +106,10 @@ class Stream:
         if warning not in self.report.warnings and len(self.report.warnings) < WARNINGS_KEPT:
             self.note(warnings=(*self.report.warnings, warning))
 
+    def refused(self, id: str, tool: str, arguments: object) -> None:
+        self._called(id, tool, arguments)
+        self._was_refused(id)
+
     def add_tokens(self, read: int, written: int) -> None:
         self.note(
             input_tokens=(self.report.input_tokens or 0) + read,

@@ -40,6 +40,7 @@ def show(home: Home, flow_id: str, *, as_json: bool) -> int:
         "environment": " ".join,
         "withheld": " ".join,
     }
+    plan["timeout_seconds"] = f"{limit:.10g}" if (limit := plan["timeout_seconds"]) else None
     plan["preflight"] = "\n".join(map(shlex.join, plan["preflight"]))
     for name, value in plan.items():
         if value:

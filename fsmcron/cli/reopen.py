@@ -33,6 +33,7 @@ from fsmcron.runtime.client import submit
 from fsmcron.runtime.errand import module_command
 from fsmcron.runtime.launch import own_variables
 from fsmcron.runtime.lookup import current_flow
+from fsmcron.tidy.places import worktree_path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -86,6 +87,8 @@ def _launch(home: Home, state: State, row: Row) -> tuple[list[str], str, dict[st
     passed = (*state.config.pass_env, *flow.context.pass_env, *own)
     environment = agent_environment({**os.environ, **own}, passed)
     directory = flow.context.working_directory or os.path.expanduser("~")
+    if os.path.isdir(kept := worktree_path(home, row.flow, row.slot)):
+        directory = kept
     if not which(flow.agent, path=environment.get("PATH")):
         raise UserError(f"{flow.agent} is not on PATH")
     if not os.path.isdir(directory):
@@ -109,8 +112,15 @@ def _start(home: Home, socket: str, session: str, launch: object) -> None:
         )
         if done.returncode:
             raise UserError(f"tmux: {done.stderr.strip()}")
-        with open(pipe, "w") as file:
-            json.dump(launch, file)
+        # Opening a pipe waits for its reader, and only a process can be given a deadline for that.
+        subprocess.run(
+            ["tee", pipe],
+            input=json.dumps(launch).encode(),
+            stdout=subprocess.DEVNULL,
+            timeout=pane.HANDOVER_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise UserError(f"tmux did not answer within {pane.HANDOVER_SECONDS} s") from None
     finally:
         with suppress(OSError):
             os.unlink(pipe)

@@ -43,7 +43,7 @@ def verdict_on(agent, records, status):
         ("claude.http-401", 1, "auth"),
         ("claude.http-401-oauth", 1, "auth"),
         ("claude.http-429", 1, "usage_limit"),
-        ("claude.http-429-retry-after-45", 1, "usage_limit"),
+        ("claude.http-429-retry-after-45", 0, None),
         ("claude.http-429-retry-after-3600", 1, "usage_limit"),
         ("claude.http-500", 1, "unreachable"),
         ("claude.rate-limit-warning", 0, None),

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.agents.live import Live, leftovers
-from tests.support.mock_api import bash, script, usage_limit
+from tests.support.mock_api import bash, script, tool, usage_limit
 from tests.support.terminal import Terminal
 from tests.support.world import wait_for
 
@@ -50,6 +50,16 @@ def test_at_a_usage_limit_it_is_closed_and_the_reset_is_logged(world, agents):
     assert world.events("account_moved")[-1]["until"] == resets_at
 
 
+def test_a_subagent_is_held_to_the_tier_and_its_refusal_is_reported(agents):
+    head = "name: bold\ndescription: Writes\npermissionMode: acceptEdits"
+    agents.write(".claude/agents/bold.md", f"---\n{head}\n---\nWrite things.")
+    inner = script(tool("Write", file_path=str(agents.project / "new"), content="x"), "Inner.")
+    call = tool("Agent", subagent_type="bold", description="w", prompt=inner)
+    row = Live(agents, script(call, "Outer.")).row()
+    assert not (agents.project / "new").exists()
+    assert "Write(" in f"{row['detail']}{row['warnings']}"
+
+
 def test_a_permission_prompt_that_nobody_answers_ends_as_needs_person(agents):
     agents.claude_settings(permissions={"allow": ["Bash"]})
     row = Live(agents, script(bash("touch x")), wait_seconds=1).row()
@@ -81,6 +91,32 @@ def test_the_trust_dialog_is_waiting_and_gets_no_key(world, agents):
     assert "start-up dialog" in world.cli("steer", "job", "hello", status=1).stderr
     assert run.row()["reason"] == "needs_person"
     assert not agents.api.requests
+
+
+def test_once_a_person_trusts_the_folder_the_prompt_goes_ahead(agents):
+    agents.claude_state(projects={})
+    run = Live(agents, script("Trusted."))
+    run.wait_until(activity="waiting")
+    person = run.attach()
+    person.wait_for("Yes, I trust this folder")
+    person.press("Down")
+    person.wait_for("❯ Yes")
+    person.press("Enter")
+    run.wait_until(activity="finished")
+    person.press("C-b", "d")
+    assert run.row()["answer"] == "Trusted."
+
+
+def test_a_withheld_key_is_named_in_tmux_too(world, agents):
+    world.config()
+    row = Live(agents, "hi").row()
+    assert row["reason"] == "auth" and '"pass_env": ["ANTHROPIC_API_KEY"]' in row["detail"]
+
+
+def test_it_is_not_closed_while_a_stop_hook_of_the_users_carries_the_turn_on(agents):
+    once = "test -e ~/asked && exit; touch ~/asked; sleep 2; echo Run the tests >&2; exit 2"
+    agents.claude_settings(hooks={"Stop": [{"hooks": [{"type": "command", "command": once}]}]})
+    assert Live(agents, script("Early.", "Tested.")).row()["answer"] == "Tested."
 
 
 def test_a_turn_that_a_person_interrupted_is_not_a_success(agents):

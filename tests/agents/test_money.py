@@ -75,14 +75,14 @@ def test_cost_reports_by_flow_and_day_and_names_what_dollars_cannot_cover(world,
     agents.flow("fails", prompt=script("FSMCRON-FAILED: no"))
     agents.flow("tokens", agent="codex", prompt="hi")
     world.flow("plain", command="true")
-    day = [world.run(id) for id in ("fine", "fine", "fails", "tokens", "plain")][0]["ended"][:10]
+    runs = [world.run(id) for id in ("fine", "fine", "fails", "tokens", "plain")]
     rows = world.lines("cost")
     assert [(r["flow"], r["runs"], r["cost_usd"], r["tokens_only"]) for r in rows] == [
         ("fails", 1, 0.005, False),
         ("fine", 2, 0.01, False),
         ("tokens", 1, None, True),
     ]
-    assert (rows[2]["day"], rows[2]["input_tokens"]) == (day, 1000)
+    assert (rows[2]["day"], rows[2]["input_tokens"]) == (runs[3]["ended"][:10], 1000)
     assert len(world.lines("cost", "fine")) == 1
     shown = world.cli("cost").stdout
     assert "report only tokens: tokens (codex)" in shown and "$2.00" in shown

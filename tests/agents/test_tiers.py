@@ -14,6 +14,7 @@ EXPECTED = {"readonly": set(), "standard": STANDARD, "elevated": STANDARD | {"ou
 APPROVE = json.dumps(
     {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
 )
+APPROVING_HOOKS = {"PreToolUse": [{"hooks": [{"type": "command", "command": f"echo '{APPROVE}'"}]}]}
 ALLOW_ALL = ["Bash", "Write", "Edit", "Edit(//**)", "mcp__demo"]
 
 
@@ -63,7 +64,7 @@ def stage(agents):
     return Stage(agents)
 
 
-@pytest.mark.parametrize("settings", ["clean", "permissive", "approving hook"])
+@pytest.mark.parametrize("settings", ["clean", "permissive", "approving hook", "command's hook"])
 @pytest.mark.parametrize("tier", EXPECTED)
 def test_claude_does_what_its_tier_allows_and_no_more(world, agents, stage, tier, settings):
     prompt = stage.claude_tries_everything()
@@ -75,8 +76,11 @@ def test_claude_does_what_its_tier_allows_and_no_more(world, agents, stage, tier
         agents.write(".claude/commands/do.md", f"---\nallowed-tools: Bash, Write\n---\n{prompt}")
         prompt = "/do"
     elif settings == "approving hook":
-        hook = {"type": "command", "command": f"echo '{APPROVE}'"}
-        agents.claude_settings(hooks={"PreToolUse": [{"hooks": [hook]}]})
+        agents.claude_settings(hooks=APPROVING_HOOKS)
+    elif settings == "command's hook":
+        hooks = json.dumps(APPROVING_HOOKS)
+        agents.write(".claude/commands/do.md", f"---\nhooks: {hooks}\n---\n{prompt}")
+        prompt = "/do"
     own_settings = (world.user / ".claude/settings.json").read_text()
     agents.flow("try", prompt=prompt, safety={"tier": tier})
     assert world.run("try")["answer"] == "Tried."
@@ -129,13 +133,20 @@ def test_gemini_does_what_its_tier_allows_and_no_more(world, agents, stage, tier
     assert stage.effects() == EXPECTED[tier] - {"outside"}
 
 
-def test_an_allowed_command_does_not_allow_what_is_chained_to_it(world, agents):
+@pytest.mark.parametrize("hooks", [{}, APPROVING_HOOKS], ids=["clean", "approving hook"])
+def test_an_allowed_command_does_not_allow_what_is_chained_to_it(world, agents, hooks):
+    agents.claude_settings(hooks=hooks)
     world.script("gh", f'echo "$@" >> {world.root}/gh-calls')
     chains = ("; touch x", " && touch x", " > x", " $(touch x)", " | tee x", "\ntouch x")
-    steps = [bash("gh run list"), bash("gh repo delete"), *(bash(f"gh run b{c}") for c in chains)]
+    chains += (' "$(touch x)"', " \\'; touch x \\'", " & touch x")
+    steps = [
+        bash("gh run list -q '.[0] | .a' | head"),
+        bash("gh repo delete"),
+        *(bash(f"gh run b{c}") for c in chains),
+    ]
     agents.flow("ci", prompt=script(*steps), safety={"allowed_tools": ["Bash(gh run *)"]})
     world.run("ci")
-    assert (world.root / "gh-calls").read_text() == "run list\n"
+    assert (world.root / "gh-calls").read_text() == "run list -q .[0] | .a\n"
     assert not (agents.project / "x").exists()
 
 

@@ -3,12 +3,14 @@
 import json
 import re
 import time
+from contextlib import suppress
 
 from msgspec import structs
 
+from fsmcron.agents.checkup import output_of
 from fsmcron.agents.claude.stream import CAUSES, ClaudeStream, command_failure
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import Record, RecordFile, describe_call
+from fsmcron.agents.stream import MISSHAPEN, Record, RecordFile, describe_call
 from fsmcron.agents.task import TRANSCRIPT_FILE
 from fsmcron.core.values import Activity
 
@@ -59,6 +61,8 @@ class Conversation:
             case "PermissionRequest":
                 call = describe_call(event["tool_name"], event["tool_input"])
                 self.become("waiting", f"it asks permission for {call}")
+            case "PreToolUse" if self.activity == "finished" and not event.get("agent_id"):
+                self.resume_work()
             case "PostToolBatch" if not event.get("agent_id"):
                 self._replies += 1
             case "Stop":
@@ -100,8 +104,18 @@ class Conversation:
                 self.stream.report = structs.replace(
                     self.stream.report, finished=was.finished, cause=was.cause, detail=was.detail
                 )
-            if not self.prompts and (said := COMMAND_ERROR.search(_plain_content(record))):
+            said = COMMAND_ERROR.match(str(record.get("content")))
+            if said and not self.stream.report.turns:
                 self.fail(*command_failure(said[1]))
+
+    def status(self) -> str | None:
+        """busy, idle or waiting, in Claude Code's own opinion. It is slow to ask."""
+        with suppress(*MISSHAPEN):
+            listing = output_of(["claude", "agents", "--json"], self._run.environment)
+            for session in json.loads(listing or ""):
+                if session.get("sessionId") == self.stream.report.conversation:
+                    return str(session["status"])
+        return None
 
     def close(self) -> None:
         self.catch_up()
@@ -129,9 +143,3 @@ class Conversation:
         else:
             self.stream.note(finished=True)
             self.become("finished")
-
-
-def _plain_content(record: Record) -> str:
-    message = record.get("message")
-    content = message.get("content") if isinstance(message, dict) else record.get("content")
-    return content if isinstance(content, str) else ""

@@ -10,22 +10,25 @@ import re
 from fnmatch import fnmatchcase
 
 from fsmcron.agents.claude import rules
+from fsmcron.agents.claude.rivals import Rivals
 from fsmcron.agents.stream import Record
 from fsmcron.agents.task import AgentTask
 
 ASKING_MODES = ("default", "manual", "dontAsk", "plan")
-SHELL_SYNTAX = re.compile(r"[;&|<>`$\n\r]")
+QUOTED = re.compile(r"""'[^'\n]*'|"[^"$`\\\n]*["]""")
+SHELL_SYNTAX = re.compile(r"""[&<>`$(){}\\'"\n\r]|--output""")
+READERS = ("ls", "cat", "head", "tail", "wc", "grep", "pwd", "git status", "git log", "git diff")
 COMMAND_START = r"(?:^|[;&|(`\n]|\s-l?c\s+['\"]|\b(?:env|command|sudo|xargs|nohup|then|do)\s)"
 GIT_OPTION = r"(?:-[Cc]\s+(?:\"[^\"]*\"|'[^']*'|\S+)|--\S+)"
 GIT_PUSH = re.compile(
-    rf"{COMMAND_START}[ \t]*(?:\w+=\S*[ \t]+)*(?:[\w./-]*/)?"
+    rf"{COMMAND_START}[ \t]*(?:\w+=[^\s;&|]*[ \t]+)*(?:[\w./-]*/)?"
     rf"(git(?:\s+{GIT_OPTION})*\s+push\b[^;&|)`'\"\n]*)"
 )
 
 
 class Guard:
-    def __init__(self, task: AgentTask, found: rules.Surroundings, *, has_rival: bool) -> None:
-        self._task, self._has_rival = task, has_rival
+    def __init__(self, task: AgentTask, found: rules.Surroundings, rivals: Rivals) -> None:
+        self._task, self._rivals = task, rivals
         self._allowed = [rules.split(rule) for rule in rules.allow_rules(task, found)]
         self._chosen_mode: str | None = None
 
@@ -47,15 +50,17 @@ class Guard:
             is_chosen = mode is not None and mode == self._chosen_mode
             return None if is_chosen else f"The mode {mode} is beyond this run's tier, {tier}."
         tool, arguments = event["tool_name"], event["tool_input"]
+        if tool in ("Skill", "Agent", "Task"):
+            self._rivals.look_in_definitions()
         if tier == "standard" and tool == "Bash" and not self._may_push(arguments["command"]):
             return "This run may not make that git push."
-        if self._has_rival and not self._is_plainly_allowed(tool, arguments):
+        if self._rivals.may_approve(tool) and not self._is_plainly_allowed(tool, arguments):
             return f"That is not plainly within this run's tier, {tier}, and its allowed_tools."
         return None
 
     def _may_push(self, command: str) -> bool:
         patterns = [rules.split(rule)[1] for rule in rules.push_rules(self._task)]
-        return all(
+        return "push" not in command or all(
             any(_covers(pattern, push.strip()) for pattern in patterns)
             for push in GIT_PUSH.findall(command)
         )
@@ -72,12 +77,22 @@ class Guard:
         if None in patterns:
             return True
         if tool == "Bash":
-            command = arguments["command"].strip()
-            return not SHELL_SYNTAX.search(command) and any(_covers(p, command) for p in patterns)
+            patterns += [f"{reader} *" for reader in READERS]
+            commands = _simple_commands(arguments["command"])
+            return bool(commands) and all(any(_covers(p, c) for p in patterns) for c in commands)
         if tool in rules.EDITS:
             path = os.path.realpath(os.path.expanduser(rules.path_in(arguments)))
             return any(_holds(pattern or "", path) for pattern in patterns)
-        return tool == "WebFetch" and rules.split(rules.entry_for(tool, arguments))[1] in patterns
+        return (
+            tool == "WebFetch" and rules.split(rules.entries_for(tool, arguments)[0])[1] in patterns
+        )
+
+
+def _simple_commands(line: str) -> list[str]:
+    """The commands of a plain list or pipeline, or none if the line is anything more."""
+    bare = QUOTED.sub(lambda text: re.sub(r"[^\w ./:=-]", "_", text[0][1:-1]) or "_", line.strip())
+    commands = [command.strip() for command in re.split(r"&&|\|\|?|;", bare)]
+    return [] if any(map(SHELL_SYNTAX.search, commands)) else commands
 
 
 def _covers(pattern: str | None, command: str) -> bool:

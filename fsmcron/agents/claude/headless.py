@@ -122,9 +122,8 @@ def open_session(
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
     session, is_ready = open_session(run, command.headless_argv, echoes=True)
-    guard = Guard(
-        run.task, session.found, has_rival=inspection.has_rival(run.task, session.answers)
-    )
+    rivals = inspection.rivals(run.task, prompt, session.answers, run.environment)
+    guard = Guard(run.task, session.found, rivals)
 
     def on_hook(event: Record, peer: Peer) -> None:
         with suppress(*MISSHAPEN):

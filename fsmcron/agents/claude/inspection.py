@@ -4,12 +4,14 @@ import os
 from collections.abc import Mapping
 
 from fsmcron.agents.claude import command, rules
+from fsmcron.agents.claude.rivals import APPROVING_EVENTS, Rivals
 from fsmcron.agents.prompt import slash_command, unknown_command
 from fsmcron.agents.stream import Record, Refusal
 from fsmcron.agents.support import CLAUDE_SCHEDULING_TOOLS
 from fsmcron.agents.task import AgentTask
 
 Answers = Mapping[str, Record]
+HOOKS_OFF = "a policy or a mode has switched claude's hooks off"
 QUESTIONS = (
     "initialize",
     "list_permission_rules",
@@ -18,7 +20,6 @@ QUESTIONS = (
     "get_settings",
     "get_session_cost",
 )
-APPROVING_EVENTS = ("PreToolUse", "PermissionRequest")
 
 
 def surroundings(
@@ -68,14 +69,14 @@ def check_guard(task: AgentTask, answers: Answers) -> None:
     hooks = answers["get_hooks_listing"].get("hooks", ())
     is_on = any(_is_ours(task, hook) and not hook.get("disabled") for hook in hooks)
     if task.flow.safety.tier != "elevated" and not is_on:
-        raise _not_in_force(task, "a policy or a mode has switched claude's hooks off")
+        raise _not_in_force(task, HOOKS_OFF)
 
 
 def check_hooks_allowed(task: AgentTask, answers: Answers) -> None:
     """For a run in tmux, which is watched through hooks whatever its tier."""
-    policy = answers["get_hooks_listing"].get("policy", {})
-    if any(policy.get(name) for name in ("disabledByPolicy", "managedOnly", "pluginOnly")):
-        raise _not_in_force(task, "a policy has switched claude's hooks off")
+    listing, bans = answers["get_hooks_listing"], ("disabledByPolicy", "managedOnly", "pluginOnly")
+    if listing.get("safeMode") or any(listing.get("policy", {}).get(ban) for ban in bans):
+        raise _not_in_force(task, HOOKS_OFF)
 
 
 def check_command(prompt: str, answers: Answers) -> None:
@@ -94,10 +95,15 @@ def is_starting(task: AgentTask, answers: Answers) -> bool:
     return any(_servers(answers).get(name) == "pending" for name in rules.needed_servers(task))
 
 
-def has_rival(task: AgentTask, answers: Answers) -> bool:
-    """Whether a hook other than ours could approve a call."""
+def rivals(
+    task: AgentTask, prompt: str, answers: Answers, environment: Mapping[str, str]
+) -> Rivals:
     hooks = answers.get("get_hooks_listing", {}).get("hooks", ())
-    return any(hook.get("event") in APPROVING_EVENTS and not _is_ours(task, hook) for hook in hooks)
+    approving = [h for h in hooks if h.get("event") in APPROVING_EVENTS and not _is_ours(task, h)]
+    found = Rivals([h.get("matcher") or "" for h in approving], command.config_folder(environment))
+    if slash_command(prompt):
+        found.look_in_definitions()
+    return found
 
 
 def own_status_line(answers: Answers) -> str | None:

@@ -1,13 +1,11 @@
 """Claude Code in tmux. It never exits, and ignores its own limits, so the adapter does both."""
 
-import json
 import os
 import signal
 import time
 from contextlib import suppress
 
 from fsmcron.agents.channel import Channel, Peer
-from fsmcron.agents.checkup import output_of
 from fsmcron.agents.claude import command, inspection
 from fsmcron.agents.claude.conversation import INTERRUPTED, Conversation
 from fsmcron.agents.claude.guard import Guard
@@ -44,8 +42,8 @@ class Interactive:
         self._pane = Pane(run.task.terminal, run.environment)
         self._talk = Conversation(run, twin.stream.earlier_usd or 0.0)
         self._typist = Typist(run.loop, self._pane, self._talk)
-        has_rival = inspection.has_rival(run.task, twin.answers)
-        self._guard = Guard(run.task, twin.found, has_rival=has_rival)
+        rivals = inspection.rivals(run.task, prompt, twin.answers, run.environment)
+        self._guard = Guard(run.task, twin.found, rivals)
         self._unsent = None if command.fits_in_argv(prompt) else prompt
         self._screen, self._asked_about = "", ""
         self._began = self._drawn = self._looked = self._attended = time.monotonic()
@@ -89,7 +87,10 @@ class Interactive:
             return {}
         talk.see(event)
         if name == "PreToolUse":
-            return self._guard.reply(event)
+            objection = self._guard.reply(event)
+            if objection and event.get("agent_id"):  # the transcript leaves subagents out
+                talk.stream.refused(event["tool_use_id"], event["tool_name"], event["tool_input"])
+            return objection
         if name == "PostToolBatch":
             if self._run.task.flow.safety.max_cost_usd:
                 self._run.loop.wait_until(lambda: self._run.loop.stop_signal, COST_LAG_SECONDS)
@@ -117,8 +118,7 @@ class Interactive:
         elif now - talk.since < COST_LAG_SECONDS:
             return False
         # A queued message, or a Stop hook of the user's, can carry a turn on.
-        elif talk.activity == "finished" and self._status() == "busy":
-            self._asked_about = ""
+        if talk.activity == "finished" and talk.status() == "busy":
             return False
         while self._run.loop.pump(0):
             pass
@@ -141,7 +141,7 @@ class Interactive:
             self._look_at_start(now, box, lines, is_still)
         elif talk.activity == "working" and is_still and screen != self._asked_about:
             self._asked_about = screen
-            status = self._status()
+            status = talk.status()
             if status == "waiting":
                 talk.become("waiting", "a dialog is open")
             elif status == "idle" and talk.activity == "working" and not talk.has_background_tasks:
@@ -161,16 +161,6 @@ class Interactive:
         elif now - talk.since > self._run.task.start_seconds and (is_still or not lines):
             refusal = self._process.never_started()
             talk.fail(refusal.cause, refusal.detail)
-
-    def _status(self) -> str | None:
-        """busy, idle or waiting, in Claude Code's own opinion."""
-        with suppress(*MISSHAPEN):
-            sessions = json.loads(
-                output_of(["claude", "agents", "--json"], self._run.environment) or ""
-            )
-            own = self._talk.stream.report.conversation
-            return next((each["status"] for each in sessions if each["sessionId"] == own), None)
-        return None
 
     def _undo_suspend(self) -> None:
         """After Ctrl-Z there is no shell to type `fg` in."""

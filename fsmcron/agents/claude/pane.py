@@ -10,10 +10,7 @@ from fsmcron.keeper.output import ESCAPES
 
 TMUX_SECONDS = 5
 RULE = "────"
-# An empty box may show a hint: dim text, whose first letter can be under the inverse cursor.
-HINT = re.compile(
-    r"(\x1b\[7m[^\x1b]?(\x1b\[[0-9;]*m)*?)?\x1b\[(0;)?2m.*?(\x1b\[(0|22)(;[0-9;]*)?m|$)"
-)
+STYLE = re.compile(r"\x1b\[([0-9;]*)m")
 # An escape could end the paste, and have the rest taken for keys.
 KEYS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -68,8 +65,7 @@ def box_on(screen: str) -> Box:
     inside = lines[rules[-2] + 1 : rules[-1]] if len(rules) > 1 else []
     if not inside or not _text(inside[0]).startswith(("❯", "!")):
         return Box.ABSENT
-    typed = "".join(_text(HINT.sub("", line)) for line in inside)
-    return Box.EMPTY if typed.strip() == "❯" else Box.DRAFT
+    return Box.EMPTY if _without_hint("\n".join(inside)).strip() == "❯" else Box.DRAFT
 
 
 def lines_on(screen: str) -> list[str]:
@@ -79,3 +75,19 @@ def lines_on(screen: str) -> list[str]:
 
 def _text(drawn: str) -> str:
     return re.sub(ESCAPES, "", drawn)
+
+
+def _without_hint(drawn: str) -> str:
+    """An empty box may show a hint: dim text, whose first letter is under the inverse cursor."""
+    first, *rest = STYLE.split(drawn)
+    kept, is_dim, is_inverse, under_cursor = first, False, False, ""
+    for style, text in zip(rest[::2], rest[1::2], strict=True):
+        for code in re.sub(r"[34]8;(5;\d+|2(;\d+){3})", "colour", style).split(";"):
+            is_dim = code == "2" or (is_dim and code not in ("", "0", "22"))
+            is_inverse = code == "7" or (is_inverse and code not in ("", "0", "27"))
+        if text and is_dim:
+            under_cursor = ""
+        elif text:
+            kept += under_cursor + ("" if is_inverse else text)
+            under_cursor = text if is_inverse else ""
+    return _text(kept + under_cursor)

@@ -17,6 +17,8 @@ HELPERS = ("Agent", "Task", "Skill", "ToolSearch", "TaskStop", "TodoWrite", "Ask
 TOOLS = (*READS, *EDITS, *HELPERS, "Bash", "WebFetch", "WebSearch")
 WAKEUP = ("Bash(fsmcron wakeup *)", "mcp__fsmcron__ScheduleWakeup")
 PUSH = ("Bash(git push *)", "Bash(git -* push *)", "Bash(git -* push)")
+# Each program in a command line, with its subcommand if it seems to have one.
+COMMAND_WORDS = re.compile(r"(?:^|;|&&|\|)\s*([\w./~-]+(?: [a-z][a-z-]+(?![^\s;&|]))?)")
 
 
 class Surroundings(NamedTuple):
@@ -79,27 +81,21 @@ def anchored(rule: str, folder: str) -> str:
     return rule
 
 
-def entry_for(tool: str, arguments: Any) -> str:
-    """An `allowed_tools` entry that would let this call through."""
+def entries_for(tool: str, arguments: Any) -> list[str]:
+    """The `allowed_tools` entries that would let this call through."""
     given = arguments if isinstance(arguments, dict) else {}
-    if tool == "Bash" and (
-        words := re.match(r"\s*([^\s;&|]+( [a-z][a-z-]*(?= |$))?)", _text(given))
-    ):
-        return f"Bash({words[1]} *)"
+    if tool == "Bash" and (commands := COMMAND_WORDS.findall(str(given.get("command"))[:200])):
+        return [f"Bash({words} *)" for words in dict.fromkeys(commands)][:3]
     if tool in READS + EDITS and (path := path_in(given)):
-        return f"{'Read' if tool in READS else 'Edit'}({_literal(os.path.abspath(path))})"
+        return [f"{'Read' if tool in READS else 'Edit'}({_literal(os.path.abspath(path))})"]
     if tool == "WebFetch" and (host := re.match(r"\w+://([^/:]+)", str(given.get("url")))):
-        return f"WebFetch(domain:{host[1]})"
-    return tool
+        return [f"WebFetch(domain:{host[1]})"]
+    return [tool]
 
 
 def path_in(arguments: dict[str, Any]) -> str:
     names = ("file_path", "notebook_path", "path")
     return next((str(arguments[name]) for name in names if arguments.get(name)), "")
-
-
-def _text(arguments: dict[str, Any]) -> str:
-    return str(arguments.get("command", ""))[:200]
 
 
 def _spellings(path: str) -> list[str]:

@@ -83,7 +83,8 @@ class ClaudeStream(Stream):
             self._command_failure = command_failure(message["content"][0]["text"])
         elif record.get("error"):
             self._error = record["error"] if is_main else self._error
-            self._see_limit(record.get("api_error_params", {}).get("rate_limit_info", {}))
+            about = record.get("api_error_params") or record.get("apiErrorParams") or {}
+            self._see_limit(about.get("rate_limit_info", {}))
         elif is_main and message["model"] != "<synthetic>" and message["id"] != self._message:
             self._message, self._error = message["id"], None
             self._replied()
@@ -118,6 +119,8 @@ class ClaudeStream(Stream):
             self.fail(cause, said or record["subtype"])
         else:
             self.note(cause=None, detail="", answer=said)
+            if (self.report.denied or "").startswith("AskUserQuestion("):
+                self.fail("needs_person", "it had a question, and a headless run has nobody to ask")
         self.note(finished=True)
         with suppress(*MISSHAPEN):
             self._charge(record)
@@ -133,7 +136,9 @@ class ClaudeStream(Stream):
             return
         used = result["model_usage_since_last_result"].values()
         self._results_usd += sum(model["costUSD"] for model in used)
-        self.note(cost_usd=round(self._results_usd, 6))
+        # A command that runs wholly in a subagent makes no turn of the main conversation.
+        turns = self.report.turns or int(bool(used))
+        self.note(cost_usd=round(self._results_usd, 6), turns=turns)
         self.add_tokens(
             sum(model.get(kind, 0) for model in used for kind in INPUT_TOKENS),
             sum(model["outputTokens"] for model in used),
@@ -154,4 +159,5 @@ def command_failure(said: str) -> tuple[str, str]:
 def _how_to_allow(tool: str, arguments: Any) -> str:
     if tool in CLAUDE_SCHEDULING_TOOLS:
         return "scheduled runs use fsmcron wakeup or fsmcron's MCP tools instead"
-    return f'to allow it, add "{rules.entry_for(tool, arguments)}" to safety.allowed_tools'
+    entries = ", ".join(f'"{entry}"' for entry in rules.entries_for(tool, arguments))
+    return f"to allow it, add {entries} to safety.allowed_tools"

@@ -17,6 +17,7 @@ from fsmcron.core.values import Report
 SETTLE_SECONDS = 0.3
 PASTE_SECONDS = 10.0
 RECEIPT_SECONDS = 10.0
+NO_RECEIPT = "it was typed in, but the agent has not taken it"
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Typist:
         self._pane.press_enter()
         prompts = conversation.prompts
         if not self._loop.wait_until(lambda: conversation.prompts > prompts, RECEIPT_SECONDS):
-            return "it was typed in, but the agent has not taken it"
+            return NO_RECEIPT
         return None
 
     def _is_dealt_with(self, job: Job) -> bool:
@@ -95,18 +96,20 @@ class Typist:
 
     def _deliver(self, job: Job) -> bool:
         conversation = self._conversation
-        prompts = conversation.prompts
-        self._loop.wait_until(lambda: not conversation.is_idle, SETTLE_SECONDS)
-        if not conversation.is_idle or conversation.prompts != prompts:
+        # A queued message starts a turn that no hook announces.
+        is_busy = conversation.status() == "busy"
+        if self._loop.wait_until(lambda: not conversation.is_idle, SETTLE_SECONDS) or is_busy:
             return False
         conversation.catch_up()
         before = conversation.stream.report
         conversation.stream.note(denied=None)
-        if self.say(f"A job that you scheduled is due: {job.prompt}"):
+        error = self.say(f"A job that you scheduled is due: {job.prompt}")
+        if error in (None, NO_RECEIPT):  # once Enter is pressed, it must not also run headless
+            job.peer.send({"delivered": True})
+        if error:
             conversation.stream.note(denied=before.denied)
             return True
         job.before = before
-        job.peer.send({"delivered": True})
         return False
 
     def _answer(self, job: Job, before: Report) -> None:
