@@ -41,6 +41,7 @@ def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:
         "error": flow.error,
         "gate_errors": flow.gate_errors,
         "gate_error": flow.gate_error,
+        "trigger_error": flow.trigger_error,
         "queued_events": len(flow.queue),
         "spent_usd_24h": spent_today(flow.spend, now) if flow.spend else None,
         "job": flow.job is not None,
@@ -82,6 +83,8 @@ def remark(state: State, flow: FlowState) -> str:
             notes.append(f"held for {slot.held}: {slot.detail}")
     if flow.gate_errors:
         notes.append(f"preflight error ×{flow.gate_errors}: {flow.gate_error}")
+    if flow.trigger_error:
+        notes.append(flow.trigger_error)
     if flow.queue:
         notes.append(f"events queued: {len(flow.queue)}")
     if not notes and flow.last_result == "failed" and flow.state != "running":

@@ -11,11 +11,13 @@ import argparse
 import os
 import time
 
+from fsmcron.core.rights import check_control
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
 from fsmcron.runtime import sessions
+from fsmcron.runtime.caller import current_caller
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
-    _, step = sessions.interactive_run(home, Log.open(home).state, args.flow)
+    state = Log.open(home).state
+    check_control(state, current_caller(home), None)
+    _, step = sessions.interactive_run(home, state, args.flow)
     if not os.isatty(0):
         raise UserError(
             f"attach needs a terminal; over SSH, use ssh -t HOST fsmcron attach {args.flow}"

@@ -10,10 +10,13 @@ import argparse
 import time
 
 from fsmcron.cli import view
+from fsmcron.core.rights import check_control
+from fsmcron.core.state import State
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.log.repair import repair
 from fsmcron.log.writer import try_lock
+from fsmcron.runtime.caller import current_caller
 
 MOST_LISTED = 10
 
@@ -23,6 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
+    check_control(State(), current_caller(home), None)
     home.create()
     if try_lock(home.writer_lock) is None:
         raise UserError("the log is being written; stop the daemon first, with fsmcron stop")

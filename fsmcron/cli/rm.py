@@ -12,7 +12,7 @@ import os
 import shutil
 
 from fsmcron.cli import view
-from fsmcron.core.inputs import DeleteJob, ReadInbox
+from fsmcron.core.inputs import DeleteJob, Note
 from fsmcron.core.rights import check_control
 from fsmcron.core.state import State
 from fsmcron.errors import UserError, did_you_mean
@@ -20,7 +20,7 @@ from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
 from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import ask_daemon, submit
+from fsmcron.runtime.client import submit
 from fsmcron.runtime.lookup import owners
 
 
@@ -39,7 +39,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
         path = _file_of(home, state, id)
         check_control(state, by, None)
         moved_to = _move_aside(home, path)
-        ask_daemon(home, ReadInbox(()))  # before any request, the daemon looks at the folder
+        if id in state.flows:
+            submit(home, Note(id, by, "removed its file", ""))
         sentence = f"Removed {id}. Its file is now {moved_to}; move it back to {path} to undo."
     if id in state.flows and state.flows[id].state == "running":
         sentence += f" Its live run goes on; fsmcron kill {id} ends it."

@@ -69,6 +69,11 @@ def file_checked(d: Decision, flow: FlowState | None, error: str | None) -> None
         _over(d, f"{flow.id if flow else ''}:broken")
 
 
+def trigger_checked(d: Decision, flow: FlowState) -> None:
+    if flow.trigger_error:
+        _raise(d, flow, "broken", f"{flow.id}: a trigger is not working", flow.trigger_error)
+
+
 def progressed(d: Decision, flow: FlowState, slot: Slot, was: Progress, now: Progress) -> None:
     attach = f"Join it: fsmcron attach {flow.id}"
     if now.activity == "waiting" and was.activity != "waiting" and not now.attached:

@@ -90,6 +90,7 @@ _RULES: dict[type, Callable[[Decision, Any], None]] = {
     inputs.Configure: definitions.on_configure,
     inputs.Define: definitions.on_define,
     inputs.Undefine: definitions.on_undefine,
+    inputs.Complain: definitions.on_complain,
     inputs.Exit: steps.on_exit,
     inputs.Observe: steps.on_observe,
     inputs.Deliver: alerts.on_deliver,

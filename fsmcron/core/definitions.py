@@ -6,8 +6,8 @@ import msgspec
 
 from fsmcron.core import alerts, calendar
 from fsmcron.core.decision import Decision
-from fsmcron.core.events import Broken, Configured, Defined, KillOrdered, Removed
-from fsmcron.core.inputs import Configure, Define, Undefine
+from fsmcron.core.events import Broken, Configured, Defined, KillOrdered, Removed, TriggerFailed
+from fsmcron.core.inputs import Complain, Configure, Define, Undefine
 from fsmcron.core.state import FlowState
 from fsmcron.core.values import Caller
 from fsmcron.flow.spec import Flow
@@ -42,6 +42,13 @@ def on_undefine(d: Decision, gone: Undefine) -> None:
     if flow and flow.exists and not flow.job:
         remove(d, flow, "file")
         alerts.file_checked(d, flow, None)
+
+
+def on_complain(d: Decision, complaint: Complain) -> None:
+    flow = d.state.flows[complaint.flow]
+    if bool(complaint.error) != bool(flow.trigger_error):
+        d.emit(TriggerFailed(flow.id, complaint.error))
+        alerts.trigger_checked(d, flow)
 
 
 def remove(d: Decision, flow: FlowState, reason: str, by: Caller | None = None) -> None:

@@ -163,6 +163,12 @@ class Broken(FlowEvent, frozen=True):
     source: str = ""
 
 
+class TriggerFailed(FlowEvent, frozen=True):
+    """The flow may be missing events. With no `error`, its triggers work again."""
+
+    error: str | None = None
+
+
 class Removed(FlowEvent, frozen=True):
     """The flow has no more slots. Its pause, failure count and cursor stay with the id."""
 
@@ -383,6 +389,7 @@ Event = (
     | Repaired
     | Defined
     | Broken
+    | TriggerFailed
     | Removed
     | Rebased
     | Planned

@@ -30,6 +30,10 @@ def _broken(state: State, flow: FlowState, event: e.Broken) -> None:
     flow.error, flow.source, flow.removed = event.error, event.source, None
 
 
+def _trigger_failed(state: State, flow: FlowState, event: e.TriggerFailed) -> None:
+    flow.trigger_error = event.error
+
+
 def _removed(state: State, flow: FlowState, event: e.Removed) -> None:
     _unindex(state, flow)
     flow.removed = event.reason
@@ -263,6 +267,7 @@ def _wakeup_set(state: State, flow: FlowState, event: e.WakeupSet) -> None:
 APPLY: dict[type, Callable[[State, FlowState, Any], None]] = {
     e.Defined: _defined,
     e.Broken: _broken,
+    e.TriggerFailed: _trigger_failed,
     e.Removed: _removed,
     e.Rebased: _rebased,
     e.Planned: _planned,

@@ -108,6 +108,13 @@ class Observe(_Input, frozen=True):
     progress: Progress
 
 
+class Complain(_Input, frozen=True):
+    """One of the flow's triggers is not working. With no `error`, they all are again."""
+
+    flow: str
+    error: str | None = None
+
+
 class Deliver(_Input, frozen=True):
     """An attempt to deliver an alert has ended. `failed` maps each destination to its error."""
 
@@ -247,6 +254,7 @@ Input = (
     | Undefine
     | Exit
     | Observe
+    | Complain
     | Deliver
     | Repair
     | Request

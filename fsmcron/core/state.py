@@ -135,6 +135,7 @@ class FlowState(Part):
     failures: int = 0
     gate_errors: int = 0
     gate_error: str | None = None
+    trigger_error: str | None = None
     last_result: str | None = None
     last_reason: str | None = None
     last_run: float | None = None

@@ -77,7 +77,8 @@ class Log:
                 if record.at < segment.first_at:
                     segment.first_at = record.at
                 yield record
-            self.extend_segment(data[: data.rfind(b"\n") + 1])
+            self.extend_segment(memoryview(data)[: data.rfind(b"\n") + 1])
+            del data  # before the next is read, or memory would hold two files
 
     def begin_segment(self, name: str) -> None:
         if self.segments:
@@ -91,7 +92,7 @@ class Log:
             raise damage(segment, segment.first_seq, cause)
         self.segments.append(segment)
 
-    def extend_segment(self, data: bytes) -> None:
+    def extend_segment(self, data: bytes | memoryview) -> None:
         segment = self.segments[-1]
         segment.size, segment.crc = segment.size + len(data), crc32(data, segment.crc)
 

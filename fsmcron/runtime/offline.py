@@ -1,5 +1,7 @@
 """Drive the core with no daemon, for one turn. No schedule fires. The caller holds the lock."""
 
+from os.path import lexists
+
 from fsmcron.clock import SystemClock
 from fsmcron.core.events import Event
 from fsmcron.core.inputs import Input, Pause, Queue, Request, Run, Tick
@@ -27,7 +29,7 @@ def take_turn(home: Home, request: Request | None = None) -> list[Event]:
             if not journal.is_kept(home.journal(step))
         ]
         ledger.begin(offline=True)
-        for input in (*_definitions(files, state, request), *ended, Tick()):
+        for input in (*_definitions(home, files, state, request), *ended, Tick()):
             ledger.decide(input, offline=True)
         try:
             events = ledger.decide(request, offline=True) if request else []
@@ -51,20 +53,22 @@ def take_turn(home: Home, request: Request | None = None) -> list[Event]:
     return events
 
 
-def _definitions(files: Files, state: State, request: Request | None) -> list[Input]:
+def _definitions(home: Home, files: Files, state: State, request: Request | None) -> list[Input]:
     """Only what the request needs: a shell's PATH and zone need not be the daemon's."""
     seen: list[Input] = [] if state.zones else [see_machine_zone()]
     config = files.read_config()
-    named = getattr(request, "flow", None)
-    is_known = named in state.flows and state.flows[named].exists
     if isinstance(request, Run):
         if config.error:
             raise UserError(config.error)
         seen.append(config)
-    # Reading the files also loads the values of `env`, for any step that this turn starts.
-    everything = list(files.read_flows(state)) if request or state.open_flows else []
-    if isinstance(request, Pause) and named is None:
-        return seen + everything
-    if named and (isinstance(request, Run | Queue) or not is_known):
-        return seen + list(files.read_flows(state, only=named))
+    named = getattr(request, "flow", None)
+    if isinstance(request, Pause) and (named is None or request.ahead):
+        return seen if request.ahead else [*seen, *files.read_flows(state)]
+    specs = (state.flows[id].spec for id in state.open_flows)
+    if any(spec and spec.context.env for spec in specs):
+        list(files.read_flows(state))  # for the values of `env`, should this turn start a step
+    known = state.flows.get(named or "")
+    is_current = known and known.exists and (known.job or lexists(f"{home.flows}/{known.source}"))
+    if named and (isinstance(request, Run | Queue) or not is_current):
+        seen += files.read_flows(state, only=named)
     return seen

@@ -11,6 +11,7 @@ from watchdog.observers.api import ObservedWatch
 CHANGES: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
+    events.FileAttribEvent,  # all that `touch` and `chmod` send
     events.FileMovedEvent,
     events.FileDeletedEvent,
     events.DirCreatedEvent,

@@ -104,8 +104,8 @@ def test_a_run_that_always_changes_its_files_stops_and_says_so(world, src):
     world.env["PYTHONPATH"] = str(hook)
     watch(world, then="echo more >> ~/src/a.py")
     (src / "a.py").touch()
-    (note,) = wait_for(lambda: world.events("noted"), "the loop to be noticed")
-    assert "a.py" in note["what"] and runs(world, 4) == ["a.py"] * 4
+    (noticed,) = wait_for(lambda: world.events("trigger_failed"), "the loop to be noticed")
+    assert "a.py" in noticed["error"] and runs(world, 4) == ["a.py"] * 4
     (src / "b.py").touch()
     assert runs(world, 5)[4] == "a.py b.py"
 

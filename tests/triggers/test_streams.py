@@ -48,10 +48,14 @@ def test_a_command_that_dies_is_restarted_and_the_log_says_why(world):
     world.flow("tail", command=COLLECT, on=[{"stream": stream}], context={"env": env})
     world.start()
     wait_for(lambda: lines_of(world)[:2] == ["hi", "hi"], "a restart")
-    assert "status 3: no route with [secret]" in world.events("noted")[0]["what"]
+    error = wait_for(lambda: world.status("tail")["trigger_error"])
+    assert "status 3: no route with [secret]" in error
+    assert "a trigger is not working" in world.events("alert_raised")[0]["alert"]["title"]
     log = (world.home / "daemon.log").read_text
     wait_for(lambda: '"again_in":2' in log().replace(" ", ""), "the wait to double")
     assert "made-up-token" not in log()
+    world.flow("tail", command=COLLECT)
+    world.wait_for_status("tail", trigger_error=None)
 
 
 @pytest.mark.parametrize("guard_too", [False, True])

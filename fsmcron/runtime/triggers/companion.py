@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from fsmcron.core.events import Broken, Defined, Event, FlowEvent, Opened, Queued, Removed
+from fsmcron.core.inputs import Complain
 from fsmcron.core.state import FlowState, State
 from fsmcron.runtime.companion import Companion, Surroundings
 from fsmcron.runtime.triggers.files import FileSource
@@ -19,11 +20,14 @@ class Triggers(Companion):
     def __init__(self, around: Surroundings) -> None:
         super().__init__(around)
         self._sources: dict[str, dict[bytes, Source]] = {}
+        self._troubled: set[str] = set()
 
     def start(self, state: State) -> None:
         for flow in state.flows.values():
             if flow.spec and flow.spec.on:
                 self._follow_definition(flow)
+            if flow.trigger_error:
+                self._troubled.add(flow.id)
 
     def on_events(self, state: State, events: Sequence[Event]) -> None:
         for event in events:
@@ -34,6 +38,14 @@ class Triggers(Companion):
                     source.see(state.flows[event.flow])
                     if isinstance(event, Queued | Opened):
                         source.confirm(event.signal if isinstance(event, Queued) else event.payload)
+
+    def on_chores(self, state: State, now: float) -> None:
+        for id in self._sources.keys() | self._troubled:
+            troubles = (source.trouble() for source in self._sources.get(id, {}).values())
+            error = next(filter(None, troubles), None)
+            if bool(error) != (id in self._troubled):
+                self._troubled ^= {id}
+                self.around.post(Complain(id, error and error.encode(errors="replace").decode()))
 
     def close(self) -> None:
         sources = [source for each in self._sources.values() for source in each.values()]

@@ -18,7 +18,6 @@ from contextlib import ExitStack, closing, suppress
 from itertools import islice
 
 import msgspec
-from watchdog.events import FileAttribEvent
 
 from fsmcron.core.state import FlowState
 from fsmcron.errors import UserError
@@ -26,7 +25,7 @@ from fsmcron.home import private
 from fsmcron.runtime.companion import Surroundings
 from fsmcron.runtime.triggers.globs import Globs
 from fsmcron.runtime.triggers.source import FULL_QUEUE, Source
-from fsmcron.runtime.watch import CHANGES, Watcher
+from fsmcron.runtime.watch import Watcher
 
 QUIET_SECONDS, LONGEST_SETTLE_SECONDS = 0.5, 10.0
 FOLLOW_UP_DELAYS = (0.0, 0.0, 60.0)
@@ -36,9 +35,6 @@ POLL_SECONDS, RESCAN_SECONDS = 3.0, 300.0
 NEWS_DELAY_SECONDS = 0.25
 WATCHED_FILES = 100_000
 HASHED_BYTES = 16 * 1024 * 1024
-
-if FileAttribEvent not in CHANGES:  # it is all that `touch` sends
-    CHANGES.append(FileAttribEvent)
 
 
 class Version(msgspec.Struct, array_like=True):
@@ -70,6 +66,7 @@ class FileSource(Source):
         self._folders: set[str] = set()  # all that have held a known file, at any depth
         self._is_running = False
         self._run_ended = self._heard = 0.0
+        self._looping_on: str | None = None
         self._follow_ups = 0
         self._echoes: set[str] = set()  # the files that changed during those runs
 
@@ -138,6 +135,11 @@ class FileSource(Source):
             self.stopping.wait(QUIET_SECONDS)
         return touched
 
+    def trouble(self) -> str | None:
+        if path := self._looping_on:
+            return f"its own runs keep changing {path!r}, so it waits for another change"
+        return super().trouble()
+
     def _report(self) -> None:
         changes = {path: new for path in self._suspects if self._differs(path, new := _look(path))}
         self._suspects = set(changes)
@@ -146,7 +148,7 @@ class FileSource(Source):
         heard = self._heard - NEWS_DELAY_SECONDS
         latest = max(new.changed if new else heard for new in changes.values())
         if latest > self._run_ended:
-            self._follow_ups, self._echoes = 0, set()
+            self._follow_ups, self._echoes, self._looping_on = 0, set(), None
         elif not self._may_follow_up(changes):
             return
         if self.send(b"".join(os.fsencode(path) + b"\n" for path in sorted(changes))):
@@ -170,10 +172,7 @@ class FileSource(Source):
             return False
         if self._follow_ups == len(FOLLOW_UP_DELAYS):
             self._follow_ups += 1
-            self.complain(
-                f"the flow's own runs seem to keep changing its files, such as {min(changes)!r};"
-                " it waits for another change"
-            )
+            self._looping_on = min(changes)
             return False
         wait = self._run_ended + FOLLOW_UP_DELAYS[self._follow_ups] - time.time()
         if wait > 0 and self._news.wait(min(wait, FOLLOW_UP_DELAYS[-1])):

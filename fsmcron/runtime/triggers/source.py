@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from fsmcron import limits
 from fsmcron.core.decision import backoff_seconds
-from fsmcron.core.inputs import Note, Queue
+from fsmcron.core.inputs import Queue
 from fsmcron.core.state import FlowState
-from fsmcron.core.values import Caller, Signal
+from fsmcron.core.values import Signal
 from fsmcron.errors import UserError
 from fsmcron.runtime.client import store_payload
 from fsmcron.runtime.companion import Surroundings
@@ -18,10 +18,11 @@ from fsmcron.runtime.companion import Surroundings
 FULL_QUEUE = limits.QUEUED_EVENTS * 9 // 10
 LONGEST_BACKOFF_SECONDS = 300.0
 STEADY_SECONDS = 60.0
+FAILURES_TO_TELL = 3
 
 
 class Source(threading.Thread):
-    """`see`, `confirm` and `stop` are called from the daemon's loop, and return at once."""
+    """`see`, `confirm`, `trouble` and `stop` are called from the loop, and return at once."""
 
     kind: str
     identity: object  # while this stays the same, an edit to the flow does not restart it
@@ -35,6 +36,8 @@ class Source(threading.Thread):
         self._has_daemon = True
         self._answered = threading.Event()
         self._unconfirmed: Signal | None = None
+        self._failure: str | None = None
+        self._working_since: float | None = None
         self._predecessors: Sequence[Source] = ()
 
     def begin(self, after: Sequence["Source"]) -> None:
@@ -64,21 +67,25 @@ class Source(threading.Thread):
             source.join()
         self._predecessors, tries = (), 0
         while not self.stopping.is_set():
-            began = time.monotonic()
+            began = self._working_since = time.monotonic()
             try:
                 os.makedirs(self.folder, 0o700, exist_ok=True)
                 self.work()
             except (UserError, OSError, ValueError) as error:
                 tries = 0 if time.monotonic() - began > STEADY_SECONDS else tries
                 wait = backoff_seconds(tries, first=1, longest=LONGEST_BACKOFF_SECONDS)
-                self.complain(str(error), tries, again_in=wait)
+                facts = {"flow": self.flow_id, "reason": str(error), "again_in": wait}
+                self.around.logger.warning("trigger_trouble", **facts)
                 tries += 1
+                failure = f"its {self.kind} trigger keeps failing: {error}"
+                self._failure = failure if tries >= FAILURES_TO_TELL else None
+                self._working_since = None
                 self.stopping.wait(wait)
 
-    def complain(self, reason: str, tries: int = 0, **facts: object) -> None:
-        self.around.logger.warning("trigger_trouble", flow=self.flow_id, reason=reason, **facts)
-        if tries.bit_count() <= 1:  # ever more rarely: the event log is never pruned
-            self.around.post(Note(self.flow_id, Caller(f"the {self.kind} trigger"), reason, ""))
+    def trouble(self) -> str | None:
+        """Why events may be going unheard. It is over once the source has been steady again."""
+        began = self._working_since
+        return None if began and time.monotonic() - began > STEADY_SECONDS else self._failure
 
     def send(self, payload: bytes) -> bool:
         """Queue an event. False if the daemon stopped before the log had it."""
