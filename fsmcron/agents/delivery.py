@@ -5,6 +5,7 @@ import msgspec
 from fsmcron.agents import channel
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import Record, record_in
+from fsmcron.agents.transcript import ANSWER_RECORD
 from fsmcron.core.values import Report
 
 
@@ -33,7 +34,7 @@ def deliver_to_host(run: Run, prompt: str) -> tuple[int, Report] | None:
         run.loop.forget(connection.fileno())
     if "report" in news:
         report = msgspec.convert(news["report"], Report)
-        run.echo(report.answer.encode(errors="replace"))
+        run.echo(msgspec.json.encode({"type": ANSWER_RECORD, "text": report.answer}))
         return 0, report
     if "delivered" in news or run.loop.stop_signal:
         return 1, Report(detail="the conversation that it was sent to ended before it answered")

@@ -16,6 +16,7 @@ class Loop:
 
     def __init__(self) -> None:
         self.stop_signal: int | None = None
+        self._turns = 0
         self._selector = selectors.DefaultSelector()
         wakeups, writer = os.pipe()
         os.set_blocking(writer, False)
@@ -58,7 +59,10 @@ class Loop:
     def pump(self, seconds: float = TICK_SECONDS) -> bool:
         """False if nothing happened in that time."""
         ready = self._selector.select(seconds)
+        turn = self._turns = self._turns + 1
         for key, _ in ready:
+            if self._turns != turn:
+                break  # a handler has pumped in its turn, and may have read what was ready
             if self._selector.get_map().get(key.fd) is key:
                 key.data()
         return bool(ready)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from fsmcron.agents.stream import MISSHAPEN, Record, describe_call, record_in
 
+# The one record that an adapter writes itself: the answer that a job got in another conversation.
+ANSWER_RECORD = "fsmcron_answer"
 RESULT_LINES = 4
 RESULT_LINE_CHARS = 200
 
@@ -26,6 +28,8 @@ def pieces_of(agent: str, line: bytes) -> list[Piece]:
         text = line.decode(errors="replace").strip()
         return [Piece("note", text)] if text else []
     with suppress(*MISSHAPEN):
+        if record["type"] == ANSWER_RECORD:
+            return [Piece("text", str(record["text"]))]
         pieces = {"claude": _claude, "codex": _codex, "gemini": _gemini}[agent](record)
         return [piece for piece in pieces if isinstance(piece.text, str) and piece.text]
     return []

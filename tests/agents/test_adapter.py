@@ -93,3 +93,17 @@ def test_a_job_whose_host_ends_first_runs_headless_on_a_fork(world, agents):
     report = job.report()
     assert (report["answer"], report["cost_usd"]) == ("Alone.", 0.005)
     assert "Never said." in str(agents.api.turns[-1]["body"])
+
+
+def test_a_handler_that_waits_does_not_leave_the_loop_blocked_on_what_it_has_read():
+    program = """
+import os
+from fsmcron.agents.loop import Loop
+loop, heard = Loop(), []
+for reader, writer in (os.pipe(), os.pipe()):
+    os.write(writer, b"line\\n")
+    loop.read_lines(reader, lambda line: (heard.append(line), loop.pump(0)))
+loop.pump()
+print(len(heard))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], timeout=60) == b"2\n"

@@ -135,17 +135,28 @@ class Interactive:
         is_still = now - self._drawn > STILL_SECONDS
         if talk.activity == "waiting":
             has_closed = box is not Box.ABSENT and now - talk.since > STILL_SECONDS
-            if has_closed and talk.detail != INTERRUPTED:
+            if (
+                has_closed
+                and talk.detail != INTERRUPTED
+                and self._ask_once() not in ("", "waiting")
+            ):
+                self._asked_about = ""
                 talk.become("working" if talk.prompts else "starting")
         elif talk.activity == "starting":
             self._look_at_start(now, box, lines, is_still)
-        elif talk.activity == "working" and is_still and screen != self._asked_about:
-            self._asked_about = screen
-            status = talk.status()
+        elif talk.activity == "working" and is_still:
+            status = self._ask_once()
             if status == "waiting":
                 talk.become("waiting", "a dialog is open")
             elif status == "idle" and talk.activity == "working" and not talk.has_background_tasks:
                 talk.become("waiting", INTERRUPTED)
+
+    def _ask_once(self) -> str | None:
+        """Its own account of its status, or "" if it has been asked about this very screen."""
+        if self._screen == self._asked_about:
+            return ""
+        self._asked_about = self._screen
+        return self._talk.status()
 
     def _look_at_start(self, now: float, box: Box, lines: list[str], is_still: bool) -> None:
         talk, name = self._talk, slash_command(self._prompt)
