@@ -8,12 +8,16 @@ examples:
 
 import argparse
 import os
+import sys
+from collections.abc import Callable
 
+from fsmcron.cli import view
 from fsmcron.cli.output import OutputPrinter
 from fsmcron.core.state import FlowState
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
+from fsmcron.runtime.output_tail import OutputTail
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-f", "--follow", action="store_true", help="keep printing until it ends")
     parser.add_argument("--run", metavar="RUN", help="a run's id, from fsmcron history")
     parser.add_argument("--raw", action="store_true", help="the bytes as the job wrote them")
+    view.add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -30,11 +35,33 @@ def run(args: argparse.Namespace, home: Home) -> int:
     is_live = any(slot.id == run_id for slot in flow.slots)
     if not is_live and not os.path.isdir(home.run_folder(run_id)):
         raise UserError(f"the output of run {run_id} is no longer kept")
-    printer = OutputPrinter(home, run_id, raw=args.raw)
+    printer = _JsonLines(home, run_id) if args.json else OutputPrinter(home, run_id, raw=args.raw)
     printer.print_more()
     if args.follow and is_live:
-        _follow(log, flow, run_id, printer)
+        _follow(log, flow, run_id, printer.print_more)
+    if isinstance(printer, _JsonLines):
+        printer.finish()
     return 0
+
+
+class _JsonLines:
+    """One object for each line of the output."""
+
+    def __init__(self, home: Home, run: str) -> None:
+        self._run, self._tail, self._unfinished = run, OutputTail(home, run), b""
+
+    def print_more(self) -> None:
+        while data := self._tail.read():
+            *lines, self._unfinished = (self._unfinished + data).split(b"\n")
+            self._print(lines)
+
+    def finish(self) -> None:
+        self._print([self._unfinished] if self._unfinished else [])
+
+    def _print(self, lines: list[bytes]) -> None:
+        texts = (line.decode(errors="replace") for line in lines)
+        view.print_json_lines({"run": self._run, "line": text} for text in texts)
+        sys.stdout.flush()
 
 
 def _choose_run(log: Log, flow: FlowState, asked: str | None) -> str:
@@ -49,7 +76,7 @@ def _choose_run(log: Log, flow: FlowState, asked: str | None) -> str:
     return asked or flow.last_run_id or ""
 
 
-def _follow(log: Log, flow: FlowState, run_id: str, printer: OutputPrinter) -> None:
+def _follow(log: Log, flow: FlowState, run_id: str, print_more: Callable[[], None]) -> None:
     from fsmcron.keeper import journal
     from fsmcron.runtime.follow import follow
     from fsmcron.runtime.presence import daemon_pid
@@ -57,6 +84,6 @@ def _follow(log: Log, flow: FlowState, run_id: str, printer: OutputPrinter) -> N
     for _ in follow(log, drive=False):
         slot = next((slot for slot in flow.slots if slot.id == run_id), None)
         is_kept = slot and slot.step and journal.is_kept(log.home.journal(slot.step.id))
-        printer.print_more()
+        print_more()
         if not slot or (not is_kept and daemon_pid(log.home) is None):
             return

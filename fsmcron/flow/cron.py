@@ -94,7 +94,7 @@ class Cron:
             day += 1
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=1024)
 def parse_cron(text: str) -> Cron:
     """Raises UserError, naming the field, for what cron would not run."""
     return Cron(text)

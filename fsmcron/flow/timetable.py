@@ -68,7 +68,7 @@ class Timetable:
         return self.once if self.once is not None and self.once > instant else None
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=1024)
 def timetable(schedule: Schedule, zone: Zone) -> Timetable:
     """Raises UserError for a schedule that cannot be read."""
     return Timetable(schedule, zone)

@@ -31,7 +31,7 @@ class Ledger:
         self._home, self._clock, self._durable = home, clock, durable
         self._reading = self._committed_reading = clock.read()
         self.now = self._reading.wall
-        self._lines: list[bytes] = []
+        self._lines = bytearray()
         self._events: list[Event] = []
         self._open()
 
@@ -64,7 +64,7 @@ class Ledger:
         if events:
             awake = round(self._reading.awake, 3)
             record = Record(FORMAT, self.state.seq, self.now, awake, RULES, raw, events, offline)
-            self._lines.append(encode_line(record))
+            self._lines += encode_line(record)
             self._events += events
         return events
 
@@ -72,14 +72,14 @@ class Ledger:
         """Make the turn durable, and return its events, whose orders may now be carried out."""
         events = self._events
         if events:
-            self._writer.append(b"".join(self._lines), self.now)
-            self._lines, self._events = [], []
+            self._writer.append(memoryview(self._lines), self.now)
+            self._lines, self._events = bytearray(), []
         self._committed_reading = self._reading
         return events
 
     def reopen(self) -> None:
         self._writer.close()
-        self._lines, self._events = [], []
+        self._lines, self._events = bytearray(), []
         self._open()
 
     def close(self) -> None:

@@ -92,7 +92,7 @@ class Log:
             raise damage(segment, segment.first_seq, cause)
         self.segments.append(segment)
 
-    def extend_segment(self, data: bytes | memoryview) -> None:
+    def extend_segment(self, data: memoryview) -> None:
         segment = self.segments[-1]
         segment.size, segment.crc = segment.size + len(data), crc32(data, segment.crc)
 

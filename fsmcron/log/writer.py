@@ -26,7 +26,7 @@ class Writer:
             self.close()
             log.begin_segment(segment_name(log.state.seq + 1))
 
-    def append(self, data: bytes, first_at: float) -> None:
+    def append(self, data: memoryview, first_at: float) -> None:
         """Write and sync whole lines. After an OSError, the log must be opened afresh."""
         fd, segment = self._open(), self._log.segments[-1]
         assert fd is not None

@@ -33,7 +33,7 @@ from fsmcron.runtime.reload import Reloader
 from fsmcron.runtime.step_watch import StepWatch
 
 # Timers stop while the machine sleeps, so the wall clock is read again at least this often.
-CHORES_SECONDS = 3.0
+CHORES_SECONDS = 4.0
 OBSERVE_SECONDS = 0.5
 LOG_RETRY_SECONDS = 1.0
 KILL_PATIENCE_SECONDS = 20.0

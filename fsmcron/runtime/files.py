@@ -1,6 +1,7 @@
 """Tell the core what the home's files say, where that differs from what it already knows."""
 
 import os
+import sys
 from collections.abc import Iterator
 
 from fsmcron.core.inputs import Configure, Define, Input, SeeZone, Undefine
@@ -68,12 +69,13 @@ def see_machine_zone() -> SeeZone:
 
 def _change(state: State, id: str, file: FlowFile, problems: list[str]) -> Define | None:
     source = _loggable(file.path.rpartition("/")[2])
-    directory = _loggable(file.real_path.rpartition("/")[0])
+    directory = sys.intern(_loggable(file.real_path.rpartition("/")[0]))
     error = _loggable(f"{source}: {'; '.join(problems)}") if problems else None
     known = state.flows.get(id)
     if known and known.exists and not file.env:
         was = (known.spec, known.error, known.source, known.directory)
         if was == (file.flow, error, source, directory):
+            file.flow = known.spec  # one copy in memory, not two
             return None
     return Define(id, file.flow, error, source, directory, file.modified_ns if file.env else 0)
 

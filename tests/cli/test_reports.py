@@ -48,3 +48,9 @@ def test_reading_an_empty_home_writes_nothing(world):
     assert world.lines("status", "--home", home)[0]["flows"] == []
     assert world.lines("--home", home, "history") == []
     assert not home.exists()
+
+
+def test_logs_as_json_lines(world):
+    world.flow("job", command="printf 'one\\ntwo'")
+    run = world.run("job")["run"]
+    assert world.lines("logs", "job") == [{"run": run, "line": "one"}, {"run": run, "line": "two"}]

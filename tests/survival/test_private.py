@@ -103,3 +103,23 @@ def test_a_huge_file_is_refused_under_a_cap_on_memory_and_time(world, command):
         process = world.spawn(command, path, preexec_fn=cap, **pipes)
         assert "limit" in process.stdout.read()
         assert process.wait() == 1
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
+@pytest.mark.parametrize("name", ["short", "long-" * 30])
+def test_another_user_reaches_neither_the_home_nor_its_sockets(world, tmux, name):
+    world.root.chmod(0o755)
+    home = world.home.rename(world.root / name)
+    world.home, world.env["FSMCRON_HOME"] = home, str(home)
+    world.flow("job", command="echo up; sleep 600", interactive=True)
+    world.start()
+    world.cli("run", "job")
+    wait_for(lambda: "up" in world.cli("logs", "job").stdout)
+
+    def stranger_finds(path):
+        return subprocess.run(["test", "-e", path], user=65534, group=65534).returncode == 0
+
+    private = [home / "events", *(Home(home).socket(each) for each in ("control", "tmux"))]
+    assert stranger_finds(home) and all(map(os.path.exists, private))
+    assert not any(map(stranger_finds, private))
+    world.cli("stop", "--kill")
