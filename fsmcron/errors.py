@@ -7,6 +7,14 @@ class UserError(Exception):
     """Something that the user can put right. The message names the cause."""
 
 
+class UnknownFlow(UserError):
+    """The log has no flow with this id."""
+
+    def __init__(self, id: str, known: Iterable[str]) -> None:
+        super().__init__(f"there is no flow named {id!r}{did_you_mean(id, known)}")
+        self.id = id
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing if no choice is close."""
     from difflib import get_close_matches

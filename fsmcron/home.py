@@ -34,6 +34,10 @@ class Home:
         for folder in (self.flows, self.events, self.runs, self.state, self.live, self.payloads):
             os.makedirs(folder, 0o700, exist_ok=True)
 
+    def flow_files(self) -> list[str]:
+        names = os.listdir(self.flows) if os.path.isdir(self.flows) else []
+        return sorted(filter(is_flow_file, names))
+
     def run_folder(self, run: str) -> str:
         return f"{self.runs}/{run}"
 
@@ -56,6 +60,11 @@ class Home:
             if not mine or found.st_mode & 0o077:
                 raise UserError(f"{folder} is not a private folder of yours; use a shorter home")
         return f"{folder}/{crc32(real):08x}{crc32(real[::-1]):08x}-{name}.sock"
+
+
+def is_flow_file(name: str) -> bool:
+    """Not an editor's swap or lock file, nor a `._` twin that macOS leaves on other disks."""
+    return name.lower().endswith((".json", ".toml")) and not name.startswith((".", "#", "~"))
 
 
 def private(path: str, flags: int) -> int:

@@ -169,7 +169,7 @@ class Simulation(Simulator):
         return [event for record in records for event in record.events if isinstance(event, kind)]
 
     def expect(self, **fields: Any) -> None:
-        """Assert that `count` slots, or at least one, match these fields of a history row."""
+        """Assert that `count` history rows, or at least one, match these fields."""
         __tracebackhide__ = True
         if found := difference(convert(fields, Expectation), self.rows(), self._zone):
             raise AssertionError(found)

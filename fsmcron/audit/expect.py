@@ -18,7 +18,10 @@ KINDS_SHOWN = 8
 
 
 class Expectation(Strict, frozen=True):
-    """How many slots match all of the fields given. With no count, at least one must."""
+    """The `count` of rows that match all the fields given, or of the `slots` that they stand for.
+
+    With neither, at least one row must match.
+    """
 
     flow: str | UnsetType = UNSET
     outcome: Literal[Outcome, "held", "running"] | UnsetType = UNSET
@@ -33,12 +36,13 @@ class Expectation(Strict, frozen=True):
     cost_usd: float | UnsetType | None = UNSET
     attempts: int | UnsetType = UNSET
     count: Annotated[int, Meta(ge=0)] | UnsetType = UNSET
+    slots: Annotated[int, Meta(ge=0)] | UnsetType = UNSET
 
 
 def difference(expected: Expectation, rows: Sequence[Row], zone: Zone) -> str | None:
     """What was expected and what was found instead, or None if the expectation holds."""
     fields = msgspec.to_builtins(expected)
-    count = fields.pop("count", None)
+    count, slots = fields.pop("count", None), fields.pop("slots", None)
     matching = rows
     for name, value in fields.items():
         if name in TIMES and value is not None:
@@ -46,11 +50,16 @@ def difference(expected: Expectation, rows: Sequence[Row], zone: Zone) -> str | 
             matching = [row for row in matching if int(getattr(row, name) or -1) == second]
         else:
             matching = [row for row in matching if getattr(row, name) == value]
-    found = sum(row.count for row in matching)
-    if found == count or (found and count is None):
+    found, found_slots = len(matching), sum(row.count for row in matching)
+    if slots not in (None, found_slots):
+        number, found = f"{slots} slots", found_slots
+    elif count not in (None, found):
+        number = str(count)
+    elif not found and count is None and slots is None:
+        number = "at least 1"
+    else:
         return None
     wanted = ", ".join(f"{name} {value}" for name, value in fields.items()) or "any fields"
-    number = "at least 1" if count is None else count
     near = [row for row in rows if expected.flow in (UNSET, row.flow)]
     shown = dict.fromkeys(["flow", "outcome", "reason", *fields])
     lines = [f"expected {number} with {wanted}; found {found}", *_tally(near, list(shown), zone)]
@@ -68,7 +77,7 @@ def _tally(rows: Sequence[Row], names: list[str], zone: Zone) -> list[str]:
             for name, value in values
             if value is not None
         )
-        counts[kind] += row.count
+        counts[kind] += 1
         first.setdefault(kind, row.due)
     lines = [
         f"there are {count} with {kind} (first due {zone.iso(first[kind])})"

@@ -134,7 +134,6 @@ class Simulator:
         """Start a new daemon, which knows only what the log and the files say."""
         self._reopen()
         ledger, state, files = self._ledger, self.state, self._files
-        since = state.at if state.seq else None
         seen: list[i.Input] = [
             i.SeeZone(self._zone, machine=True),
             i.Configure(self._config),
@@ -147,7 +146,7 @@ class Simulator:
         for input in seen:
             ledger.decide(input, offline=True)
         self.is_up, self._restart_at, self._exits = True, inf, []
-        ledger.decide(i.Start(version=__version__, since=since))
+        ledger.decide(i.Start(version=__version__))
         ledger.decide(_TICK)
         self._commit()
         self.run_until(self.now)

@@ -7,7 +7,6 @@ from transitions import MachineError
 from fsmcron.audit.slot_check import SlotCheck, SlotFault
 from fsmcron.core.decide import RULES, Core
 from fsmcron.core.events import Event, Gap
-from fsmcron.core.fold import fold
 from fsmcron.core.inputs import Input
 from fsmcron.errors import UserError
 from fsmcron.home import Home
@@ -52,7 +51,7 @@ def verify(home: Home) -> Proof:
             else:
                 core = fault = None
                 slots.read(record)
-                fold(log.state, record.events, record.seq, record.at)
+                log.fold(record)
                 proof.other_rules += 1
         except SlotFault as error:
             fault = str(error)

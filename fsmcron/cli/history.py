@@ -47,7 +47,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         view.print_json_lines(row.to_json(log.state.zone) for row in rows)
     elif rows:
         print_rows(rows, log.state.zone)
-    else:
+    elif args.limit:
         print("No slot has come yet.")
     return 0
 

@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 
 from fsmcron import __version__
-from fsmcron.errors import UserError, did_you_mean
+from fsmcron.errors import UnknownFlow, UserError, did_you_mean
 from fsmcron.home import Home
 
 COMMANDS = {
@@ -123,7 +123,14 @@ def _dispatch(argv: list[str]) -> int:
         print(f"fsmcron: there is no command {argv[0]!r}{hint}", file=sys.stderr)
         return 2
     args = parser_for(argv[0]).parse_args(leading + argv[1:])
-    status: int = args._run(args, Home(args.home))
+    home = Home(args.home)
+    try:
+        status: int = args._run(args, home)
+    except UnknownFlow as error:
+        if error.id in (name.rpartition(".")[0] for name in home.flow_files()):
+            hint = "the daemon loads its file when it starts, under the id that the file gives"
+            raise UserError(f"the log has no flow named {error.id!r} yet; {hint}") from None
+        raise
     return status
 
 

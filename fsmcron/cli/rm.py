@@ -15,7 +15,7 @@ from fsmcron.cli import view
 from fsmcron.core.inputs import DeleteJob, Note
 from fsmcron.core.rights import check_control
 from fsmcron.core.state import State
-from fsmcron.errors import UserError, did_you_mean
+from fsmcron.errors import UnknownFlow, UserError
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
@@ -54,7 +54,7 @@ def _file_of(home: Home, state: State, id: str) -> str:
         return files[id][0].path
     if id in state.flows:
         raise UserError(f"{id} is already gone; fsmcron history {id} has its runs")
-    raise UserError(f"there is no flow named {id!r}{did_you_mean(id, [*files, *state.jobs])}")
+    raise UnknownFlow(id, [*files, *state.jobs])
 
 
 def _move_aside(home: Home, path: str) -> str:

@@ -44,7 +44,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
             _print_flow(state, flows[0], now)
         elif flows:
             view.print_table(HEADERS, (_cells(state, flow, now) for flow in flows), painted=[1, 4])
-        else:
+        elif not daemon.get("unloaded"):
             print(f"No flows are loaded. They go in {home.flows}; fsmcron init writes an example.")
     if not args.check:
         return 0
@@ -62,6 +62,10 @@ def _print_daemon(daemon: dict[str, Any]) -> None:
         notes.append(
             f"the daemon is version {daemon['version']}, older or newer than this command's "
             f"{__version__}; run fsmcron restart"
+        )
+    if names := daemon.get("unloaded"):
+        notes.append(
+            f"to be loaded when it starts: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
         )
     for run in daemon.get("unrecorded", ()):
         notes.append(f"run {run['run']} of {run['flow']} has ended, and is not recorded yet")

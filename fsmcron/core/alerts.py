@@ -34,6 +34,8 @@ def slot_ended(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
         over_budget(d, flow, detail)
     elif verdict.reason == "preflight":
         gates_work(d, flow)
+    elif verdict.reason == "preflight_error":
+        gate_failed(d, flow)
 
 
 def run_started(d: Decision, flow: FlowState) -> None:

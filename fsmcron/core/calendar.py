@@ -45,6 +45,16 @@ def rebase(
     d.wake(flow)
 
 
+def last_fixed_wall(d: Decision, flow: FlowState) -> float | None:
+    """The latest local time that a fixed-time job has had, which it must not have again."""
+    table = table_of(d, flow)
+    if not table or not table.fixed_time:
+        return None
+    if flow.last_due is None:
+        return flow.last_wall
+    return max(flow.last_wall or 0, flow.last_due + table.zone.offset(flow.last_due))
+
+
 def collect(d: Decision, flow: FlowState, *, hurry: bool = False) -> None:
     """Account for the slots that have come. Of several, only the latest can run.
 

@@ -24,7 +24,7 @@ SETTLE_SECONDS = 30.0
 
 def on_start(d: Decision, start: Start) -> None:
     state = d.state
-    d.emit(Started(start.pid, start.version, start.path, start.since, state.serving))
+    d.emit(Started(start.pid, start.version, start.path, state.served_at, state.serving))
     d.wake_held()
 
 
@@ -53,7 +53,7 @@ def on_see_zone(d: Decision, seen: SeeZone) -> None:
         follows_machine = has_moved and not schedule.timezone
         if follows_machine or (is_new and (schedule.timezone or state.zone_name) == zone.name):
             calendar.collect(d, flow, hurry=True)
-            walls[flow.id] = _last_fixed_wall(d, flow)
+            walls[flow.id] = calendar.last_fixed_wall(d, flow)
     if is_new:
         d.emit(ZoneLearned(zone))
     if has_moved:
@@ -64,16 +64,6 @@ def on_see_zone(d: Decision, seen: SeeZone) -> None:
         # A local `at` time is another instant in the new zone, and still only one slot.
         if table and (table.once is None or flow.due is not None):
             calendar.rebase(d, flow, wall=wall)
-
-
-def _last_fixed_wall(d: Decision, flow: FlowState) -> float | None:
-    """The latest local time that a fixed-time job has had, which it must not have again."""
-    table = calendar.table_of(d, flow)
-    if not table or not table.fixed_time:
-        return None
-    if flow.last_due is None:
-        return flow.last_wall
-    return max(flow.last_wall or 0, flow.last_due + table.zone.offset(flow.last_due))
 
 
 def _set_back(d: Decision, flow: FlowState) -> None:

@@ -52,6 +52,9 @@ def on_pause(d: Decision, request: Pause) -> None:
         reason, ids = "imported", [request.flow]
     else:
         reason, ids = "manual", [_controlled(d, request.flow, request.by).id]
+        pause = d.state.flows[request.flow].pause
+        if request.until and pause and pause.reason == "circuit_breaker":
+            raise UserError(f"{request.flow} was paused by its circuit breaker; resume it first")
     for id in ids:
         d.emit(Paused(id, reason, request.by, request.until))
         definitions.stop_gate(d, d.state.flows[id])

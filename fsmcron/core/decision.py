@@ -23,7 +23,7 @@ class Decision:
 
     def emit(self, event: Event) -> None:
         self.events.append(event)
-        fold(self.state, (event,), self.seq, self.now)
+        fold(self.state, (event,), self.seq, self.now, self.offline)
 
     def move(self, flow: FlowState, trigger: str) -> None:
         dest = FLOW.destination(flow.state, trigger, is_paused=flow.pause is not None)

@@ -78,9 +78,11 @@ def _define(d: Decision, flow: FlowState, event: Defined) -> FlowState:
     # In another zone, a local `at` time that has fired would look like a new instant.
     has_fired = bool(old and new and old.at and flow.due is None and flow.once_done)
     same_once = has_fired and old and new and (old.at, old.timezone) == (new.at, new.timezone)
+    same_times = old and new and (old.cron, old.timezone) == (new.cron, new.timezone)
+    wall = calendar.last_fixed_wall(d, flow) if same_times else None
     d.emit(event)
     flow = d.state.flows[flow.id]
     if old != new and not same_once:
-        calendar.rebase(d, flow)
+        calendar.rebase(d, flow, wall=wall)
     d.wake(flow)
     return flow

@@ -14,9 +14,11 @@ from fsmcron.core.state import Absence, Account, FlowState, Health, Pending, Slo
 DOES_NOT_FOLLOW = (LookupError, AssertionError, ValueError)
 
 
-def fold(state: State, events: Iterable[e.Event], seq: int, at: float) -> None:
+def fold(state: State, events: Iterable[e.Event], seq: int, at: float, offline: bool) -> None:
     """Apply events of record number `seq`, which was decided at the instant `at`."""
     state.seq, state.at = seq, at
+    if not offline:
+        state.served_at = at
     flows = state.flows
     event: Any
     for event in events:
@@ -32,7 +34,9 @@ def fold(state: State, events: Iterable[e.Event], seq: int, at: float) -> None:
         apply(state, flow, event)
 
 
-def fold_after_gap(state: State, events: Iterable[e.Event], seq: int, at: float) -> None:
+def fold_after_gap(
+    state: State, events: Iterable[e.Event], seq: int, at: float, offline: bool
+) -> None:
     """As `fold`, where an event may refer to something whose own record is lost."""
     for event in events:
         id = getattr(event, "slot", None)
@@ -44,7 +48,7 @@ def fold_after_gap(state: State, events: Iterable[e.Event], seq: int, at: float)
             if isinstance(event, e.Ended) and event.trigger == "schedule" and event.due == flow.due:
                 flow.mark, flow.once_done = event.due, (*flow.once_done, event.due)
         with suppress(*DOES_NOT_FOLLOW):
-            fold(state, (event,), seq, at)
+            fold(state, (event,), seq, at, offline)
 
 
 def _gap(state: State, event: e.Gap) -> None:
@@ -66,7 +70,8 @@ def _started(state: State, event: e.Started) -> None:
 
 
 def _stopped(state: State, event: e.Stopped) -> None:
-    state.serving = False
+    if state.serving:
+        state.serving, state.served_at = False, state.at
 
 
 def _slept(state: State, event: e.Slept) -> None:

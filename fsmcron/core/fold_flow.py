@@ -218,6 +218,8 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
     if verdict.outcome == "skipped":
         if verdict.reason == "preflight":
             flow.gate_errors, flow.gate_error = 0, None
+        elif verdict.reason == "preflight_error" and not slot.held:  # else it is counted already
+            flow.gate_errors, flow.gate_error = flow.gate_errors + 1, verdict.detail
         return
     if not flow.first_success and verdict.outcome == "succeeded":
         flow.first_success = state.seq

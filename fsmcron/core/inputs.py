@@ -17,15 +17,11 @@ class Tick(_Input, frozen=True):
 
 
 class Start(_Input, frozen=True):
-    """A daemon has read the home and will now fire schedules.
-
-    `since` is when the log was last written before this daemon opened it.
-    """
+    """A daemon has read the home and will now fire schedules."""
 
     pid: int = 0
     version: str = ""
     path: str = ""
-    since: float | None = None
 
 
 class Stop(_Input, frozen=True):

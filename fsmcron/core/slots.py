@@ -40,7 +40,8 @@ def open_slot(
     """A new slot. Unless it is durable, it replaces one that is held and takes its place."""
     old = None
     if not durable and not flow.busy_slot:
-        old = next((slot for slot in flow.slots if not slot.durable), None)
+        # A forced slot may be the only one that the checks would let through.
+        old = next((s for s in flow.slots if not s.durable and (force or not s.force)), None)
     id = "r" + base36(d.state.slots_opened + 1)
     replaces = old.id if old else None
     d.emit(

@@ -14,7 +14,7 @@ from fsmcron.core.values import (
     Verdict,
     Wakeup,
 )
-from fsmcron.errors import UserError, did_you_mean
+from fsmcron.errors import UnknownFlow, UserError
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow, Schedule
 from fsmcron.flow.zone import DAY, UTC, Zone
@@ -215,6 +215,7 @@ class State(Part):
     zones: dict[str, Zone] = {}
     zone_name: str = "UTC"
     serving: bool = False
+    served_at: float | None = None  # when a daemon was last heard from
     in_gap: bool = False
     path: str = ""
     absence: Absence | None = None
@@ -252,7 +253,7 @@ class State(Part):
         if flow and flow.removed:
             raise UserError(f"the flow {id} has been removed")
         known = (each.id for each in self.flows.values() if past or each.exists)
-        raise UserError(f"there is no flow named {id!r}{did_you_mean(id, known)}")
+        raise UnknownFlow(id, known)
 
     def live_steps(self) -> Iterator[tuple[FlowState, Slot, Step]]:
         for id in sorted(self.open_flows):

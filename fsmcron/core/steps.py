@@ -52,8 +52,10 @@ def _gate_ended(d: Decision, flow: FlowState, slot: Slot, step: Step, exit: Exit
     answer, sentence = judge_gate(gates[step.index], exit)
     detail = f"preflight {step.index + 1} {sentence}" if len(gates) > 1 else f"preflight {sentence}"
     evidence = "\n".join(filter(None, (exit.output, exit.stderr))) or None
-    # A gate that was stopped or lost gave no answer, and one since edited gave a stale one.
-    void = step.stopping or exit.lost or flow.version != slot.version
+    # A gate that was stopped gave no answer, and one since edited gave a stale one. One that is
+    # lost, as in a reboot, is asked again at once the first time, and is an error after that.
+    is_first_loss = exit.lost and slot.steps <= len(gates)
+    void = step.stopping or is_first_loss or flow.version != slot.version
     errors_left = slot.trigger != "manual" and slot.gate_errors < len(GATE_RETRY_SECONDS)
     if step.killed_by:
         slots.close(d, flow, slot, _killed(step))

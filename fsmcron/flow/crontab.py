@@ -50,7 +50,7 @@ class Leftover(Struct):
 def read_crontab(text: str, user: str | None = None) -> Iterator[Entry | Leftover]:
     """With `user`, it is a system crontab, whose lines name a user, and only theirs are wanted."""
     variables, comments = dict(CRON_DEFAULTS), []
-    for number, raw in enumerate(text.split("\n"), 1):
+    for number, raw in enumerate(re.split("\r\n?|\n", text), 1):
         line = raw.removesuffix("\r").lstrip(" \t")
         if line.startswith("#"):
             comments.append(line.lstrip("# \t").rstrip())

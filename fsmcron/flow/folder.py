@@ -8,10 +8,9 @@ from fsmcron import limits
 from fsmcron.errors import UserError
 from fsmcron.flow.checks import after_cycles
 from fsmcron.flow.load import FlowFile, load_flow, stem
+from fsmcron.home import is_flow_file
 
 Stamp = tuple[int, int, int, int]
-# Editors' swap and lock files, and the `._` twins that macOS leaves on other disks.
-NOT_FLOWS = (".", "#", "~")
 
 
 class Folder:
@@ -23,7 +22,7 @@ class Folder:
 
     def scan(self) -> list[FlowFile]:
         try:
-            entries = [entry for entry in os.scandir(self._path) if _is_flow_file(entry.name)]
+            entries = [entry for entry in os.scandir(self._path) if is_flow_file(entry.name)]
         except FileNotFoundError:
             entries = []
         if len(entries) > limits.FLOWS:
@@ -82,10 +81,6 @@ def assign_ids(
     for id, problem in after_cycles(flows).items():
         assigned[id] = assigned[id][0], [problem]
     return assigned
-
-
-def _is_flow_file(name: str) -> bool:
-    return name.lower().endswith((".json", ".toml")) and not name.startswith(NOT_FLOWS)
 
 
 def _as_id(text: str) -> str:

@@ -57,7 +57,7 @@ class Log:
     def fold(self, record: Record) -> None:
         try:
             apply = fold_after_gap if self.state.in_gap else fold
-            apply(self.state, record.events, record.seq, record.at)
+            apply(self.state, record.events, record.seq, record.at, record.offline)
         except DOES_NOT_FOLLOW:
             where = self.place_of(record.seq) if self.segments else f"record {record.seq}"
             raise LogError(f"{where}: the record does not follow from those before it") from None

@@ -151,12 +151,11 @@ class Daemon:
     def _take_over(self) -> None:
         """Learn all that happened while no daemon ran, before anything can launch."""
         ledger, state = self._ledger, self._ledger.state
-        since = state.at or None
         seen = [*self._reloader.read(state), *exits.finished_steps(self._home, state)]
         ledger.begin(offline=True)
         for input in seen:
             ledger.decide(input, offline=True)
-        ledger.decide(inputs.Start(os.getpid(), __version__, _path(), since))
+        ledger.decide(inputs.Start(os.getpid(), __version__, _path()))
         self._is_serving = True
 
     def _submit(self, input: Input) -> list[Event]:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from fsmcron.core.inputs import Configure, Define, Input, SeeZone, Undefine
 from fsmcron.core.state import State
@@ -11,6 +11,7 @@ from fsmcron.flow.config import Config
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config
 from fsmcron.flow.machine import Machine
+from fsmcron.flow.spec import Flow
 from fsmcron.flow.tzdb import load_zone, machine_zone_name
 from fsmcron.home import Home
 from fsmcron.runtime.lookup import owners
@@ -27,6 +28,7 @@ class Files:
         self.config = Config()
         self.env: dict[str, dict[str, str]] = {}
         self.linked: set[str] = set()
+        self.needed: set[str] = set()  # other paths that flows depend on
         self.awaits_machine = False
 
     def read_config(self) -> Configure:
@@ -37,19 +39,24 @@ class Files:
             return Configure(error=_loggable(str(error)))
         return Configure(self.config.without_secrets())
 
-    def read_flows(self, state: State, only: str | None = None) -> Iterator[Input]:
+    def read_flows(
+        self, state: State, only: Callable[[str, Flow | None], bool] = lambda *_: True
+    ) -> Iterator[Input]:
         assigned = assign_ids(self._folder.scan(), owners(state))
         machine, own_folder = Machine(self.config), os.path.realpath(self._home.flows)
-        self.linked, self.awaits_machine = set(), False
+        self.linked, self.needed, self.awaits_machine = set(), set(), False
         zones = set()
         for id, (file, problems) in assigned.items():
-            if only not in (None, id):
+            if not only(id, file.flow):
                 continue
             if not problems and (problems := machine.problems(file)):
                 self.awaits_machine = True
             if file.real_path != f"{own_folder}/{file.path.rpartition('/')[2]}":
                 self.linked.add(file.real_path)
-                self.awaits_machine |= not os.path.exists(file.real_path)
+                self.needed.add(file.path)
+            if spec := file.flow:
+                paths = spec.context.working_directory, spec.context.env_file, spec.prompt_file
+                self.needed.update(filter(None, paths))
             if file.env:
                 self.env[id] = file.env
             schedule = file.flow.schedule if file.flow else None
@@ -59,7 +66,7 @@ class Files:
             if change := _change(state, id, file, problems):
                 yield change
         for id, flow in state.flows.items():
-            if id not in assigned and flow.exists and not flow.job and only in (None, id):
+            if id not in assigned and flow.exists and not flow.job and only(id, None):
                 yield Undefine(id)
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from fsmcron.core.events import Event
+from fsmcron.core.state import FlowState
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
 from fsmcron.log.writer import try_lock
@@ -22,8 +23,7 @@ def follow(log: Log, *, drive: bool = True) -> Iterator[list[Event]]:
         yield [event for record in log.follow() for event in record.events]
         if drive and daemon_pid(log.home) is None and _has_news(log):
             _take_turn(log)
-        else:
-            time.sleep(min(0.002 + (time.monotonic() - began) / 20, LONGEST_PAUSE_SECONDS))
+        time.sleep(min(0.002 + (time.monotonic() - began) / 20, LONGEST_PAUSE_SECONDS))
 
 
 def wait_for_kills(log: Log, flow: str | None = None) -> None:
@@ -34,8 +34,15 @@ def wait_for_kills(log: Log, flow: str | None = None) -> None:
             return
 
 
+def awaits_mending(flow: FlowState) -> bool:
+    """With no daemon to watch the file, whoever waits for the run must look at it again."""
+    return any(slot.trigger == "manual" and slot.held == "invalid" for slot in flow.slots)
+
+
 def _has_news(log: Log) -> bool:
     state = log.state
+    if any(awaits_mending(state.flows[id]) for id in state.open_flows):
+        return True
     slots = (slot for id in state.open_flows for slot in state.flows[id].slots)
     timers = [slot.until for slot in slots if slot.trigger == "manual"] + [state.health.until]
     return any(until and until <= time.time() for until in timers) or not all(
@@ -48,7 +55,6 @@ def _take_turn(log: Log) -> None:
 
     lock = try_lock(log.home.writer_lock)
     if lock is None:
-        time.sleep(0.01)
         return
     try:
         take_turn(log.home)

@@ -16,7 +16,18 @@ from fsmcron.home import private
 ROTATE_BYTES = 10 * 1024 * 1024
 FILES_KEPT = 3
 RENAMED = {"slot": "run", "dest": "destination"}
-LEFT_OUT = {"spec", "config", "verdict", "payload", "signal", "prompt", "job", "wakeup", "path"}
+LEFT_OUT = {
+    "spec",
+    "config",
+    "verdict",
+    "payload",
+    "signal",
+    "prompt",
+    "job",
+    "wakeup",
+    "path",
+    "cursor",
+}
 QUIET = (e.Planned, e.Rebased, e.TroubleSeen, e.TroubleOver, e.Dequeued, e.ZoneLearned)
 # A transition is logged with the slot, and the reason, that led to it.
 CAUSES = (e.Opened, e.Held, e.StepEnded, e.Ended, e.Paused, e.Resumed)

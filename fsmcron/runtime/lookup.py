@@ -1,7 +1,7 @@
 """A flow as it would run now: from its file, which a daemon may not have seen yet, or the log."""
 
 from fsmcron.core.state import State
-from fsmcron.errors import UserError, did_you_mean
+from fsmcron.errors import UnknownFlow, UserError
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_flow
 from fsmcron.flow.spec import Flow
@@ -23,9 +23,7 @@ def current_flow(home: Home, state: State, id: str) -> tuple[Flow, FlowFile | No
         return likeliest.flow, likeliest
     assigned = assign_ids(Folder(home.flows).scan(), owners(state))
     if id not in assigned:
-        raise UserError(
-            f"there is no flow named {id!r}{did_you_mean(id, [*assigned, *state.jobs])}"
-        )
+        raise UnknownFlow(id, [*assigned, *state.jobs])
     file, problems = assigned[id]
     if problems or not file.flow:
         raise UserError(f"{file.path}: {'; '.join(problems)}")

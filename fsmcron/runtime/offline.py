@@ -7,11 +7,13 @@ from fsmcron.core.events import Event
 from fsmcron.core.inputs import Input, Pause, Queue, Request, Run, Tick
 from fsmcron.core.state import State
 from fsmcron.errors import UserError
+from fsmcron.flow.spec import Flow
 from fsmcron.home import Home
 from fsmcron.keeper import journal
 from fsmcron.log.ledger import Ledger
 from fsmcron.runtime import exits
 from fsmcron.runtime.files import Files, see_machine_zone
+from fsmcron.runtime.follow import awaits_mending
 from fsmcron.runtime.keepers import Keepers
 
 RECORDS_WORTH_CACHING = 200
@@ -64,11 +66,17 @@ def _definitions(home: Home, files: Files, state: State, request: Request | None
     named = getattr(request, "flow", None)
     if isinstance(request, Pause) and (named is None or request.ahead):
         return seen if request.ahead else [*seen, *files.read_flows(state)]
-    specs = (state.flows[id].spec for id in state.open_flows)
-    if any(spec and spec.context.env for spec in specs):
-        list(files.read_flows(state))  # for the values of `env`, should this turn start a step
+    flows = [state.flows[id] for id in state.open_flows]
+    wanted = {flow.id for flow in flows if awaits_mending(flow)}
     known = state.flows.get(named or "")
     is_current = known and known.exists and (known.job or lexists(f"{home.flows}/{known.source}"))
     if named and (isinstance(request, Run | Queue) or not is_current):
-        seen += files.read_flows(state, only=named)
-    return seen
+        wanted.add(named)
+    if any(flow.spec and flow.spec.context.env for flow in flows):
+        list(files.read_flows(state))  # for the values of `env`, should this turn start a step
+
+    def is_wanted(id: str, spec: Flow | None) -> bool:
+        """A flow that follows this one must be known by the time that this one's run ends."""
+        return id in wanted or bool(spec and any(on.after in wanted for on in spec.on))
+
+    return [*seen, *files.read_flows(state, is_wanted)] if wanted else seen

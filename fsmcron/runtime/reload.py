@@ -9,6 +9,7 @@ from fsmcron.core.inputs import Input
 from fsmcron.core.state import State
 from fsmcron.home import Home
 from fsmcron.runtime.files import Files, see_machine_zone
+from fsmcron.runtime.stamps import Stamps
 from fsmcron.runtime.watch import Watcher
 
 # Long enough for an editor to finish saving, short enough to feel immediate.
@@ -22,7 +23,8 @@ class Reloader:
         self._home, self._files, self._wake = home, files, wake
         self._watcher = Watcher(self._on_change)
         self._first_change = self._last_change = self._recheck = inf
-        self._stamps = self._current_stamps()
+        self._own, self._needed = self._stamp_own(), Stamps(())
+        self._listing = 0
         self._flows_folder = os.path.realpath(home.flows)
 
     @property
@@ -39,17 +41,19 @@ class Reloader:
         """Raises UserError if the folder as a whole cannot be used."""
         self._first_change = self._last_change = inf
         self._recheck = time.monotonic() + RECHECK_SECONDS
-        self._stamps = self._current_stamps()
+        self._own, self._listing = self._stamp_own(), self._stamp_listing()
         self._flows_folder = os.path.realpath(self._home.flows)
         self._watch()  # before reading, so that no change can fall between the two
         seen = [see_machine_zone(), self._files.read_config(), *self._files.read_flows(state)]
+        self._needed = Stamps(self._files.needed)
         if self._watch() and not self._files.awaits_machine:
             self._recheck = inf
         return seen
 
     def look_around(self) -> None:
-        """Catch what no watch reports: a new zone, a new config.json, a replaced folder."""
-        if self._stamps != self._current_stamps():
+        """Catch what no watch reports: a new zone, a new config.json, a path that has gone."""
+        has_new_file = self._listing != self._stamp_listing()  # its event may still be on its way
+        if has_new_file or self._own.have_changed() or self._needed.have_changed():
             self.mark_stale()
 
     def mark_stale(self) -> None:
@@ -70,13 +74,11 @@ class Reloader:
             if not was_stale:
                 self._wake()
 
-    def _current_stamps(self) -> list[tuple[int, int] | None]:
-        return [_stamp(path) for path in (self._home.config, self._home.flows, "/etc/localtime")]
+    def _stamp_own(self) -> Stamps:
+        return Stamps((self._home.config, self._home.flows, "/etc/localtime"))
 
-
-def _stamp(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_ctime_ns
+    def _stamp_listing(self) -> int:
+        try:
+            return os.stat(self._home.flows).st_ctime_ns
+        except OSError:
+            return 0

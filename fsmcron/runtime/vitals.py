@@ -32,7 +32,15 @@ def daemon_status(home: Home, state: State, now: float) -> dict[str, Any]:
         status["version"], status["outdated"] = pong.version, pong.version != __version__
     if not pong or pong.trouble:
         status["unrecorded"] = _unrecorded(home, state)
+    if pid is None:
+        status["unloaded"] = _unloaded(home, state)
     return status | {"problems": problems}
+
+
+def _unloaded(home: Home, state: State) -> list[str]:
+    """Flow files that the log has never heard of."""
+    known = {flow.source for flow in state.flows.values() if flow.exists}
+    return [name for name in home.flow_files() if name not in known]
 
 
 def _unrecorded(home: Home, state: State) -> list[dict[str, Any]]:

@@ -76,3 +76,22 @@ def test_extend_outlasts_the_timeout_with_the_daemon_down(world):
     assert world.run("timer")["reason"] == "timeout"
     (world.user / "go").touch()
     assert waiting.wait() == 0
+
+
+def test_with_no_daemon_a_held_run_notices_that_its_file_is_mended(world):
+    world.flow("job", command="echo ran", context={"working_directory": "~/later"})
+    waiting = world.spawn("run", "job", "--wait", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert "held for invalid" in waiting.stderr.readline()
+    (world.user / "later").mkdir()
+    assert (waiting.stdout.read(), waiting.wait()) == ("ran\n", 0)
+
+
+def test_with_no_daemon_a_follower_still_gets_its_event(world):
+    world.flow("leader", command="true")
+    world.flow("follower", command="true", on=[{"after": "leader"}])
+    world.flow("unseen", command="true")
+    world.run("leader")
+    assert world.lines("status")[0]["daemon"]["unloaded"] == ["unseen.json"]
+    assert "when it starts" in world.cli("why", "unseen", status=1).stderr
+    world.start()
+    world.wait_for_row("follower", trigger="after", outcome="succeeded")

@@ -58,7 +58,7 @@ def test_a_slot_that_was_launched_and_then_aged_out_is_not_given_back(simulation
     simulation.set_clock("2027-01-04T00:30")
     simulation.advance("1h")
     assert len(simulation.events(StepStarted)) == 1
-    simulation.expect(outcome="missed", count=1)
+    simulation.expect(outcome="missed", slots=1)
 
 
 def test_a_command_with_the_daemon_down_fires_no_schedule(simulation):

@@ -230,3 +230,19 @@ def test_stop_leaves_runs_and_stop_kill_ends_them(world):
     world.cli("stop", "--kill")
     assert not is_alive(pid)
     assert [row["outcome"] for row in world.history()] == ["killed"]
+
+
+def test_a_retargeted_folder_link_and_a_vanished_directory_are_noticed(world):
+    for name in ("one", "two"):
+        (world.user / name).mkdir()
+        flow = {"command": "true", "name": name, "context": {"working_directory": "~/app"}}
+        (world.user / name / "job.json").write_text(json.dumps(flow))
+    (world.user / "app").mkdir()
+    (world.user / "current").symlink_to("one")
+    (world.home / "flows" / "job.json").symlink_to(world.user / "current" / "job.json")
+    world.start()
+    (world.user / "next").symlink_to("two")
+    (world.user / "next").rename(world.user / "current")
+    world.wait_for_status("job", name="two", error=None)
+    (world.user / "app").rmdir()
+    assert "no directory" in wait_for(lambda: world.status("job")["error"])

@@ -51,7 +51,7 @@ def test_a_job_that_expires_with_the_daemon_down_fires_once_more(sim):
     sim.down("10d")
     sim.advance("10d")
     sim.expect(flow=id, outcome="succeeded", count=1)
-    sim.expect(flow=id, outcome="missed", count=7 * 24)
+    sim.expect(flow=id, outcome="missed", slots=7 * 24)
     assert sim.state.jobs == set()
 
 
