@@ -22,8 +22,8 @@ from fsmcron.flow.notation import format_duration
 LOOK_EVERY_SECONDS = 0.5
 # While it works, a timer on the screen changes every second.
 STILL_SECONDS = 2.0
-# The status line, which alone knows the cost, is told of a reply up to this much later.
-COST_LAG_SECONDS = 0.6
+# The status line, which alone knows the cost, is told of a reply this much later.
+COST_LAG_SECONDS, BUSY_COST_LAG_SECONDS = 0.6, 3.0
 
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
@@ -46,7 +46,8 @@ class Interactive:
         self._guard = Guard(run.task, twin.found, rivals)
         self._unsent = None if command.fits_in_argv(prompt) else prompt
         self._screen, self._asked_about = "", ""
-        self._began = self._drawn = self._looked = self._attended = time.monotonic()
+        self._checked_usd: float | None = 0.0
+        self._drawn = self._looked = self._attended = time.monotonic()
 
     def perform(self) -> tuple[int, Report]:
         run, talk = self._run, self._talk
@@ -93,11 +94,20 @@ class Interactive:
             return objection
         if name == "PostToolBatch":
             if self._run.task.flow.safety.max_cost_usd:
-                self._run.loop.wait_until(lambda: self._run.loop.stop_signal, COST_LAG_SECONDS)
+                self._wait_for_cost()
             if limit := talk.limit_reached(wants_more=not event.get("agent_id")):
                 talk.fail(*limit)
                 return {"continue": False, "stopReason": f"fsmcron: {limit[1]}"}
         return {}
+
+    def _wait_for_cost(self) -> None:
+        loop, stream = self._run.loop, self._talk.stream
+        loop.wait_until(lambda: loop.stop_signal, COST_LAG_SECONDS)
+        loop.wait_until(
+            lambda: loop.stop_signal or stream.report.cost_usd != self._checked_usd,
+            BUSY_COST_LAG_SECONDS,
+        )
+        self._checked_usd = stream.report.cost_usd
 
     def _is_time_to_close(self) -> bool:
         talk, now = self._talk, time.monotonic()
