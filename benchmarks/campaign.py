@@ -37,9 +37,10 @@ def every_step(mode):
         with scratch_world() as world:
             found = trials.fault_at(world, mode, number)
         if found is None:
-            return {"faults": number - 1, **total}
+            break
         assert trials.is_clean(found), (mode, number, found)
         total.update(found)
+    return {"faults": number - 1, **total}
 
 
 def steps():

@@ -66,7 +66,7 @@ def simulated_home(folder, events):
 
 
 def reading(small, large):
-    """Milliseconds for each command on each home, in turn with bare Python so that drift cancels."""
+    """Milliseconds for each command on each home, in turn with bare Python to cancel drift."""
     commands = {"python": [[sys.executable, "-c", "pass"]] * 2}
     for words in ("status", "history f1", "why f1", "logs f1"):
         commands[words] = [fsmcron(home, *words.split()) for home in (small, large)]
@@ -99,7 +99,8 @@ def replaying(home, work):
 
 def peak_megabytes(command):
     # Through a small parent, because a child's peak starts from that of the process it forked from.
-    script = "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)[2][2])"
+    spawn = "os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)"
+    script = f"import os, sys; print(os.wait4({spawn}, 0)[2].ru_maxrss)"
     return int(subprocess.check_output([sys.executable, "-c", script, *command]).split()[-1]) / 1024
 
 

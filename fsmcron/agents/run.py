@@ -10,9 +10,9 @@ from fsmcron.agents import environment
 from fsmcron.agents.loop import Loop
 from fsmcron.agents.task import ANSWER_FILE, TRANSCRIPT_FILE, AgentTask
 from fsmcron.core.values import Activity, Report
+from fsmcron.flow.variables import credentials_in
 from fsmcron.keeper import journal
 from fsmcron.keeper.output import Output, mask
-from fsmcron.runtime.launch import CREDENTIAL_NAME, SHORTEST_SECRET
 
 # The keeper reads the answer in the journal for failure patterns, which concern only its end.
 REPORTED_ANSWER_CHARS = 256 * 1024
@@ -26,11 +26,7 @@ class Run:
         self.environment["PATH"] = environment.path_with_fsmcron(path, task.folder)
         self.warnings: list[str] = []
         self._told: dict[str, object] = {}
-        self._credentials = [
-            value
-            for name, value in os.environ.items()
-            if CREDENTIAL_NAME.search(name) and len(value) >= SHORTEST_SECRET and value[0] != "/"
-        ]
+        self._credentials = credentials_in({})
         with suppress(OSError):
             os.unlink(f"{task.folder}/{ANSWER_FILE}")  # an earlier attempt's
 

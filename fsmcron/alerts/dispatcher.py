@@ -11,9 +11,9 @@ from fsmcron.core.events import AlertRaised, AlertTried, Event
 from fsmcron.core.inputs import Deliver
 from fsmcron.core.state import State
 from fsmcron.core.values import Alert
+from fsmcron.flow.variables import credentials_of
 from fsmcron.runtime.companion import Companion, Surroundings
 from fsmcron.runtime.errand import Failed, in_background, module_command, run_child
-from fsmcron.runtime.launch import credentials_of
 
 MOST_COURIERS = 3
 LETTERS_A_ROUND = 100

@@ -23,6 +23,7 @@ from fsmcron.cli import view
 from fsmcron.core.inputs import Note
 from fsmcron.core.state import State
 from fsmcron.errors import UserError
+from fsmcron.flow.variables import own_variables
 from fsmcron.home import Home
 from fsmcron.keeper import pane
 from fsmcron.keeper.spec import DETACHED_MARK
@@ -31,7 +32,6 @@ from fsmcron.runtime import sessions
 from fsmcron.runtime.caller import current_caller
 from fsmcron.runtime.client import submit
 from fsmcron.runtime.errand import module_command
-from fsmcron.runtime.launch import own_variables
 from fsmcron.runtime.lookup import current_flow
 from fsmcron.tidy.places import worktree_path
 

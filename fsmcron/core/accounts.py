@@ -12,6 +12,7 @@ from fsmcron.core.state import Account, Step
 from fsmcron.core.values import ACCOUNT_REASONS, Report
 
 HOLD_REASONS = {"limited": "usage_limit", "logged_out": "auth", "unreachable": "unreachable"}
+TRIES_TO_ALERT = 3
 
 
 def hold(d: Decision, agent: str) -> tuple[str, str, float] | None:
@@ -47,6 +48,8 @@ def on_report(d: Decision, step: Step, report: Report) -> None:
     _move(d, agent, report.cause, report.detail, until, account.tries + 1)
     if report.cause == "auth":
         alerts.logged_out(d, agent, report.detail)
+    elif report.cause == "usage_limit" and not report.resets_at and account.tries >= TRIES_TO_ALERT:
+        alerts.out_of_credit(d, agent, report.detail)
     d.wake_held(*ACCOUNT_REASONS)
 
 

@@ -93,9 +93,17 @@ def logged_out(d: Decision, agent: str, detail: str) -> None:
         _raise(d, None, "login", f"{agent} is logged out", text)
 
 
+def out_of_credit(d: Decision, agent: str, detail: str) -> None:
+    """A limit that gives no time for its reset may need a person to lift it."""
+    if f"{agent}:login" not in d.state.troubles:
+        d.emit(TroubleSeen(f"{agent}:login", "usage_limit"))
+        text = f"{detail}\nIts flows are held, and are tried again every hour."
+        _raise(d, None, "login", f"{agent} keeps refusing work", text)
+
+
 def logged_in(d: Decision, agent: str) -> None:
     if _over(d, f"{agent}:login"):
-        _raise(d, None, "recovery", f"{agent} is logged in again", "")
+        _raise(d, None, "recovery", f"{agent} works again", "")
 
 
 def on_deliver(d: Decision, result: Deliver) -> None:

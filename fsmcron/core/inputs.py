@@ -93,6 +93,7 @@ class Exit(_Input, frozen=True):
     stderr: str = ""
     matched: str | None = None
     cursor: str | None = None
+    bad_cursor: str | None = None
     report: Report | None = None
 
 

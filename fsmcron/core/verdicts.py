@@ -26,6 +26,8 @@ def process_failure(exit: Exit, timeout_seconds: float | None) -> Verdict | None
         reason, detail = "signal", f"was ended by signal {exit.signal}"
     elif exit.code:
         reason, detail = "exit", f"exited with status {exit.code}"
+    elif exit.bad_cursor:
+        reason, detail = "cursor", exit.bad_cursor
     else:
         return None
     code = None if exit.stopped else exit.code

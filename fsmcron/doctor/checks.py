@@ -22,9 +22,10 @@ from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.spec import Agent, Flow
+from fsmcron.flow.variables import own_variables
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.launch import argv_of, own_variables
+from fsmcron.runtime.launch import argv_of
 from fsmcron.tidy import worktrees
 from fsmcron.tidy.git import git
 

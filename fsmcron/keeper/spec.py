@@ -38,3 +38,5 @@ STEP_MARK = "FSMCRON_STEP"
 DETACHED_MARK = "FSMCRON_DETACHED"
 
 OUTPUT_FILES = {"gate": "gate-output.new", "run": "output", "verify": "verify-output"}
+# It takes the place of `gate-output` once the slot is over.
+MASKED_GATE_OUTPUT = "gate-output.masked"

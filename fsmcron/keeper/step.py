@@ -12,7 +12,7 @@ from fsmcron.keeper import evidence, journal
 from fsmcron.keeper.job import Job
 from fsmcron.keeper.output import Output, excerpt, mask
 from fsmcron.keeper.screen import Screen
-from fsmcron.keeper.spec import OUTPUT_FILES, StepSpec
+from fsmcron.keeper.spec import MASKED_GATE_OUTPUT, OUTPUT_FILES, StepSpec
 
 PATTERN_SECONDS = 10
 REPORT_TEXTS = ("answer", "detail", "denied")
@@ -80,7 +80,8 @@ def _run(
     if folder and not screen:
         lay_out(spec)
     path = f"{folder}/{OUTPUT_FILES[kind]}" if folder else None
-    out = Output(path, spec.get("output_bytes"), spec["credentials"])
+    # The run must read a gate's output as it was printed, so that is masked only afterwards.
+    out = Output(path, spec.get("output_bytes"), () if kind == "gate" else spec["credentials"])
     # A gate's stdout is its answer, and whether it wrote to stderr is part of it.
     err = Output(None) if kind == "gate" else out
     job = Job(spec, journal_fd, out, err, screen)
@@ -94,8 +95,8 @@ def _run(
     if folder:
         if kind == "gate":
             with suppress(OSError):
-                os.replace(f"{path}", f"{folder}/gate-output")
-        result |= _offered_cursor(f"{folder}/cursor")
+                _publish_gate_output(folder, spec["credentials"])
+        result |= _offered_cursor(f"{folder}/cursor", spec["credentials"])
     return result, job.is_clean
 
 
@@ -122,7 +123,19 @@ def _evidence(spec: StepSpec, output: str, report: dict[str, Any] | None) -> dic
     return found
 
 
-def _offered_cursor(path: str) -> dict[str, str]:
+def _publish_gate_output(folder: str, credentials: list[str]) -> None:
+    os.replace(f"{folder}/{OUTPUT_FILES['gate']}", f"{folder}/gate-output")
+    with suppress(FileNotFoundError):
+        os.unlink(f"{folder}/{MASKED_GATE_OUTPUT}")
+    with open(f"{folder}/gate-output", "rb") as file:
+        data = file.read() if credentials else b""
+    if any(os.fsencode(each) in data for each in credentials):
+        masked = Output(f"{folder}/{MASKED_GATE_OUTPUT}", credentials=credentials)
+        masked.write(data)
+        masked.close()
+
+
+def _offered_cursor(path: str, credentials: list[str]) -> dict[str, str]:
     if not os.path.isfile(path):
         return {}
     try:
@@ -131,8 +144,11 @@ def _offered_cursor(path: str) -> dict[str, str]:
         if len(data) > limits.CURSOR_BYTES or b"\0" in data:
             raise ValueError(f"it must be text of at most {limits.CURSOR_BYTES // 1024} KiB")
         cursor = data.decode().strip()
+        if any(each in cursor for each in credentials):
+            os.unlink(path)
+            raise ValueError("it holds a credential, and a cursor is logged")
     except (OSError, ValueError) as error:
-        return {"bad_cursor": f"the cursor that it offered cannot be saved: {error}"}
+        return {"bad_cursor": f"offered a cursor that cannot be saved: {error}"}
     return {"cursor": cursor} if cursor else {}
 
 

@@ -90,8 +90,6 @@ def _exit(step: str, flow: str | None, facts: dict[str, Any]) -> Exit:
         result = {"lost": f"it left no result: {cause}"}
         if cost is not None:
             result["report"] = {"cost_usd": cost}
-    elif "bad_cursor" in result and result.get("code") == 0:
-        result |= {"code": 1, "stderr": result["bad_cursor"]}
     try:
         return msgspec.convert({**result, "step": step, "flow": flow}, Exit)
     except (msgspec.ValidationError, TypeError) as error:

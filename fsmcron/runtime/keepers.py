@@ -15,7 +15,7 @@ from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.keeper import channel, journal
 from fsmcron.keeper.pane import keeper_command
-from fsmcron.keeper.spec import DETACHED_MARK, STEP_MARK, StepSpec
+from fsmcron.keeper.spec import DETACHED_MARK, MASKED_GATE_OUTPUT, STEP_MARK, StepSpec
 from fsmcron.runtime.files import Files
 from fsmcron.runtime.launch import health_spec, step_spec
 from fsmcron.runtime.room import USERS_FILE_LIMIT
@@ -42,9 +42,8 @@ class Keepers:
                 self._tell(event.step, kill=True)
             elif isinstance(event, Extended):
                 self._tell(event.step, extend=event.seconds)
-            elif isinstance(event, Ended) and event.version and not event.attempts:
-                # Only gates ran. A poller's many empty slots must leave nothing behind.
-                shutil.rmtree(self._home.run_folder(event.slot), ignore_errors=True)
+            elif isinstance(event, Ended) and event.version:
+                self._tidy_folder(event)
         return failures
 
     def repeat_orders(self, state: State) -> None:
@@ -103,6 +102,14 @@ class Keepers:
             channel.send(self.warm_up(), fd, data)
         finally:
             os.close(fd)
+
+    def _tidy_folder(self, row: Ended) -> None:
+        folder = self._home.run_folder(row.slot)
+        if row.attempts:
+            with suppress(OSError):
+                os.replace(f"{folder}/{MASKED_GATE_OUTPUT}", f"{folder}/gate-output")
+        else:  # only gates ran, and a poller's many empty slots must leave nothing behind
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _tell(self, step: str, **orders: object) -> None:
         with suppress(OSError):  # it has ended, and its exit is on its way

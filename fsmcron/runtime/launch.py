@@ -1,9 +1,7 @@
 """Turn a step that the core has ordered into what its keeper needs."""
 
 import os
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
 from shutil import which
 
@@ -12,20 +10,14 @@ import msgspec
 from fsmcron.agents.task import TASK_FILE, AgentTask, Joined, Terminal
 from fsmcron.core import health, verdicts
 from fsmcron.core.state import FlowState, Slot, State, Step
-from fsmcron.errors import UserError
-from fsmcron.flow.env_file import read_env_file
-from fsmcron.flow.spec import Command, Flow, Worktree
+from fsmcron.flow.spec import Command, Worktree
+from fsmcron.flow.variables import credentials_in, own_variables, secrets_in
 from fsmcron.home import Home
 from fsmcron.keeper.spec import DETACHED_MARK, OUTPUT_FILES, STEP_MARK, Pane, StepSpec
 from fsmcron.runtime.errand import module_command
 from fsmcron.runtime.sessions import session_name
 
 AGENT_MARK = "FSMCRON_AGENT"
-# A shorter value is no secret, and masking it would garble ordinary words.
-SHORTEST_SECRET = 6
-# Masking these would hide the very paths that an error message is about.
-ORDINARY = ("PATH", "SHELL", "HOME", "LANG", "LC_ALL", "TZ", "CRON_TZ")
-CREDENTIAL_NAME = re.compile("KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|WEBHOOK", re.IGNORECASE)
 # They describe the terminal that the daemon was started from, which no run is in.
 NOT_INHERITED = dict.fromkeys((DETACHED_MARK, AGENT_MARK, "TMUX", "TMUX_PANE", "OLDPWD"))
 
@@ -45,7 +37,7 @@ def health_spec(home: Home, command: Command, step: str) -> StepSpec:
         cwd=_user_home(),
         env={**NOT_INHERITED, "FSMCRON_HOME": home.path, STEP_MARK: journal},
         timeout=health.TIMEOUT_SECONDS,
-        secrets=_inherited_credentials(),
+        secrets=secrets_in({}),
         credentials=[],
     )
 
@@ -56,8 +48,6 @@ def step_spec(
     """`env` holds the values of the flow's own `env`. Raises UserError for a bad `env_file`."""
     context = step.spec.context
     own = own_variables(step.spec, env)
-    credentials = _credentials(own) + _inherited_credentials()
-    secrets = {v for name, v in own.items() if len(v) >= SHORTEST_SECRET and name not in ORDINARY}
     megabytes = state.config.retention.run_mb
     cwd = context.working_directory or _user_home()
     spec = StepSpec(
@@ -69,8 +59,8 @@ def step_spec(
         state_folder=f"{home.state}/{flow.id}",
         files=_files(slot, step),
         output_bytes=megabytes * 2**20 if megabytes else None,
-        secrets=sorted(secrets.union(credentials), key=len, reverse=True),
-        credentials=credentials,
+        secrets=secrets_in(own),
+        credentials=credentials_in(own),
     )
     if step.kind != "verify" and step.index == 0:
         signals = [*filter(None, [slot.payload]), *flow.queue[: slot.events]]
@@ -96,22 +86,6 @@ def step_spec(
         base = context.worktree.base if isinstance(context.worktree, Worktree) else None
         spec["argv"] = module_command("fsmcron.tidy.enter", base or "", *spec["argv"])
     return spec
-
-
-def own_variables(flow: Flow, env: Mapping[str, str]) -> dict[str, str]:
-    """What the flow's `env_file` and `env` set. Raises UserError for a bad `env_file`."""
-    context = flow.context
-    from_file = read_env_file(context.env_file) if context.env_file else {}
-    return from_file | (dict(env) if context.env else {})
-
-
-def credentials_of(flow: Flow, env: Mapping[str, str]) -> list[str]:
-    """The values that must not leave the machine in a run's answer."""
-    with suppress(UserError):
-        env = own_variables(flow, env)
-    # One that is not UTF-8 cannot be sent to the courier, nor be found in an answer.
-    values = _credentials(env) + _inherited_credentials()
-    return [value for value in values if value.encode(errors="ignore").decode() == value]
 
 
 def _add_run(spec: StepSpec, home: Home, step: Step, flow_id: str) -> None:
@@ -152,6 +126,7 @@ def _agent_task(
         resume=resume,
         fork=job.conversation if job and not resume else None,
         into=into,
+        output_bytes=spec["output_bytes"],
     )
 
 
@@ -180,19 +155,6 @@ def _files(slot: Slot, step: Step) -> dict[str, bytes | None]:
     # What an attempt that failed offered must not be saved by one that succeeds.
     offer = None if slot.cursor is None else slot.cursor.encode()
     return {"cursor": offer, OUTPUT_FILES["gate"]: None}
-
-
-def _credentials(variables: Mapping[str, str]) -> list[str]:
-    return [
-        value
-        for name, value in variables.items()
-        if CREDENTIAL_NAME.search(name) and len(value) >= SHORTEST_SECRET and value[0] != "/"
-    ]
-
-
-@cache
-def _inherited_credentials() -> list[str]:
-    return _credentials(os.environ)
 
 
 @cache

@@ -4,6 +4,7 @@ import pytest
 
 from fsmcron.core.inputs import Exit
 from fsmcron.errors import UserError
+from fsmcron.testing import Report, RunScript
 
 
 def test_a_gate_that_is_lost_again_is_an_error_and_no_loop(simulation):
@@ -60,3 +61,11 @@ def test_a_command_in_the_downtime_is_not_the_daemon_being_heard_from(simulation
     simulation.pause("b")
     simulation.restart()
     assert "last heard from at 2027-01-04T00:00:00" in simulation.rows("a")[0].detail
+
+
+def test_a_limit_with_no_reset_time_alerts_once(simulation):
+    simulation.add_flow({"id": "a", "prompt": "x", "schedule": {"every": "1h"}})
+    refusal = Report(cause="usage_limit", detail="Credit balance is too low")
+    simulation.script_runs("a", RunScript(exit=1, report=refusal))
+    simulation.advance("1d")
+    assert [alert.title for alert in simulation.alerts] == ["claude keeps refusing work"]

@@ -123,3 +123,16 @@ def test_another_user_reaches_neither_the_home_nor_its_sockets(world, tmux, name
     assert stranger_finds(home) and all(map(os.path.exists, private))
     assert not any(map(stranger_finds, private))
     world.cli("stop", "--kill")
+
+
+def test_the_run_reads_a_gates_output_whole_and_no_credential_stays(world):
+    env = {"PROJECT_KEY": "BACKEND", "DB_URL": f"postgres://u:{SECRET}@h/db"}
+    gate = {"command": 'echo "$PROJECT_KEY $DB_URL"'}
+    command = 'tee "$HOME/seen" < "$FSMCRON_GATE_OUTPUT" | tee "$FSMCRON_CURSOR_FILE"'
+    world.flow("job", command=command, preflight=gate, context={"env": env})
+    row = world.run("job")
+    assert (row["outcome"], row["reason"], row["exit_code"]) == ("failed", "cursor", 0)
+    assert (world.user / "seen").read_text() == f"BACKEND {env['DB_URL']}\n"
+    assert world.cli("logs", "job").stdout == "BACKEND postgres://u:[secret]@h/db\n"
+    files = [path for path in world.home.rglob("*") if path.is_file()]
+    assert [path.name for path in files if SECRET.encode() in path.read_bytes()] == ["job.json"]

@@ -12,6 +12,7 @@ from zlib import crc32
 from fsmcron.core.state import FlowState
 from fsmcron.errors import UserError
 from fsmcron.flow.spec import Command
+from fsmcron.flow.variables import own_variables, secrets_in
 from fsmcron.home import private
 from fsmcron.keeper import strays
 from fsmcron.keeper.output import excerpt
@@ -20,10 +21,7 @@ from fsmcron.runtime.companion import Surroundings
 from fsmcron.runtime.errand import module_command
 from fsmcron.runtime.launch import (
     NOT_INHERITED,
-    SHORTEST_SECRET,
     argv_of,
-    credentials_of,
-    own_variables,
 )
 from fsmcron.runtime.triggers.source import FULL_QUEUE, Source
 
@@ -95,9 +93,7 @@ class StreamSource(Source):
                 complaint = self._relay(guard, lifeline, spool)
             self._flush(spool)
         if not self.stopping.is_set():
-            secrets = [value for value in own.values() if len(value) >= SHORTEST_SECRET]
-            secrets += credentials_of(self._spec, self._env)
-            said = excerpt(complaint.decode(errors="replace"), secrets).rpartition("\n")[2]
+            said = excerpt(complaint.decode(errors="replace"), secrets_in(own)).rpartition("\n")[2]
             status = f"its command exited with status {guard.returncode}"
             raise UserError(f"{status}: {said}" if said else status)
 
