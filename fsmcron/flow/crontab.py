@@ -51,7 +51,7 @@ def read_crontab(text: str, user: str | None = None) -> Iterator[Entry | Leftove
     """With `user`, it is a system crontab, whose lines name a user, and only theirs are wanted."""
     variables, comments = dict(CRON_DEFAULTS), []
     for number, raw in enumerate(re.split("\r\n?|\n", text), 1):
-        line = raw.removesuffix("\r").lstrip(" \t")
+        line = raw.lstrip(" \t")
         if line.startswith("#"):
             comments.append(line.lstrip("# \t").rstrip())
             continue
