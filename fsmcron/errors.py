@@ -22,3 +22,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     known = list(choices)
     close = get_close_matches(word.lower(), known, n=1) or [c for c in known if word in c]
     return f"; did you mean {close[0]}?" if close else ""
+
+
+def encodable(text: str) -> str:
+    """A path or variable that is not UTF-8 reaches Python in a form that JSON cannot hold."""
+    return text.encode(errors="replace").decode()

@@ -17,6 +17,7 @@ from typing import Any, get_args
 
 from fsmcron.cli import view
 from fsmcron.cli.next import coming, print_times
+from fsmcron.client.caller import current_caller
 from fsmcron.errors import UserError
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config
@@ -28,7 +29,6 @@ from fsmcron.flow.timetable import Timetable
 from fsmcron.flow.tzdb import load_zone, machine_zone_name
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.caller import current_caller
 from fsmcron.runtime.lookup import owners
 from fsmcron.runtime.presence import daemon_pid
 

@@ -16,15 +16,15 @@ from math import ceil
 
 from fsmcron.cli import view
 from fsmcron.cli.job_options import add_rights_options, safety_from
+from fsmcron.client.caller import current_caller
+from fsmcron.client.job_facts import job_facts
+from fsmcron.client.scheduling import make_job, title_of
 from fsmcron.errors import UserError
 from fsmcron.flow.spec import Context, Flow, Schedule
 from fsmcron.flow.when import parse_when
 from fsmcron.flow.zone import Zone
 from fsmcron.home import Home
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.job_facts import job_facts
 from fsmcron.runtime.presence import daemon_pid
-from fsmcron.runtime.scheduling import make_job, title_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

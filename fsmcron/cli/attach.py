@@ -11,13 +11,13 @@ import argparse
 import os
 import time
 
+from fsmcron.client.caller import current_caller
 from fsmcron.core.rights import check_control
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
 from fsmcron.runtime import sessions
-from fsmcron.runtime.caller import current_caller
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -25,8 +25,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
     flow = state.flows.get(args.flow)
     cursor = (flow and flow.cursor) or None
     if args.set is not None:
-        from fsmcron.runtime.caller import current_caller
-        from fsmcron.runtime.client import submit
+        from fsmcron.client.caller import current_caller
+        from fsmcron.client.requests import submit
 
         submit(home, SetCursor(args.flow, current_caller(home), args.set))
         sentence = f"Moved the cursor of {args.flow} from {cursor or ''!r} to {args.set!r}."

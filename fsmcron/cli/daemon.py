@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 
 from fsmcron.clock import SystemClock
-from fsmcron.errors import UserError
+from fsmcron.errors import UserError, encodable
 from fsmcron.home import Home
 from fsmcron.log.writer import try_lock
 from fsmcron.runtime.presence import daemon_pid
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         _take_locks(home)
         Daemon(home, SystemClock(), logger).run()
     except (UserError, OSError) as error:
-        logger.error("daemon_failed", reason=str(error).encode(errors="replace").decode())
+        logger.error("daemon_failed", reason=encodable(str(error)))
         if args.background:
             print(error)  # `start` is listening here
         return 1

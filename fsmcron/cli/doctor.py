@@ -16,12 +16,12 @@ import msgspec
 
 from fsmcron import __version__
 from fsmcron.cli import view
+from fsmcron.client.service import installed_service
+from fsmcron.client.vitals import daemon_status
 from fsmcron.core.state import State
 from fsmcron.doctor.checks import Result, examine
 from fsmcron.home import Home
 from fsmcron.runtime.presence import CHECKUP, CHECKUP_SECONDS, exchange
-from fsmcron.runtime.service import installed_service
-from fsmcron.runtime.vitals import daemon_status
 
 MARKS = {"ok": ("✓", view.GREEN), "note": ("!", view.YELLOW), "problem": ("✗", view.RED)}
 FROM_SHELL = "so these checks ran in this shell, whose environment may differ"

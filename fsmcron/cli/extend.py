@@ -7,11 +7,11 @@ examples:
 import argparse
 
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
+from fsmcron.client.requests import submit
 from fsmcron.core.inputs import Extend
 from fsmcron.flow.notation import format_duration, parse_duration
 from fsmcron.home import Home
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import submit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -18,6 +18,8 @@ from typing import Any
 
 from fsmcron import limits
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
+from fsmcron.client.requests import submit
 from fsmcron.core.inputs import Pause
 from fsmcron.errors import UserError
 from fsmcron.flow import crontab
@@ -30,8 +32,6 @@ from fsmcron.flow.spec import Flow
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
 from fsmcron.log.writer import write_durably
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import submit
 
 MOST_LINES = 10_000
 

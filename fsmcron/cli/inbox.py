@@ -15,14 +15,14 @@ import sys
 
 from fsmcron.audit.history import Row, find_run
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
+from fsmcron.client.job_facts import answer_of
+from fsmcron.client.requests import submit
 from fsmcron.core.inputs import ReadInbox
 from fsmcron.core.state import State, Unread
 from fsmcron.core.values import Caller
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import submit
-from fsmcron.runtime.job_facts import answer_of
 
 # What a hook prints joins a conversation. The rest waits for the next call.
 HERE_CHARS, HEADING_CHARS = 8000, 200

@@ -7,12 +7,12 @@ examples:
 import argparse
 
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
+from fsmcron.client.requests import submit
 from fsmcron.core.inputs import Resume
 from fsmcron.flow.folder import Folder
 from fsmcron.flow.new_file import write_flow
 from fsmcron.home import Home
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import submit
 
 EXAMPLE = {
     "id": "hello",

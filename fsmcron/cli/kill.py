@@ -9,13 +9,13 @@ examples:
 import argparse
 
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
+from fsmcron.client.follow import wait_for_kills
+from fsmcron.client.requests import submit
 from fsmcron.core.events import Ended, KillOrdered
 from fsmcron.core.inputs import Kill
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import submit
-from fsmcron.runtime.follow import wait_for_kills
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

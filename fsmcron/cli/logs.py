@@ -13,11 +13,11 @@ from collections.abc import Callable
 
 from fsmcron.cli import view
 from fsmcron.cli.output import OutputPrinter
+from fsmcron.client.output_tail import OutputTail
 from fsmcron.core.state import FlowState
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.output_tail import OutputTail
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -77,8 +77,8 @@ def _choose_run(log: Log, flow: FlowState, asked: str | None) -> str:
 
 
 def _follow(log: Log, flow: FlowState, run_id: str, print_more: Callable[[], None]) -> None:
+    from fsmcron.client.follow import follow
     from fsmcron.keeper import journal
-    from fsmcron.runtime.follow import follow
     from fsmcron.runtime.presence import daemon_pid
 
     for _ in follow(log, drive=False):

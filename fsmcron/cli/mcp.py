@@ -19,11 +19,11 @@ from fsmcron.agents import fork_source
 from fsmcron.agents.support import unsupported_settings
 from fsmcron.cli import view
 from fsmcron.cli.job_options import add_rights_options, safety_from
+from fsmcron.client.caller import adopt_parents_zone, current_caller
+from fsmcron.client.job_facts import rights_of
 from fsmcron.errors import UserError
 from fsmcron.flow.spec import Flow, Safety
 from fsmcron.home import Home
-from fsmcron.runtime.caller import adopt_parents_zone, current_caller
-from fsmcron.runtime.job_facts import rights_of
 
 CI_TOOLS = ("Bash(gh run list *)", "Bash(gh run view *)", "Bash(gh run watch *)")
 FSMCRON = (sys.executable, "-P", "-m", "fsmcron")

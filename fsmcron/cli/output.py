@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 from fsmcron.agents.task import TRANSCRIPT_FILE, task_in
 from fsmcron.cli import view
+from fsmcron.client.output_tail import OutputTail
 from fsmcron.home import Home
 from fsmcron.keeper.output import ESCAPES
-from fsmcron.runtime.output_tail import OutputTail
 
 # The next read may finish an escape sequence, or put a newline after a carriage return.
 UNFINISHED = r"(\x1b(\[[0-?]{0,64}|\][^\x07\x1b\n]{0,512})?|\r)\Z"

@@ -10,12 +10,12 @@ import argparse
 import time
 
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
+from fsmcron.client.requests import submit
 from fsmcron.core.events import Paused
 from fsmcron.core.inputs import Pause
 from fsmcron.flow.when import parse_when, user_zone
 from fsmcron.home import Home
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import submit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

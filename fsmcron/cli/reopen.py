@@ -20,6 +20,8 @@ from fsmcron.agents.task import task_in
 from fsmcron.agents.vendors import vendor
 from fsmcron.audit.history import Row, find_run
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
+from fsmcron.client.requests import submit
 from fsmcron.core.inputs import Note
 from fsmcron.core.state import State
 from fsmcron.errors import UserError
@@ -29,8 +31,6 @@ from fsmcron.keeper import pane
 from fsmcron.keeper.spec import DETACHED_MARK
 from fsmcron.log.reader import Log
 from fsmcron.runtime import sessions
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import submit
 from fsmcron.runtime.errand import module_command
 from fsmcron.runtime.lookup import current_flow
 from fsmcron.tidy.places import worktree_path

@@ -10,13 +10,13 @@ import argparse
 import time
 
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
 from fsmcron.core.rights import check_control
 from fsmcron.core.state import State
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.log.repair import repair
 from fsmcron.log.writer import try_lock
-from fsmcron.runtime.caller import current_caller
 
 MOST_LISTED = 10
 

@@ -9,10 +9,10 @@ examples:
 import argparse
 
 from fsmcron.cli import start
+from fsmcron.client import background
+from fsmcron.client.caller import current_caller
 from fsmcron.flow.load import load_config
 from fsmcron.home import Home
-from fsmcron.runtime import background
-from fsmcron.runtime.caller import current_caller
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,11 +8,11 @@ examples:
 import argparse
 
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
+from fsmcron.client.requests import submit
 from fsmcron.core.events import Resumed
 from fsmcron.core.inputs import Resume
 from fsmcron.home import Home
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import submit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,6 +12,8 @@ import os
 import shutil
 
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
+from fsmcron.client.requests import submit
 from fsmcron.core.inputs import DeleteJob, Note
 from fsmcron.core.rights import check_control
 from fsmcron.core.state import State
@@ -19,8 +21,6 @@ from fsmcron.errors import UnknownFlow, UserError
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import submit
 from fsmcron.runtime.lookup import owners
 
 

@@ -17,15 +17,16 @@ from fsmcron import limits
 from fsmcron.audit.history import Row, find_run
 from fsmcron.cli import view
 from fsmcron.cli.output import OutputPrinter
+from fsmcron.client.caller import current_caller
+from fsmcron.client.follow import follow
+from fsmcron.client.requests import ask_daemon, submit
 from fsmcron.core.events import Event, Opened
 from fsmcron.core.inputs import Kill, Queue, Run
 from fsmcron.core.values import Caller, Signal
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime import client
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.follow import follow
+from fsmcron.runtime.payloads import store_payload
 from fsmcron.runtime.presence import daemon_pid
 
 EXIT_STATUS = {"succeeded": 0, "held": 0, "running": 0, "skipped": 3, "missed": 3}
@@ -57,7 +58,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     by = current_caller(home)
     payload = _payload(home, args.payload, "queue" if args.queue else "manual")
     if args.queue:
-        client.submit(home, Queue(args.flow, payload or Signal("queue"), by))
+        submit(home, Queue(args.flow, payload or Signal("queue"), by))
         view.report(args, f"Queued an event for {args.flow}.", flow=args.flow, queued=True)
         return 0
     # Noted, not raised: an interrupt must not land between logging a run and starting it.
@@ -65,7 +66,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.wait:
         signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
     request = Run(args.flow, by, args.force, payload)
-    events = client.submit(home, request) if args.wait else client.ask_daemon(home, request)
+    events = submit(home, request) if args.wait else ask_daemon(home, request)
     if events is None:
         raise UserError("the daemon is not running; start it with fsmcron start, or use --wait")
     slot, log = _opened(events), Log.open(home)
@@ -85,7 +86,7 @@ def _payload(home: Home, path: str | None, kind: str) -> Signal | None:
     if path is None:
         return None
     with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-        return client.store_payload(home, kind, file.read(limits.PAYLOAD_BYTES + 1))
+        return store_payload(home, kind, file.read(limits.PAYLOAD_BYTES + 1))
 
 
 def _opened(events: list[Event]) -> str:
@@ -105,7 +106,7 @@ def _wait(
             return
         if interrupts:
             interrupts.clear()
-            client.submit(log.home, Kill(flow_id, by, slot_id))
+            submit(log.home, Kill(flow_id, by, slot_id))
         news = None
         if slot.held and slot.held != "health_check":
             news = f"held for {slot.held}: {slot.detail}"

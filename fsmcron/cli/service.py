@@ -16,13 +16,13 @@ import sys
 from contextlib import suppress
 
 from fsmcron.cli import view
+from fsmcron.client import background
+from fsmcron.client.caller import current_caller
+from fsmcron.client.service import MANAGERS, NATIVE, Service, installed_service
 from fsmcron.errors import UserError
 from fsmcron.flow.load import load_config
 from fsmcron.home import Home, private
-from fsmcron.runtime import background
-from fsmcron.runtime.caller import current_caller
 from fsmcron.runtime.presence import daemon_pid
-from fsmcron.runtime.service import MANAGERS, NATIVE, Service, installed_service
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,9 @@ examples:
 import argparse
 
 from fsmcron.cli import view
+from fsmcron.client import background
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime import background
 from fsmcron.runtime.presence import daemon_pid
 
 

@@ -14,10 +14,10 @@ from typing import Any
 from fsmcron import __version__
 from fsmcron.audit.status import flow_faults, flow_status, listed_flows, next_due, remark
 from fsmcron.cli import view
+from fsmcron.client.vitals import daemon_status
 from fsmcron.core.state import FlowState, State, spent_today
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.vitals import daemon_status
 
 HEADERS = ("FLOW", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "FAILURES", "24H", "NOTE")
 

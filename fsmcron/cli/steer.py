@@ -14,12 +14,12 @@ import sys
 from fsmcron import limits
 from fsmcron.agents.channel import steer
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
+from fsmcron.client.requests import submit
 from fsmcron.core.inputs import Note
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import submit
 from fsmcron.runtime.sessions import interactive_run
 
 

@@ -10,11 +10,11 @@ examples:
 import argparse
 
 from fsmcron.cli import view
+from fsmcron.client import background
+from fsmcron.client.caller import current_caller
+from fsmcron.client.follow import wait_for_kills
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime import background
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.follow import wait_for_kills
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,6 +11,7 @@ import argparse
 import os
 
 from fsmcron.cli import view
+from fsmcron.errors import encodable
 from fsmcron.flow.config import Config
 from fsmcron.flow.document import Invalid
 from fsmcron.flow.folder import Folder, assign_ids
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     broken = {path: problems for path, problems in sorted(found.items()) if problems}
     if args.json:
         view.print_json_lines(
-            {"file": _text(path), "problem": _text(problem)}
+            {"file": encodable(path), "problem": encodable(problem)}
             for path, problems in broken.items()
             for problem in problems
         )
@@ -61,7 +62,3 @@ def _read_config(path: str) -> tuple[Config, list[str]]:
         return load_config(path), []
     except Invalid as error:
         return Config(), [problem.removeprefix(f"{path}: ") for problem in error.problems]
-
-
-def _text(text: str) -> str:
-    return text.encode(errors="replace").decode()

@@ -10,14 +10,14 @@ import argparse
 import time
 
 from fsmcron.cli import view
+from fsmcron.client.caller import current_caller
+from fsmcron.client.scheduling import set_wakeup
 from fsmcron.core.inputs import SetWakeup
 from fsmcron.errors import UserError
 from fsmcron.flow.when import parse_when
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.caller import current_caller
 from fsmcron.runtime.presence import daemon_pid
-from fsmcron.runtime.scheduling import set_wakeup
 
 REASON_CHARS = 1000
 

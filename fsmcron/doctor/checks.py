@@ -16,7 +16,7 @@ from fsmcron.audit.status import flow_faults
 from fsmcron.audit.verify import verify
 from fsmcron.cli.view import plural
 from fsmcron.doctor import alerting
-from fsmcron.errors import UserError
+from fsmcron.errors import UserError, encodable
 from fsmcron.flow.config import Config
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config
@@ -66,7 +66,8 @@ def examine(home: Home, *, send_alert: bool = False) -> list[Result]:
         except (UserError, OSError) as error:
             found = [("problem", f"it cannot be checked: {error}", "mend that, and ask again")]
         results += [
-            Result(name, status, _text(what), _text(fix) or None) for status, what, fix in found
+            Result(name, status, encodable(what), encodable(fix) or None)
+            for status, what, fix in found
         ]
     return results
 
@@ -235,7 +236,3 @@ def _can_run(program: str, path: str | None) -> bool:
     """The shell is asked, since it also knows its own words."""
     environment = {**os.environ, "PATH": path} if path else os.environ
     return output_of(["/bin/sh", "-c", 'command -v "$0"', program], environment) is not None
-
-
-def _text(text: str) -> str:
-    return text.encode(errors="replace").decode()

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from fsmcron import limits
-from fsmcron.errors import UserError
+from fsmcron.errors import UserError, encodable
 
 T = TypeVar("T")
 
@@ -88,9 +88,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _check_values(value: Any, place: str, depth: int) -> None:
     """Refuse what parses, but can be neither logged nor handed to a process."""
     if isinstance(value, str):
-        if "\0" in value or (
-            not value.isascii() and value.encode(errors="ignore").decode() != value
-        ):
+        if "\0" in value or (not value.isascii() and encodable(value) != value):
             raise Invalid([f"{place!r}: it holds a NUL or half of a surrogate pair"])
     elif depth > limits.NESTING:
         raise RecursionError

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 
-from fsmcron.errors import UserError
+from fsmcron.errors import UserError, encodable
 from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.spec import Flow
 
@@ -45,7 +45,7 @@ def credentials_of(flow: Flow, env: Mapping[str, str]) -> list[str]:
     with suppress(UserError):
         env = own_variables(flow, env)
     # One that is not UTF-8 cannot be sent to the courier, nor be found in an answer.
-    return [each for each in credentials_in(env) if each.encode(errors="ignore").decode() == each]
+    return [each for each in credentials_in(env) if encodable(each) == each]
 
 
 def _credentials(variables: Mapping[str, str]) -> list[str]:

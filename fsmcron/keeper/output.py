@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from fsmcron.errors import encodable
 from fsmcron.limits import EXCERPT_CHARS
 
 MASK = "[secret]"
@@ -67,7 +68,7 @@ class Output:
 def mask(text: str, secrets: Sequence[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, MASK)
-    return text.encode(errors="replace").decode()
+    return encodable(text)
 
 
 def excerpt(text: str, secrets: Sequence[str]) -> str:

@@ -10,6 +10,10 @@ from msgspec import structs
 
 from fsmcron import limits
 from fsmcron.audit.history import Row, history
+from fsmcron.client import scheduling
+from fsmcron.client.caller import current_caller
+from fsmcron.client.job_facts import answer_of, job_facts
+from fsmcron.client.requests import submit
 from fsmcron.core.inputs import DeleteJob, SetWakeup
 from fsmcron.core.state import FlowState, State
 from fsmcron.core.values import Caller, Session
@@ -23,10 +27,6 @@ from fsmcron.home import Home
 from fsmcron.keeper.strays import birth_of
 from fsmcron.log.reader import Log
 from fsmcron.mcp import schemas
-from fsmcron.runtime import scheduling
-from fsmcron.runtime.caller import current_caller
-from fsmcron.runtime.client import submit
-from fsmcron.runtime.job_facts import answer_of, job_facts
 from fsmcron.runtime.presence import daemon_pid
 
 Facts = dict[str, Any]

@@ -1,1 +1,1 @@
-"""The real world: the daemon's loop, its control socket, keepers, tmux, watchers and alerts."""
+"""The real world: the daemon's loop, its control socket, keepers, tmux and watchers."""

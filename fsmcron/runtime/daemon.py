@@ -18,7 +18,7 @@ from fsmcron.core import inputs
 from fsmcron.core.events import Event
 from fsmcron.core.inputs import Input
 from fsmcron.core.values import Caller
-from fsmcron.errors import UserError
+from fsmcron.errors import UserError, encodable
 from fsmcron.home import Home
 from fsmcron.log.ledger import Ledger
 from fsmcron.runtime import exits, room
@@ -155,7 +155,7 @@ class Daemon:
         ledger.begin(offline=True)
         for input in seen:
             ledger.decide(input, offline=True)
-        ledger.decide(inputs.Start(os.getpid(), __version__, _path()))
+        ledger.decide(inputs.Start(os.getpid(), __version__, encodable(os.environ.get("PATH", ""))))
         self._is_serving = True
 
     def _submit(self, input: Input) -> list[Event]:
@@ -282,7 +282,3 @@ class Daemon:
 
     def _on_stop_signal(self, number: int, frame: object) -> None:
         self.post(inputs.Stop(Caller(signal.Signals(number).name)))
-
-
-def _path() -> str:
-    return os.environ.get("PATH", "").encode(errors="replace").decode()

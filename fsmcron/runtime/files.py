@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from fsmcron.core.inputs import Configure, Define, Input, SeeZone, Undefine
 from fsmcron.core.state import State
-from fsmcron.errors import UserError
+from fsmcron.errors import UserError, encodable
 from fsmcron.flow.config import Config
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config
@@ -88,4 +88,4 @@ def _change(state: State, id: str, file: FlowFile, problems: list[str]) -> Defin
 
 
 def _loggable(text: str) -> str:
-    return text[:LONGEST_ERROR].encode(errors="replace").decode()
+    return encodable(text[:LONGEST_ERROR])

@@ -13,13 +13,13 @@ from textual.widgets import Footer, Input, Static
 
 from fsmcron.audit.status import listed_flows, remark
 from fsmcron.cli.view import plain
+from fsmcron.client.vitals import daemon_status
 from fsmcron.core.state import FlowState, State
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
 from fsmcron.runtime.errand import module_command
 from fsmcron.runtime.sessions import interactive_run
-from fsmcron.runtime.vitals import daemon_status
 from fsmcron.top import drawing
 from fsmcron.top.dialogs import Confirm, Page
 from fsmcron.top.reading import Strips, output_tail

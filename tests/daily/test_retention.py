@@ -1,11 +1,11 @@
 import os
 import time
 
+from fsmcron.client.requests import submit
 from fsmcron.core.inputs import CreateJob
 from fsmcron.core.values import Caller
 from fsmcron.flow.spec import Flow, Schedule
 from fsmcron.home import Home
-from fsmcron.runtime.client import submit
 from fsmcron.tidy import retention
 from tests.support.world import wait_for
 

@@ -14,12 +14,12 @@ from pathlib import Path
 
 import psutil
 
+from fsmcron.client.requests import ask_daemon
 from fsmcron.core.inputs import Queue, SetCursor
 from fsmcron.core.values import Caller, Signal
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime import client
 from fsmcron.runtime.presence import ping
 from tests.support.world import wait_for
 
@@ -97,7 +97,7 @@ def fault_at(world, mode, number):
     wait_unless_stuck("once")
     acknowledged = None
     with suppress(UserError):
-        acknowledged = client.ask_daemon(home, Queue("asked", Signal("queue"), TESTER))
+        acknowledged = ask_daemon(home, Queue("asked", Signal("queue"), TESTER))
     if acknowledged:
         wait_unless_stuck("asked")
     if mode == "fail-on" and faulted.exists():
@@ -137,7 +137,7 @@ def random_kills(world, kills, seed):
             moment = time.monotonic() + draw.choice([near_a_slot, draw.random() * 0.3])
             while time.monotonic() < moment:
                 cursor = f"{kill}-{len(acknowledged)}"
-                client.ask_daemon(home, SetCursor("f0", TESTER, cursor))
+                ask_daemon(home, SetCursor("f0", TESTER, cursor))
                 acknowledged.add(cursor)
                 time.sleep(max(min(moment - time.monotonic(), 0.05), 0))
         daemon.kill()

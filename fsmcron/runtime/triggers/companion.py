@@ -8,6 +8,7 @@ import msgspec
 from fsmcron.core.events import Broken, Defined, Event, FlowEvent, Opened, Queued, Removed
 from fsmcron.core.inputs import Complain
 from fsmcron.core.state import FlowState, State
+from fsmcron.errors import encodable
 from fsmcron.runtime.companion import Companion, Surroundings
 from fsmcron.runtime.triggers.files import FileSource
 from fsmcron.runtime.triggers.source import Source
@@ -45,7 +46,7 @@ class Triggers(Companion):
             error = next(filter(None, troubles), None)
             if bool(error) != (id in self._troubled):
                 self._troubled ^= {id}
-                self.around.post(Complain(id, error and error.encode(errors="replace").decode()))
+                self.around.post(Complain(id, error and encodable(error)))
 
     def close(self) -> None:
         sources = [source for each in self._sources.values() for source in each.values()]

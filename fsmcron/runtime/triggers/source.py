@@ -11,8 +11,8 @@ from fsmcron.core.inputs import Queue
 from fsmcron.core.state import FlowState
 from fsmcron.core.values import Signal
 from fsmcron.errors import UserError
-from fsmcron.runtime.client import store_payload
 from fsmcron.runtime.companion import Surroundings
+from fsmcron.runtime.payloads import store_payload
 
 # Sources wait at this length of queue, so that it never overflows on their account.
 FULL_QUEUE = limits.QUEUED_EVENTS * 9 // 10

@@ -2,6 +2,7 @@
 
 from os.path import lexists
 
+from fsmcron.client.follow import awaits_mending
 from fsmcron.clock import SystemClock
 from fsmcron.core.events import Event
 from fsmcron.core.inputs import Input, Pause, Queue, Request, Run, Tick
@@ -13,7 +14,6 @@ from fsmcron.keeper import journal
 from fsmcron.log.ledger import Ledger
 from fsmcron.runtime import exits
 from fsmcron.runtime.files import Files, see_machine_zone
-from fsmcron.runtime.follow import awaits_mending
 from fsmcron.runtime.keepers import Keepers
 
 RECORDS_WORTH_CACHING = 200

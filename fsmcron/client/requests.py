@@ -8,10 +8,9 @@ import msgspec
 from fsmcron import limits
 from fsmcron.core.events import Event
 from fsmcron.core.inputs import Request
-from fsmcron.core.values import Signal
 from fsmcron.errors import UserError
 from fsmcron.home import Home
-from fsmcron.log.writer import try_lock, write_durably
+from fsmcron.log.writer import try_lock
 from fsmcron.runtime.control import Reply
 from fsmcron.runtime.presence import exchange
 
@@ -26,7 +25,7 @@ def submit(home: Home, request: Request) -> list[Event]:
         if (events := ask_daemon(home, request)) is not None:
             return events
         if (lock := try_lock(home.writer_lock)) is not None:
-            from fsmcron.runtime.offline import take_turn
+            from fsmcron.client.offline import take_turn
 
             try:
                 return take_turn(home, request)
@@ -53,12 +52,3 @@ def ask_daemon(home: Home, request: Request) -> list[Event] | None:
     if reply.error:
         raise UserError(reply.error)
     return reply.events
-
-
-def store_payload(home: Home, kind: str, data: bytes) -> Signal:
-    """Payloads live in files, which must be on the disk before the log refers to them."""
-    if len(data) > limits.PAYLOAD_BYTES:
-        raise UserError(f"a payload is limited to {limits.PAYLOAD_BYTES >> 20} MiB")
-    name = os.urandom(8).hex()
-    write_durably(f"{home.payloads}/{name}", data)
-    return Signal(kind, file=name)

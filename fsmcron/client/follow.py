@@ -51,7 +51,7 @@ def _has_news(log: Log) -> bool:
 
 
 def _take_turn(log: Log) -> None:
-    from fsmcron.runtime.offline import take_turn
+    from fsmcron.client.offline import take_turn
 
     lock = try_lock(log.home.writer_lock)
     if lock is None:

@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from fsmcron.client.requests import submit
+from fsmcron.client.service import Service, daemon_command, installed_service
 from fsmcron.core.inputs import Stop
 from fsmcron.core.values import Caller
 from fsmcron.errors import UserError
 from fsmcron.home import Home
 from fsmcron.keeper.spec import DETACHED_MARK
-from fsmcron.runtime.client import submit
 from fsmcron.runtime.presence import daemon_pid, ping
-from fsmcron.runtime.service import Service, daemon_command, installed_service
 
 START_SECONDS = 300.0
 STOP_SECONDS = 30.0

@@ -10,6 +10,9 @@ from msgspec import structs
 
 from fsmcron.agents import fork_source
 from fsmcron.agents.environment import agent_environment
+from fsmcron.client import background
+from fsmcron.client.caller import ancestors
+from fsmcron.client.requests import submit
 from fsmcron.core import jobs, rights
 from fsmcron.core.events import Defined, Planned, WakeupSet
 from fsmcron.core.inputs import CreateJob, SetWakeup
@@ -25,9 +28,6 @@ from fsmcron.flow.when import user_zone
 from fsmcron.flow.zone import Zone
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime import background
-from fsmcron.runtime.caller import ancestors
-from fsmcron.runtime.client import submit
 from fsmcron.runtime.presence import daemon_pid
 
 TITLE_CHARS = 60
