@@ -142,7 +142,8 @@ def everyday(work, history_home, scale):
             "status of all": ["status"],
         }.items():
             took[name] = seconds(fsmcron(home, *words), 5, stderr=subprocess.DEVNULL)
-        took["reload after one edit"] = _reload_seconds(home)
+        took["reload after one edit"] = _reload_seconds(home, 1)
+        took["reload after editing every file"] = _reload_seconds(home, 1000 * scale)
         took["an MCP call"] = _mcp_seconds(home)
         took["top, first screen"] = _top_seconds(home)
         flood = {"command": f"yes 'a line of output' | head -c {scale}00000000"}
@@ -166,13 +167,13 @@ def _with_many_files(home, count):
     return {"validate": seconds(fsmcron(home, "validate"), 3)}
 
 
-def _reload_seconds(home):
-    began = time.perf_counter()
-    (home / "flows" / "j1.json").write_text('{"command": "edited"}')
-    wait_until(
-        lambda: b'"edited"' in max(home.glob("events/*.jsonl")).read_bytes()[-5000:], step=0.01
-    )
-    return time.perf_counter() - began
+def _reload_seconds(home, files):
+    """From the last file being saved until the daemon answers with all of them loaded."""
+    for n in range(files):
+        (home / "flows" / f"j{n}.json").write_text(json.dumps({"command": f"true {files}"}))
+    took = seconds(fsmcron(home, "resume", "j0"))
+    assert b"null" in ask(home, "status", f"j{files - 1}").partition(b"next_due")[2][:7]
+    return took
 
 
 def _mcp_seconds(home):

@@ -52,6 +52,8 @@ def parse_instant(text: str, zone: Zone, *, end_of_day: bool = False) -> float:
 
 def format_duration(seconds: float) -> str:
     """The two largest units, such as `2h 5m`."""
+    if 0.001 <= abs(seconds) < 0.9995:
+        return f"{abs(seconds) * 1000:.0f}ms"
     left = round(abs(seconds))
     parts: list[tuple[int, str]] = []
     for unit in "dhms":
