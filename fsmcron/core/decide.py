@@ -46,7 +46,8 @@ class Core:
         else:
             _RULES[type(input)](d, input)
         while d.woken:
-            woken = list(d.woken.values())
+            # In an order that comes from the state: that of a set differs between processes.
+            woken = sorted(d.woken.values(), key=lambda flow: (flow.fires or 0.0, flow.id))
             for flow in woken:
                 _meet_deadlines(d, flow)
             if len(woken) > 1:

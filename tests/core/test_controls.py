@@ -69,3 +69,15 @@ def test_a_limit_with_no_reset_time_alerts_once(simulation):
     simulation.script_runs("a", RunScript(exit=1, report=refusal))
     simulation.advance("1d")
     assert [alert.title for alert in simulation.alerts] == ["claude keeps refusing work"]
+
+
+def test_decisions_do_not_depend_on_the_process_that_makes_them(simulation, world):
+    sim = simulation
+    for id in "abcdefgh":
+        fields = {"schedule": {"every": "1h"}, "preflight": {"command": "x"}}
+        sim.add_flow({"id": id, "command": "x", **fields})
+        sim.script_gates(id, {"exit": 75})
+    sim.advance("90m")
+    sim.down("2h")
+    for seed in "123":
+        world.cli("replay", "--verify", "--home", sim.home.path, env={"PYTHONHASHSEED": seed})
