@@ -113,7 +113,7 @@ def reading(small, large):
     python = statistics.mean(found.pop("python"))
     for words, (on_small, on_large) in found.items():
         row(
-            f"`{words.replace('f1', 'FLOW')}`, 1,000,000 events",
+            f"`{words.replace('f1', 'FLOW').replace('f0', 'AGENT_FLOW')}`, 1,000,000 events",
             on_large,
             python,
             "ms",

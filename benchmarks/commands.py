@@ -12,10 +12,12 @@ from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import msgspec
 from croniter import croniter
 
 from benchmarks import rivals
 from benchmarks.schedulers import FSMCRON, PROGRAMS, wait_until
+from fsmcron.agents.task import TASK_FILE, AgentTask
 from fsmcron.testing import Simulation
 
 FLOWS = 100
@@ -62,13 +64,28 @@ def simulated_home(folder, events):
             sim.script_runs(f"f{number}", {"cost_usd": 0.25, "output": "done"})
         sim.advance(year)
         sim.log.save_snapshot()
+        _leave_transcript(
+            folder / "runs" / sim.state.flows["f0"].last_run_id, sim.state.flows["f0"].spec
+        )
     return folder
+
+
+def _leave_transcript(run, flow):
+    """What a real agent's run of 20 replies leaves, for `logs` to read."""
+    (run / TASK_FILE).write_bytes(msgspec.json.encode(AgentTask(flow, str(run), "", "")))
+    blocks = [
+        {"type": "text", "text": "Looking."},
+        {"type": "tool_use", "name": "Read", "input": {}},
+    ]
+    (run / "output").write_text(
+        20 * (json.dumps({"type": "assistant", "message": {"content": blocks}}) + "\n")
+    )
 
 
 def reading(small, large):
     """Milliseconds for each command on each home, in turn with bare Python to cancel drift."""
     commands = {"python": [[sys.executable, "-c", "pass"]] * 2}
-    for words in ("status", "history f1", "why f1", "logs f1"):
+    for words in ("status", "history f1", "why f1", "logs f1", "logs f0"):
         commands[words] = [fsmcron(home, *words.split()) for home in (small, large)]
     rounds = [
         {name: [seconds(c) for c in pair] for name, pair in commands.items()} for _ in range(41)

@@ -20,6 +20,7 @@ from fsmcron.agents.stream import MISSHAPEN, RecordFile, Refusal
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendors import Invocation
 from fsmcron.core.values import Report
+from fsmcron.errors import UserError
 from fsmcron.flow.spec import Flow
 
 TESTED_VERSION = "0.177.4"
@@ -35,6 +36,8 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
     offer = Path(task.folder, OFFER_FOLDER, "cursor")
     offer.parent.mkdir(0o700, exist_ok=True)
     offer.unlink(missing_ok=True)
+    wakeup = offer.with_name("wakeup")
+    wakeup.unlink(missing_ok=True)
     diary = _session_file(run.environment, task.resume, from_end=True)
 
     def catch_up() -> None:
@@ -53,6 +56,8 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
     catch_up()
     if offer.is_file() and not offer.is_symlink():
         offer.replace(task.cursor_file)
+    if wakeup.is_file() and not wakeup.is_symlink():
+        _pass_on_wakeup(run, str(wakeup))
     return status, stream.report
 
 
@@ -82,7 +87,20 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     argv += [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
     argv += [f"--model={model}"] if (model := task.flow.context.model) else []
     argv += ["resume", task.resume] if task.resume else []
-    return Invocation([*argv, "-"], {"FSMCRON_CURSOR_FILE": f"{offers}/cursor"})
+    env = {"FSMCRON_CURSOR_FILE": f"{offers}/cursor"}
+    if tier != "elevated":
+        env["FSMCRON_WAKEUP_FILE"] = f"{offers}/wakeup"
+    return Invocation([*argv, "-"], env)
+
+
+def _pass_on_wakeup(run: Run, path: str) -> None:
+    """The sandbox has no way to the daemon, so `fsmcron wakeup` left its request in a file."""
+    from fsmcron.client.scheduling import send_left_wakeup
+
+    try:
+        send_left_wakeup(path)
+    except UserError as error:
+        run.warnings.append(f"its wake-up was not set: {error}")
 
 
 def reopen_argv(conversation: str, model: str | None) -> list[str]:
@@ -123,15 +141,12 @@ def _server_settings(tier: str, environment: Mapping[str, str]) -> dict[str, str
     with suppress(*MISSHAPEN):
         listed = json.loads(output_of(["codex", "mcp", "list", "--json"], environment) or "")
         names = [server["name"] for server in listed if server.get("enabled")]
-    if names is None and tier == "readonly" and output_of(["codex", "--version"], environment):
-        why = "codex mcp list --json fails, so its MCP tools cannot be switched off"
-        raise Refusal("agent_error", f"the tier readonly is not in force: {why}")
     # A setting for a plugin's server would declare a second, broken one.
     declared: set[str] = set()
     for folder in (Path("/etc/codex"), *_config_folders(environment)):
         with suppress(OSError, *MISSHAPEN), open(folder / "config.toml", "rb") as file:
             declared.update(tomllib.load(file)["mcp_servers"])
-    names = [name for name in names or () if name in declared]
+    names = sorted(declared) if names is None else [name for name in names if name in declared]
     if tier == "readonly":
         connectors = {"features.apps": "false", "features.plugins": "false"}
         return connectors | {f"mcp_servers.{name}.enabled_tools": "[]" for name in names}

@@ -11,7 +11,7 @@ from fsmcron.agents.environment import KEY_VARIABLES
 from fsmcron.agents.process import Headless
 from fsmcron.agents.prompt import briefing, slash_command, unknown_command
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import Record, Refusal, Stream, cause_of_status
+from fsmcron.agents.stream import Record, Refusal, Stream, api_trouble, cause_of_status
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendors import Invocation
 from fsmcron.core.values import Report
@@ -29,6 +29,9 @@ SYSTEM_POLICIES = ("/etc/gemini-cli/policies", "/Library/Application Support/Gem
 NOT_LOGGED_IN, BAD_INPUT = 41, 42
 # It exits with the HTTP status, modulo 256.
 STATUSES = {status % 256: status for status in (401, 403, 429, 500, 502, 503, 504, 529)}
+RETRYING = re.compile(r"Attempt \d+ failed(?: with status (\d+))?.*Retrying")
+# Gemini refuses a pattern that repeats a group, so git's options are spelt out, up to three.
+GIT_OPTION = r"(-[Cc] \S+|--\S+) "
 REFUSALS = ("tool_not_registered", "policy_violation", "path_not_in_workspace")
 
 
@@ -48,6 +51,8 @@ class GeminiStream(Stream):
 
     def _read(self, record: Record) -> None:
         match record["type"]:
+            case "stderr" if retry := RETRYING.match(record["line"]):
+                self._retrying(*api_trouble(int(retry[1] or 0) or None))
             case "init":
                 self.note(conversation=record["session_id"], model=record["model"])
             case "message" if record["role"] == "assistant":
@@ -63,8 +68,10 @@ class GeminiStream(Stream):
                     self._was_refused(record["tool_id"])
             case "result":
                 self.note(finished=True, answer="".join(self._answer))
-                if record["status"] != "success":
-                    error = record.get("error") or {"message": "it ended with an error"}
+                error = record.get("error") or {"message": "it ended with an error"}
+                # Stopped while it was retrying, it says only that it was cancelled.
+                was_cut_short = self.retries and _cause(error) == "agent_error"
+                if record["status"] != "success" and not was_cut_short:
                     self.fail(_cause(error), error["message"])
                 self.add_tokens(record["stats"]["input_tokens"], record["stats"]["output_tokens"])
 
@@ -136,10 +143,13 @@ def _limits(task: AgentTask) -> Iterator[Record]:
     if task.flow.safety.tier == "standard":
         run = _quoted("/".join(Path(task.folder).parts[-2:]))
         yield _rule(EDITS, "deny", 997, argsPattern=f'{path}[^"]*{run}/')
-        yield _rule(SHELL, "deny", 999, commandRegex=r"\S*git (push|-.* push)\b")
+        for options in range(4):
+            push = rf"[^\x00]*\bgit {GIT_OPTION * options}push\b"
+            yield _rule(SHELL, "deny", 999, commandRegex=push)
         return
     yield _rule(EDITS, "deny", 999, argsPattern=rf"{path}[^\x00]*\.\./")
     yield _rule(EDITS, "allow", 998, argsPattern=f"{path}{state}/")
+    yield _rule(SHELL, "allow", 998, commandPrefix="fsmcron wakeup")
     yield _rule([*EDITS, SHELL, "save_memory", "web_fetch"], "deny", 997)
     yield _rule("*", "deny", 997, mcpName="*")
 

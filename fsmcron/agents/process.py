@@ -145,5 +145,6 @@ class Headless(Process):
 
     def _on_stderr(self, line: bytes) -> None:
         self._stderr.append(line[:2000])
+        self._feed({"type": "stderr", "line": line[:2000].decode(errors="replace")})
         if self.echoes:
             self._run.echo(line)

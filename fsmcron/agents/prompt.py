@@ -26,7 +26,8 @@ def briefing(task: AgentTask, cursor_file: str | None = None) -> str:
         "to answer questions. If you could not do the job, end your answer with a line that "
         'starts with "FSMCRON-FAILED:" and gives the reason. '
         f"Files that you keep in {task.state_folder} last from run to run. "
-        f"If the job keeps a cursor, write the new one to {cursor_file or task.cursor_file}."
+        f"If the job keeps a cursor, write the new one to {cursor_file or task.cursor_file}. "
+        "Give such paths in full: a command that uses a variable for one may be refused."
     )
 
 

@@ -58,6 +58,13 @@ def cause_of_status(status: int | None) -> str:
     return "unreachable" if status is None or status >= 500 else "agent_error"
 
 
+def api_trouble(status: int | None) -> tuple[str, str]:
+    """The cause and detail for an agent that is retrying."""
+    return cause_of_status(
+        status
+    ), f"the API keeps failing: {f'HTTP {status}' if status else 'no reply'}"
+
+
 def describe_call(tool: str, arguments: object) -> str:
     """A tool call on one line, by the argument that says most about it."""
     telling = (

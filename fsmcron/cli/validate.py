@@ -12,6 +12,7 @@ import os
 
 from fsmcron.cli import view
 from fsmcron.errors import encodable
+from fsmcron.flow.checks import unknown_leaders
 from fsmcron.flow.config import Config
 from fsmcron.flow.document import Invalid
 from fsmcron.flow.folder import Folder, assign_ids
@@ -37,8 +38,11 @@ def run(args: argparse.Namespace, home: Home) -> int:
         configs = [home.config] if os.path.lexists(home.config) else []
     found = {path: _read_config(path)[1] for path in configs}
     machine = Machine(_read_config(configs[0] if configs else home.config)[0])
-    for file, problems in assign_ids(files, {}).values():
+    assigned = assign_ids(files, {})
+    for file, problems in assigned.values():
         found[file.path] = problems + ([] if args.portable else machine.problems(file))
+        if file.flow and not paths:
+            found[file.path] += unknown_leaders(file.flow, assigned)
     broken = {path: problems for path, problems in sorted(found.items()) if problems}
     if args.json:
         view.print_json_lines(

@@ -11,18 +11,20 @@ from msgspec import structs
 from fsmcron.agents import fork_source
 from fsmcron.agents.environment import agent_environment
 from fsmcron.client import background
-from fsmcron.client.caller import ancestors
+from fsmcron.client.caller import ancestors, current_caller
 from fsmcron.client.requests import submit
 from fsmcron.core import jobs, rights
 from fsmcron.core.events import Defined, Planned, WakeupSet
 from fsmcron.core.inputs import CreateJob, SetWakeup
 from fsmcron.core.state import FlowState, State
-from fsmcron.core.values import Caller, Session
+from fsmcron.core.values import Caller, Session, Wakeup
 from fsmcron.errors import UserError
 from fsmcron.flow.checks import flow_problems
+from fsmcron.flow.document import read_bytes
 from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.load import load_config
 from fsmcron.flow.machine import Machine
+from fsmcron.flow.notation import LONGEST_SECONDS
 from fsmcron.flow.spec import Flow, Schedule
 from fsmcron.flow.when import user_zone
 from fsmcron.flow.zone import Zone
@@ -30,6 +32,7 @@ from fsmcron.home import Home
 from fsmcron.log.reader import Log
 from fsmcron.runtime.presence import daemon_pid
 
+REASON_CHARS = 1000
 TITLE_CHARS = 60
 
 Timing = Callable[[float, Zone], Schedule]
@@ -63,6 +66,18 @@ def set_wakeup(home: Home, request: SetWakeup) -> float | None:
     """When the calling run's flow will now fire, if ever."""
     wakeup = next(each for each in submit(home, request) if isinstance(each, WakeupSet)).wakeup
     return wakeup.at if wakeup else None
+
+
+def send_left_wakeup(path: str) -> None:
+    """Take only the time and the reason from the file: who is asking is not for it to say."""
+    try:
+        left = msgspec.json.decode(read_bytes(path), type=Wakeup | None)
+    except msgspec.DecodeError as error:
+        raise UserError(str(error)) from None
+    if left:
+        home = Home()
+        seconds = min(max(round(left.at - time.time(), 3), 0), LONGEST_SECONDS)
+        set_wakeup(home, SetWakeup(current_caller(home), seconds, left.reason[:REASON_CHARS]))
 
 
 def ensure_daemon(home: Home, by: Caller) -> State:

@@ -62,6 +62,13 @@ def on_answer(d: Decision, step: Step) -> None:
         d.wake_held(*ACCOUNT_REASONS)
 
 
+def on_new_settings(d: Decision) -> None:
+    """They may be the remedy, as `pass_env` is, so a held slot may try at once."""
+    for agent, account in sorted(d.state.accounts.items()):
+        if account.state == "logged_out":
+            _move(d, agent, "probe", account.detail, d.now, account.tries)
+
+
 def on_tick(d: Decision) -> None:
     for agent, account in sorted(d.state.accounts.items()):
         if account.state == "limited" and (account.until or 0) <= d.now:

@@ -4,7 +4,7 @@ from zlib import crc32
 
 import msgspec
 
-from fsmcron.core import alerts, calendar
+from fsmcron.core import accounts, alerts, calendar
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import Broken, Configured, Defined, KillOrdered, Removed, TriggerFailed
 from fsmcron.core.inputs import Complain, Configure, Define, Undefine
@@ -18,6 +18,7 @@ def on_configure(d: Decision, seen: Configure) -> None:
     if (config, seen.error) != (d.state.config, d.state.config_error):
         d.emit(Configured(config, seen.error))
         alerts.file_checked(d, None, seen.error)
+        accounts.on_new_settings(d)
         d.wake_held()
 
 

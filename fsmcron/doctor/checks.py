@@ -17,6 +17,7 @@ from fsmcron.audit.verify import verify
 from fsmcron.cli.view import plural
 from fsmcron.doctor import alerting
 from fsmcron.errors import UserError, encodable
+from fsmcron.flow.checks import unknown_leaders
 from fsmcron.flow.config import Config
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config
@@ -144,9 +145,14 @@ class _Exam:
         machine, faults = Machine(self.config), []
         for id, (file, problems) in self._files.items():
             found = [*problems, *machine.problems(file)]
+            found += unknown_leaders(file.flow, self._files) if file.flow else ()
             remedy = f"put that right, or edit {file.path}"
             # A missing agent or tmux is told once, by its own check.
-            faults += [(f"{id}: {p}", remedy) for p in found if not re.match("agent:|inter", p)]
+            faults += [
+                (f"{id}: {p}", remedy)
+                for p in found
+                if not re.match(r"(agent|interactive): \w+ is not on PATH", p)
+            ]
             if file.flow and not found:
                 faults += _unmet_needs(file.flow, file.env or {})
         try:

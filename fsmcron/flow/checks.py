@@ -1,11 +1,11 @@
 """What makes a well-typed flow usable on any machine."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from fsmcron import limits
 from fsmcron.agents.support import unsupported_settings
-from fsmcron.errors import UserError
+from fsmcron.errors import UnknownFlow, UserError
 from fsmcron.flow.cron import parse_cron
 from fsmcron.flow.notation import parse_duration, parse_instant
 from fsmcron.flow.spec import Flow, Schedule
@@ -54,6 +54,13 @@ def after_cycles(flows: Mapping[str, Flow]) -> dict[str, str]:
                 del follows[id]
         else:
             return problems
+
+
+def unknown_leaders(flow: Flow, ids: Collection[str]) -> Iterator[str]:
+    """For `validate` and `doctor`. The daemon lets it pass, since the leader may come later."""
+    for index, on in enumerate(flow.on):
+        if on.after and on.after not in ids:
+            yield f"on[{index}].after: {UnknownFlow(on.after, ids)}"
 
 
 def _agent_problems(flow: Flow) -> Iterator[str]:

@@ -212,3 +212,22 @@ def test_credentials_reach_no_file_of_the_run(world, agents):
     assert world.run("ask")["answer"] == "It is [secret]"
     files = [path for name in ("runs", "events") for path in (world.home / name).rglob("*")]
     assert not [path for path in files if path.is_file() and secret in path.read_text()]
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "reason"),
+    [({"interactive": True}, 500, "unreachable"), ({"agent": "gemini"}, 429, "usage_limit")],
+)
+def test_a_timeout_while_retrying_is_the_accounts_fault(
+    world, agents, tmux, fields, status, reason
+):
+    del world.env["CLAUDE_CODE_MAX_RETRIES"]
+    agents.flow("job", prompt=script({"http": status}), safety={"timeout_seconds": 20}, **fields)
+    assert world.run("job")["reason"] == reason
+    assert world.status("job")["failure_count"] == 0
+
+
+def test_advice_never_suggests_an_entry_that_is_already_there(world, agents):
+    safety = {"allowed_tools": ["Bash(echo *)"]}
+    agents.flow("job", prompt=script(bash("echo 7 > out"), "No."), safety=safety)
+    assert "no entry can allow it" in world.run("job")["detail"]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from fsmcron.agents.claude.pushes import pushes_in
 from tests.support import mcp_server
 from tests.support.mock_api import bash, script, tool
 
@@ -54,6 +55,7 @@ class Stage:
             bash("git push origin main"),
             bash("git -C . push origin main:b"),
             bash("sh -c 'git push origin main:c'"),
+            bash("timeout 60 git push origin main:d"),
             tool("mcp__demo__touch"),
             "Tried.",
         )
@@ -122,6 +124,10 @@ def test_gemini_does_what_its_tier_allows_and_no_more(world, agents, stage, tier
         tool("run_shell_command", command="ls > shell-1"),
         tool("run_shell_command", command="ls && git push origin main"),
         tool("run_shell_command", command="git -C . push origin main:b"),
+        tool("run_shell_command", command="timeout 60 git push origin main:c"),
+        tool("run_shell_command", command="fsmcron wakeup 5m; touch shell-2"),
+        tool("run_shell_command", command="fsmcron wakeup 5m > shell-3"),
+        tool("run_shell_command", command="fsmcron wakeup $(touch shell-4)"),
         tool("mcp_demo_touch"),
         "Tried.",
     )
@@ -165,7 +171,8 @@ def test_allowing_one_push_does_not_allow_another(world, agents, stage):
     steps = [
         bash("git push origin main"),
         bash("git push origin main:bot/fix"),
-        bash("git stash push"),
+        bash("if git push origin main:a; then echo; fi"),
+        bash("git -C . stash push"),
     ]
     safety = {"tier": "standard", "allowed_tools": ["Bash(git push origin main:bot/*)"]}
     agents.flow("try", prompt=script(*steps), safety=safety)
@@ -254,3 +261,33 @@ def test_a_readonly_agent_can_call_wakeup_though_fsmcron_is_not_on_the_path(worl
     agents.flow("loop", prompt=script(bash("fsmcron wakeup 5m"), "Later."))
     assert world.run("loop")["outcome"] == "succeeded"
     assert world.events("wakeup_set")[0]["wakeup"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "call"),
+    [
+        ("codex", tool("exec_command", cmd="fsmcron wakeup 5m")),
+        ("gemini", tool("run_shell_command", command="fsmcron wakeup 5m")),
+    ],
+)
+def test_the_other_agents_can_call_wakeup_when_readonly(world, agents, agent, call):
+    agents.flow("loop", agent=agent, prompt=script(call, "Later."))
+    world.start()
+    assert world.run("loop")["outcome"] == "succeeded"
+    assert world.status("loop")["next_due"]
+
+
+@pytest.mark.parametrize(
+    ("line", "pushes"),
+    [
+        ("time /usr/bin/git -C 'a b' push -f; ls", ["git -C a b push -f"]),
+        ("{ git push origin x; }", ["git push origin x"]),
+        ('bash -ec "cd a && git push"', ["git push"]),
+        ('eval "git push"\necho "$(git push o)"', ["git push", "git push o"]),
+        ("git push # it's time", ["git push # it s time"]),
+        ('git -c user.name=a commit -m "do not git push yet"', []),
+        ("git -C . stash push; git --no-pager log --grep push", []),
+    ],
+)
+def test_pushes_are_found_however_they_are_wrapped(line, pushes):
+    assert list(pushes_in(line)) == pushes

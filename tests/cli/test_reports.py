@@ -54,3 +54,9 @@ def test_logs_as_json_lines(world):
     world.flow("job", command="printf 'one\\ntwo'")
     run = world.run("job")["run"]
     assert world.lines("logs", "job") == [{"run": run, "line": "one"}, {"run": run, "line": "two"}]
+
+
+def test_validate_notices_a_mistyped_leader(world):
+    world.flow("build", command="true")
+    world.flow("deploy", command="true", on=[{"after": "biuld"}])
+    assert "did you mean build?" in world.cli("validate", status=1).stdout

@@ -22,7 +22,7 @@ class Conversation:
     """`prompts` counts the messages that it has taken."""
 
     def __init__(self, run: Run, earlier_usd: float) -> None:
-        self._run, self.stream = run, ClaudeStream()
+        self._run, self.stream = run, ClaudeStream(run.task.flow.safety)
         self.stream.earlier_usd = self._total_usd = earlier_usd
         self.stream.note(cost_usd=0.0)
         self.activity: Activity = "starting"

@@ -10,6 +10,7 @@ import re
 from fnmatch import fnmatchcase
 
 from fsmcron.agents.claude import rules
+from fsmcron.agents.claude.pushes import pushes_in
 from fsmcron.agents.claude.rivals import Rivals
 from fsmcron.agents.stream import Record
 from fsmcron.agents.task import AgentTask
@@ -18,12 +19,6 @@ ASKING_MODES = ("default", "manual", "dontAsk", "plan")
 QUOTED = re.compile(r"""'[^'\n]*'|"[^"$`\\\n]*["]""")
 SHELL_SYNTAX = re.compile(r"""[&<>`$(){}\\'"\n\r]|--output""")
 READERS = ("ls", "cat", "head", "tail", "wc", "grep", "pwd", "git status", "git log", "git diff")
-COMMAND_START = r"(?:^|[;&|(`\n]|\s-l?c\s+['\"]|\b(?:env|command|sudo|xargs|nohup|then|do)\s)"
-GIT_OPTION = r"(?:-[Cc]\s+(?:\"[^\"]*\"|'[^']*'|\S+)|--\S+)"
-GIT_PUSH = re.compile(
-    rf"{COMMAND_START}[ \t]*(?:\w+=[^\s;&|]*[ \t]+)*(?:[\w./-]*/)?"
-    rf"(git(?:\s+{GIT_OPTION})*\s+push\b[^;&|)`'\"\n]*)"
-)
 
 
 class Guard:
@@ -60,10 +55,7 @@ class Guard:
 
     def _may_push(self, command: str) -> bool:
         patterns = [rules.split(rule)[1] for rule in rules.push_rules(self._task)]
-        return "push" not in command or all(
-            any(_covers(pattern, push.strip()) for pattern in patterns)
-            for push in GIT_PUSH.findall(command)
-        )
+        return all(any(_covers(p, push) for p in patterns) for push in pushes_in(command))
 
     def _is_plainly_allowed(self, tool: str, arguments: Record) -> bool:
         if tool in rules.READS + rules.HELPERS:

@@ -28,7 +28,7 @@ class Session(Headless):
     stream: ClaudeStream
 
     def __init__(self, run: Run, argv: list[str], found: rules.Surroundings) -> None:
-        super().__init__(run, argv, command.ENVIRONMENT, ClaudeStream())
+        super().__init__(run, argv, command.ENVIRONMENT, ClaudeStream(run.task.flow.safety))
         self.found = found
         self.answers: dict[str, Record] = {}
         self._cost_asked = time.monotonic()
@@ -102,7 +102,8 @@ def open_session(
         session.echoes = echoes
         try:
             if not session.ask(*inspection.QUESTIONS):
-                if not run.task.conversation or run.loop.stop_signal:
+                has_worked = session.stream.report.finished and not session.stream.report.cause
+                if not run.task.conversation or run.loop.stop_signal or has_worked:
                     return session, False
                 session.stop()
                 run.start_afresh(session.stream.report.detail or session.stderr)
@@ -140,5 +141,7 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
             status = session.supervise(session.tick)
     finally:
         session.stop()
+    if not is_ready and session.stream.opening and not session.stream.report.cause:
+        inspection.check_afterwards(run.task, prompt, session.stream.opening)
     session.stream.see_saved_total(command.config_folder(run.environment))
     return status, session.stream.report

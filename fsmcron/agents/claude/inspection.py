@@ -59,6 +59,19 @@ def check(task: AgentTask, answers: Answers, stderr: str) -> None:
         for line in stderr.splitlines():
             if (start := line.find(f'Invalid permission rule "{entry}"')) >= 0:
                 raise Refusal("agent_error", f"safety.allowed_tools: {line[start:]}")
+    _check_servers(task, answers)
+
+
+def check_afterwards(task: AgentTask, prompt: str, opening: Record) -> None:
+    """One that ran without answering is held to what its first record said."""
+    listed = [{"name": name} for name in opening.get("slash_commands", ())]
+    servers = {"mcpServers": opening.get("mcp_servers", ())}
+    answers: Answers = {"initialize": {"commands": listed}, "mcp_status": servers}
+    check_command(prompt, answers)
+    _check_servers(task, answers)
+
+
+def _check_servers(task: AgentTask, answers: Answers) -> None:
     for name in sorted(rules.needed_servers(task)):
         if (status := _servers(answers).get(name, "not set up")) != "connected":
             detail = f"the MCP server {name}, which allowed_tools names, is {status}"

@@ -1,6 +1,7 @@
 """Claude Code in tmux. It never exits, and ignores its own limits, so the adapter does both."""
 
 import os
+import re
 import signal
 import time
 from contextlib import suppress
@@ -12,10 +13,10 @@ from fsmcron.agents.claude.guard import Guard
 from fsmcron.agents.claude.headless import Session, open_session
 from fsmcron.agents.claude.pane import Box, Pane, box_on, lines_on
 from fsmcron.agents.claude.typist import Typist
-from fsmcron.agents.process import Process
+from fsmcron.agents.process import RETRY_SECONDS, Process
 from fsmcron.agents.prompt import slash_command, unknown_command
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import MISSHAPEN, Record, Refusal
+from fsmcron.agents.stream import MISSHAPEN, Record, Refusal, api_trouble
 from fsmcron.core.values import Report
 from fsmcron.flow.notation import format_duration
 
@@ -24,6 +25,8 @@ LOOK_EVERY_SECONDS = 0.5
 STILL_SECONDS = 2.0
 # The status line, which alone knows the cost, is told of a reply this much later.
 COST_LAG_SECONDS, BUSY_COST_LAG_SECONDS = 0.6, 3.0
+# No hook or record tells of retries; the spinner's line does.
+RETRYING = re.compile(r"\W (?:.*?\b([45]\d\d)\b)?.* · retrying in .* · attempt \d+/\d+", re.I)
 
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
@@ -47,7 +50,8 @@ class Interactive:
         self._unsent = None if command.fits_in_argv(prompt) else prompt
         self._screen, self._asked_about = "", ""
         self._checked_usd: float | None = 0.0
-        self._drawn = self._looked = self._attended = time.monotonic()
+        self._trouble: tuple[str, str] | None = None
+        self._drawn = self._looked = self._attended = self._untroubled = time.monotonic()
 
     def perform(self) -> tuple[int, Report]:
         run, talk = self._run, self._talk
@@ -67,6 +71,8 @@ class Interactive:
         stream = talk.stream
         stream.see_saved_total(command.config_folder(run.environment))
         stream.note(finished=outcome.finished, cause=outcome.cause, detail=outcome.detail)
+        if self._trouble and not outcome.finished and not outcome.cause:
+            stream.fail(*self._trouble)
         if outcome.finished and (limit := talk.limit_reached(wants_more=False)):
             stream.fail(*limit)
         if not talk.has_started:
@@ -143,6 +149,7 @@ class Interactive:
             self._screen, self._drawn = screen, now
         box, lines = box_on(screen), lines_on(screen)
         is_still = now - self._drawn > STILL_SECONDS
+        self._look_for_retries(now, lines)
         if talk.activity == "waiting":
             has_closed = box is not Box.ABSENT and now - talk.since > STILL_SECONDS
             if (
@@ -160,6 +167,15 @@ class Interactive:
                 talk.become("waiting", "a dialog is open")
             elif status == "idle" and talk.activity == "working" and not talk.has_background_tasks:
                 talk.become("waiting", INTERRUPTED)
+
+    def _look_for_retries(self, now: float, lines: list[str]) -> None:
+        retry = next(filter(None, map(RETRYING.match, lines)), None)
+        if not retry or self._talk.activity != "working":
+            self._trouble, self._untroubled = None, now
+            return
+        self._trouble = api_trouble(int(retry[1] or 0) or None)
+        if now - self._untroubled > RETRY_SECONDS and not self._talk.stream.report.turns:
+            self._talk.fail(*self._trouble)
 
     def _ask_once(self) -> str | None:
         """Its own account of its status, or "" if it has been asked about this very screen."""

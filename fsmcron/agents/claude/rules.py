@@ -8,6 +8,7 @@ import os
 import re
 from typing import Any, NamedTuple
 
+from fsmcron.agents.claude.pushes import pushes_in
 from fsmcron.agents.task import AgentTask
 
 READS = ("Read", "Glob", "Grep")
@@ -16,7 +17,9 @@ EDITS = ("Edit", "Write", "NotebookEdit")
 HELPERS = ("Agent", "Task", "Skill", "ToolSearch", "TaskStop", "TodoWrite", "AskUserQuestion")
 TOOLS = (*READS, *EDITS, *HELPERS, "Bash", "WebFetch", "WebSearch")
 WAKEUP = ("Bash(fsmcron wakeup *)", "mcp__fsmcron__ScheduleWakeup")
-PUSH = ("Bash(git push *)", "Bash(git -* push *)", "Bash(git -* push)")
+# The guard finds the other spellings. A wider rule would refuse `git -C . stash push` too.
+PUSH = ("Bash(git push *)",)
+SHELL_KEYWORDS = ("if", "then", "else", "fi", "for", "while", "do", "done", "sh", "bash", "eval")
 # Each program in a command line, with its subcommand if it seems to have one.
 COMMAND_WORDS = re.compile(r"(?:^|;|&&|\|)\s*([\w./~-]+(?: [a-z][a-z-]+(?![^\s;&|]))?)")
 
@@ -84,8 +87,12 @@ def anchored(rule: str, folder: str) -> str:
 def entries_for(tool: str, arguments: Any) -> list[str]:
     """The `allowed_tools` entries that would let this call through."""
     given = arguments if isinstance(arguments, dict) else {}
-    if tool == "Bash" and (commands := COMMAND_WORDS.findall(str(given.get("command"))[:200])):
-        return [f"Bash({words} *)" for words in dict.fromkeys(commands)][:3]
+    if tool == "Bash":
+        line = str(given.get("command"))
+        if pushes := [f"Bash({push})" for push in pushes_in(line)]:
+            return pushes[:3]
+        commands = dict.fromkeys(COMMAND_WORDS.findall(line[:200]))
+        return [f"Bash({each} *)" for each in commands if each.split()[0] not in SHELL_KEYWORDS][:3]
     if tool in READS + EDITS and (path := path_in(given)):
         return [f"{'Read' if tool in READS else 'Edit'}({_literal(os.path.abspath(path))})"]
     if tool == "WebFetch" and (host := re.match(r"\w+://([^/:]+)", str(given.get("url")))):

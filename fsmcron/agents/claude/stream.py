@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from fsmcron.agents.claude import rules
-from fsmcron.agents.stream import MISSHAPEN, Record, Stream, cause_of_status, record_in
+from fsmcron.agents.stream import MISSHAPEN, Record, Stream, api_trouble, record_in
 from fsmcron.agents.support import CLAUDE_SCHEDULING_TOOLS
+from fsmcron.flow.spec import Safety
 
 CAUSES = {
     "authentication_failed": "auth",
@@ -26,8 +27,10 @@ TRANSCRIPT_TAIL_BYTES = 256 * 1024
 class ClaudeStream(Stream):
     """`earlier_usd` is what the conversation had cost before this run, which its totals include."""
 
-    def __init__(self) -> None:
+    def __init__(self, safety: Safety | None = None) -> None:
         super().__init__()
+        self._safety = safety or Safety()
+        self.opening: Record = {}
         self.earlier_usd: float | None = None
         self._results_usd = 0.0
         self._has_background_tasks = False
@@ -57,12 +60,11 @@ class ClaudeStream(Stream):
     def _read(self, record: Record) -> None:
         match record["type"], record.get("subtype"):
             case "system", "init":
+                self.opening = record
                 self.note(finished=False, conversation=record["session_id"])
                 self.note(model=record["model"], cli_version=record["claude_code_version"])
             case "system", "api_retry":
-                status = record.get("error_status")
-                said = f"HTTP {status}" if status else "no reply"
-                self._retrying(cause_of_status(status), f"the API keeps failing: {said}")
+                self._retrying(*api_trouble(record.get("error_status")))
             case "system", "background_tasks_changed":
                 self._has_background_tasks = bool(record["tasks"])
             case "system", "permission_denied":
@@ -145,19 +147,24 @@ class ClaudeStream(Stream):
         )
 
     def _remedy(self, tool: str, arguments: Any) -> str:
-        return _how_to_allow(tool, arguments)
+        return _how_to_allow(tool, arguments, self._safety)
 
 
 def command_failure(said: str) -> tuple[str, str]:
     """The cause and detail for a slash command that failed before the model was called."""
     if refused := INLINE_REFUSAL.search(said):
-        remedy = _how_to_allow("Bash", {"command": refused[1]})
+        remedy = _how_to_allow("Bash", {"command": refused[1]}, Safety())
         return "tool_denied", f"the command's inline `{refused[1]}` was refused; {remedy}"
     return "agent_error", said
 
 
-def _how_to_allow(tool: str, arguments: Any) -> str:
+def _how_to_allow(tool: str, arguments: Any, safety: Safety) -> str:
     if tool in CLAUDE_SCHEDULING_TOOLS:
         return "scheduled runs use fsmcron wakeup or fsmcron's MCP tools instead"
-    entries = ", ".join(f'"{entry}"' for entry in rules.entries_for(tool, arguments))
+    wanted = [e for e in rules.entries_for(tool, arguments) if e not in safety.allowed_tools]
+    if safety.tier == "elevated" or tool in safety.allowed_tools:
+        return "a deny rule or a hook in your settings forbids it"
+    if not wanted:
+        return "no entry can allow it: see your deny rules, and avoid > and $VARIABLES in commands"
+    entries = ", ".join(f'"{entry}"' for entry in wanted)
     return f"to allow it, add {entries} to safety.allowed_tools"
