@@ -1,7 +1,8 @@
 """Find a keeper for each step that arrives on standard input, and end when that closes.
 
 A keeper is a fork of this process. Forking costs more than a short job does, so one that has just
-finished cleanly waits a moment for another step; in a burst, a few keepers start them all.
+finished cleanly waits for another step: in a burst, a few keepers start them all. When it is quiet
+again, all but one of them leave.
 """
 
 import _socket
@@ -17,6 +18,7 @@ from contextlib import suppress
 from fsmcron.keeper import channel, pane, step
 
 SPARE_MILLISECONDS = 500
+STEPS_A_KEEPER = 1000  # it never collects garbage, so it must not live for ever
 FREE = b"."
 
 
@@ -33,12 +35,13 @@ class Launcher:
 
     def serve(self) -> None:
         while True:
-            ready = [fd for fd, _ in self._poll.poll(SPARE_MILLISECONDS if self._spare else None)]
+            surplus = self._spare[:-1]
+            ready = [fd for fd, _ in self._poll.poll(SPARE_MILLISECONDS if surplus else None)]
             for fd in ready:
                 if fd in self._keepers:
                     self._hear_from(fd)
             if not ready:
-                for fd in tuple(self._spare):
+                for fd in surplus:
                     self._dismiss(fd)
             elif self._requests.fileno() in ready:
                 if not (request := channel.receive(self._requests)):
@@ -92,15 +95,18 @@ class Launcher:
 def _keep_steps(
     launcher: _socket.socket, request: tuple[int, bytes] | None, inherited: dict[str, str]
 ) -> None:
-    while request:
+    for steps_left in reversed(range(STEPS_A_KEEPER)):
+        if not request:
+            return
         journal_fd, spec = request[0], marshal.loads(request[1])
         environment = step.environment_for(spec, inherited)
         if "pane" in spec:
             pane.hand_over(spec, journal_fd, environment, inherited)
             return
-        if not step.keep(spec, journal_fd, environment):
+        if not step.keep(spec, journal_fd, environment) or not steps_left:
             return
         os.close(journal_fd)
+        os.chdir("/")  # or the job's disk could not be unmounted
         launcher.send(FREE)
         request = channel.receive(launcher)
 

@@ -4,7 +4,7 @@ from math import floor
 
 import msgspec
 
-from fsmcron.clock import Clock
+from fsmcron.clock import Clock, Reading
 from fsmcron.core.decide import RULES, Core
 from fsmcron.core.events import Event
 from fsmcron.core.inputs import Input, SetClock, Wake
@@ -39,15 +39,20 @@ class Ledger:
     def state(self) -> State:
         return self.core.state
 
+    def has_work(self) -> bool:
+        """Whether time alone calls for a turn: a deadline has come, or the clock has jumped."""
+        reading = self._clock.read()
+        slept, stepped = _jumps(self._committed_reading, reading)
+        has_jumped = max(slept, abs(stepped)) >= NOTICEABLE_SECONDS
+        return has_jumped or self.core.agenda.next_deadline() <= reading.wall
+
     def begin(self, *, offline: bool = False) -> None:
         """Read the clock, and tell the core of any sleep or step since the last turn."""
         self._writer.prepare()
-        before, reading = self._committed_reading, self._clock.read()
-        self._reading = reading
+        reading = self._reading = self._clock.read()
         # Rounded down, so that nothing fires early; the small sum absorbs binary fractions.
         self.now = floor(reading.wall * 1000 + 0.001) / 1000
-        slept = (reading.elapsed - before.elapsed) - (reading.awake - before.awake)
-        stepped = (reading.wall - before.wall) - (reading.elapsed - before.elapsed)
+        slept, stepped = _jumps(self._committed_reading, reading)
         if abs(stepped) < NOTICEABLE_SECONDS:
             stepped = min(self.now - self.state.at, 0)  # it may have been set back while unwatched
         if abs(stepped) >= NOTICEABLE_SECONDS:
@@ -91,3 +96,9 @@ class Ledger:
             raise LogError("a repair of the log was interrupted; run fsmcron repair again")
         self.core = Core(self.log.state)
         self._writer = Writer(self.log, durable=self._durable)
+
+
+def _jumps(before: Reading, after: Reading) -> tuple[float, float]:
+    """The seconds slept, and the seconds by which the wall clock was stepped."""
+    elapsed = after.elapsed - before.elapsed
+    return elapsed - (after.awake - before.awake), (after.wall - before.wall) - elapsed

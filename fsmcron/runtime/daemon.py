@@ -15,7 +15,7 @@ import msgspec
 from fsmcron import __version__, limits
 from fsmcron.clock import Clock
 from fsmcron.core import inputs
-from fsmcron.core.events import Event
+from fsmcron.core.events import Defined, Event
 from fsmcron.core.inputs import Input
 from fsmcron.core.values import Caller
 from fsmcron.errors import UserError, encodable
@@ -33,7 +33,7 @@ from fsmcron.runtime.reload import Reloader
 from fsmcron.runtime.step_watch import StepWatch
 
 # Timers stop while the machine sleeps, so the wall clock is read again at least this often.
-CHORES_SECONDS = 4.0
+CHORES_SECONDS = 4.5
 OBSERVE_SECONDS = 0.5
 LOG_RETRY_SECONDS = 1.0
 KILL_PATIENCE_SECONDS = 20.0
@@ -82,7 +82,9 @@ class Daemon:
         try:
             self._turn([])
             while not self._may_leave():
-                self._turn(self._wait())
+                clients = self._wait()
+                if clients or self._has_work():
+                    self._turn(clients)
                 self._do_chores()
             if not self._trouble:
                 self._ledger.log.save_snapshot()
@@ -106,6 +108,10 @@ class Daemon:
             elif client := self._control.on_ready(key):
                 clients.append(client)
         return clients
+
+    def _has_work(self) -> bool:
+        is_reload_due = self._reloader.deadline <= time.monotonic()
+        return bool(self._inbox or self._trouble) or is_reload_due or self._ledger.has_work()
 
     def _turn(self, clients: list[Client]) -> None:
         """Nothing is launched, and no request is acknowledged, until the log has it."""
@@ -220,7 +226,8 @@ class Daemon:
         state, recovered = self._ledger.state, self._has_recovered(events)
         self._steps.watch_new(events, self._keepers.act(state, events))
         self._steps.forget(posted)
-        log_events(self._logger, events)
+        # At start-up, a line for each of thousands of flows would say nothing.
+        log_events(self._logger, (e for e in events if not (has_started and type(e) is Defined)))
         if has_started or recovered:
             self._keepers.repeat_orders(state)
             self._steps.adopt(state)
@@ -258,7 +265,8 @@ class Daemon:
             self.post(seen)
         self._reloader.look_around()
         self._control.tidy()
-        self._tell_companions(lambda companion: companion.on_chores(state, self._ledger.now))
+        now = self._clock.read().wall
+        self._tell_companions(lambda companion: companion.on_chores(state, now))
         if state.seq - log.saved_seq >= max(SNAPSHOT_RECORDS, len(state.flows) // 4):
             log.save_snapshot()
 

@@ -163,7 +163,7 @@ def soak(world, runs, flows):
         samples.append((daemon.memory_info().rss / 2**20, daemon.num_fds()))
     world.cli("pause", "--all")
     wait_for(lambda: not list(world.home.glob("live/*")), "the runs to end")
-    wait_for(lambda: len(daemon.children(recursive=True)) == 1, "all but the launcher to be reaped")
+    wait_for(lambda: len(daemon.children(recursive=True)) <= 2, "only the launcher and a spare")
     descriptors = daemon.num_fds()
     world.cli("stop")
     wait_for(lambda: not world.processes(), "every process to end")
