@@ -1,5 +1,6 @@
 """One line of the log, and its checksum."""
 
+from typing import Annotated
 from zlib import crc32
 
 import msgspec
@@ -22,7 +23,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
 
     v: int
     seq: int
-    at: float
+    at: Annotated[float, msgspec.Meta(ge=-1e10, le=2.5e11)]  # a date that can be written
     awake: float
     rules: int
     # Left as bytes, because only an audit needs it.

@@ -36,7 +36,8 @@ class Oracle:
             return
         if self.schedule:
             self.due.update(self._slots(self.since, now))
-        if schedule != self.schedule:
+        old, new = self.schedule or {}, schedule or {}
+        if any(old.get(name) != new.get(name) for name in ("cron", "timezone")):
             self.fired_wall = None
         self.schedule, self.zone, self.since = schedule, zone, now
         self.changes += 1
