@@ -1,6 +1,6 @@
 """Measure fsmcron beside its rivals, in one run, and print the tables of docs/performance.md.
 
-It needs Linux, npm, micromamba, tmux and user namespaces, and takes about a quarter of an hour.
+It needs Linux, npm, micromamba, tmux and user namespaces, and takes about ten minutes.
 """
 
 import argparse
