@@ -24,7 +24,7 @@ def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:
     held = next((slot for slot in flow.slots if slot.held and not slot.step), None)
     busy = flow.busy_slot
     step = busy.step if busy else None
-    in_tmux = bool(step and step.kind == "run" and step.spec.interactive)
+    in_tmux = bool(step and step.in_tmux)
     return {
         "id": flow.id,
         "name": (flow.spec and flow.spec.name) or flow.id,
@@ -74,7 +74,7 @@ def remark(state: State, flow: FlowState) -> str:
         until = f" until {state.zone.iso(pause.until)}" if pause.until else ""
         notes.append(f"paused by {who}{until}")
     for slot in flow.slots:
-        if slot.step and slot.step.kind == "run" and slot.step.spec.interactive:
+        if slot.step and slot.step.in_tmux:
             progress = slot.step.progress
             doing = "waiting for a person" if progress.activity == "waiting" else progress.activity
             detail = f" ({progress.detail})" if progress.detail else ""

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 def _session(home: Home, state: State, flow: FlowState, slot: Slot, step: Step) -> dict[str, Any]:
     facts = journal.read_at(home.journal(step.id))
-    in_tmux = step.kind == "run" and step.spec.interactive
+    in_tmux = step.in_tmux
     began = slot.started or step.began
     return {
         "flow": flow.id,

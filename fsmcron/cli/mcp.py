@@ -11,7 +11,6 @@ examples:
 import argparse
 import json
 import shlex
-import sys
 
 from msgspec import structs
 
@@ -24,9 +23,10 @@ from fsmcron.client.job_facts import rights_of
 from fsmcron.errors import UserError
 from fsmcron.flow.spec import Flow, Safety
 from fsmcron.home import Home
+from fsmcron.runtime.errand import module_command
 
 CI_TOOLS = ("Bash(gh run list *)", "Bash(gh run view *)", "Bash(gh run watch *)")
-FSMCRON = (sys.executable, "-P", "-m", "fsmcron")
+FSMCRON = module_command("fsmcron")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -110,7 +110,7 @@ def _wait(
         news = None
         if slot.held and slot.held != "health_check":
             news = f"held for {slot.held}: {slot.detail}"
-        elif slot.step and slot.step.kind == "run" and slot.step.spec.interactive:
+        elif slot.step and slot.step.in_tmux:
             news = f"running in tmux; join it with fsmcron attach {flow_id}"
         if news and news != said:
             print(f"{flow_id}: {view.plain(said := news)}", file=sys.stderr)

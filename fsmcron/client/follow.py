@@ -1,6 +1,5 @@
 """Wait for something to happen in the log, standing in for the daemon if there is none."""
 
-import os
 import time
 from collections.abc import Iterator
 
@@ -8,7 +7,6 @@ from fsmcron.core.events import Event
 from fsmcron.core.state import FlowState
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
-from fsmcron.log.writer import try_lock
 from fsmcron.runtime.exits import expected_steps
 from fsmcron.runtime.presence import daemon_pid
 
@@ -22,7 +20,9 @@ def follow(log: Log, *, drive: bool = True) -> Iterator[list[Event]]:
     while True:
         yield [event for record in log.follow() for event in record.events]
         if drive and daemon_pid(log.home) is None and _has_news(log):
-            _take_turn(log)
+            from fsmcron.client.offline import try_turn
+
+            try_turn(log.home)
         time.sleep(min(0.002 + (time.monotonic() - began) / 20, LONGEST_PAUSE_SECONDS))
 
 
@@ -48,15 +48,3 @@ def _has_news(log: Log) -> bool:
     return any(until and until <= time.time() for until in timers) or not all(
         journal.is_kept(log.home.journal(step)) for step, _ in expected_steps(state)
     )
-
-
-def _take_turn(log: Log) -> None:
-    from fsmcron.client.offline import take_turn
-
-    lock = try_lock(log.home.writer_lock)
-    if lock is None:
-        return
-    try:
-        take_turn(log.home)
-    finally:
-        os.close(lock)

@@ -1,6 +1,6 @@
-"""Drive the core with no daemon, for one turn. No schedule fires. The caller holds the lock."""
+"""Drive the core with no daemon, for one turn. No schedule fires."""
 
-from os.path import lexists
+import os
 
 from fsmcron.client.follow import awaits_mending
 from fsmcron.clock import SystemClock
@@ -12,6 +12,7 @@ from fsmcron.flow.spec import Flow
 from fsmcron.home import Home
 from fsmcron.keeper import journal
 from fsmcron.log.ledger import Ledger
+from fsmcron.log.writer import try_lock
 from fsmcron.runtime import exits
 from fsmcron.runtime.files import Files, see_machine_zone
 from fsmcron.runtime.keepers import Keepers
@@ -19,7 +20,17 @@ from fsmcron.runtime.keepers import Keepers
 RECORDS_WORTH_CACHING = 200
 
 
-def take_turn(home: Home, request: Request | None = None) -> list[Event]:
+def try_turn(home: Home, request: Request | None = None) -> list[Event] | None:
+    """The request's events, or None if another process is writing the log."""
+    if (lock := try_lock(home.writer_lock)) is None:
+        return None
+    try:
+        return _take_turn(home, request)
+    finally:
+        os.close(lock)
+
+
+def _take_turn(home: Home, request: Request | None) -> list[Event]:
     """Record the steps that have ended and then the request, and carry out what follows."""
     ledger, files = Ledger(home, SystemClock()), Files(home)
     keepers = Keepers(home, files)
@@ -69,7 +80,9 @@ def _definitions(home: Home, files: Files, state: State, request: Request | None
     flows = [state.flows[id] for id in state.open_flows]
     wanted = {flow.id for flow in flows if awaits_mending(flow)}
     known = state.flows.get(named or "")
-    is_current = known and known.exists and (known.job or lexists(f"{home.flows}/{known.source}"))
+    is_current = (
+        known and known.exists and (known.job or os.path.lexists(f"{home.flows}/{known.source}"))
+    )
     if named and (isinstance(request, Run | Queue) or not is_current):
         wanted.add(named)
     if any(flow.spec and flow.spec.context.env for flow in flows):

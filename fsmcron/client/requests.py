@@ -1,6 +1,5 @@
 """Put a request to a home: to its daemon if one is running, and otherwise straight to its log."""
 
-import os
 import time
 
 import msgspec
@@ -10,7 +9,6 @@ from fsmcron.core.events import Event
 from fsmcron.core.inputs import Request
 from fsmcron.errors import UserError
 from fsmcron.home import Home
-from fsmcron.log.writer import try_lock
 from fsmcron.runtime.control import Reply
 from fsmcron.runtime.presence import exchange
 
@@ -24,13 +22,10 @@ def submit(home: Home, request: Request) -> list[Event]:
     while time.monotonic() < deadline:
         if (events := ask_daemon(home, request)) is not None:
             return events
-        if (lock := try_lock(home.writer_lock)) is not None:
-            from fsmcron.client.offline import take_turn
+        from fsmcron.client.offline import try_turn  # it loads the rules, which a daemon spares us
 
-            try:
-                return take_turn(home, request)
-            finally:
-                os.close(lock)
+        if (events := try_turn(home, request)) is not None:
+            return events
         time.sleep(0.01)  # a daemon is starting, or another command is writing
     raise UserError(f"another process has held {home.writer_lock} for {PATIENCE_SECONDS:.0f} s")
 

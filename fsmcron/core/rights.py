@@ -58,7 +58,7 @@ def conversation_to_join(state: State, flow: FlowState) -> str | None:
     slot = creator.busy_slot if creator else None
     if not slot or slot.id != flow.job.by.run or not (step := slot.step):
         return None
-    is_open = step.kind == "run" and step.spec.interactive and not step.stopping
+    is_open = step.in_tmux and not step.stopping
     # The run needed these tools to make the job, and they make nothing stronger than the job.
     held = step.spec.safety
     others = tuple(tool for tool in held.allowed_tools if not f"{tool}__".startswith(OWN_TOOLS))

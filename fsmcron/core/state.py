@@ -40,6 +40,11 @@ class Step(Part):
     stopping: bool = False
     killed_by: Caller | None = None
 
+    @property
+    def in_tmux(self) -> bool:
+        """Gates and `verify` are headless, even in an interactive flow."""
+        return self.kind == "run" and self.spec.interactive
+
 
 class Slot(Part):
     """A slot that is not yet accounted for: it is at a step, or held.
