@@ -38,6 +38,6 @@ class Live:
 
 def leftovers(world):
     def is_the_persons(process):
-        return "person-" in " ".join(process.cmdline())
+        return "person-" in " ".join(process.info["cmdline"])
 
     return [process for process in world.processes() if not is_the_persons(process)]

@@ -185,7 +185,7 @@ def test_an_agent_ended_by_someone_elses_signal_has_failed(world, agents, number
     agents.flow("ask", prompt=script({"after": "never"}))
     waiting = world.spawn("run", "ask", "--wait", "--json", stdout=subprocess.PIPE)
     wait_for(lambda: agents.api.turns, "the model to be called")
-    next(p for p in world.processes() if p.cmdline()[:1] == ["claude"]).send_signal(number)
+    next(p for p in world.processes() if p.info["cmdline"][:1] == ["claude"]).send_signal(number)
     assert end_of(json.load(waiting.stdout)) == ("failed", reason)
 
 

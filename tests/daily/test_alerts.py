@@ -119,7 +119,7 @@ def test_a_silent_server_delays_no_run_or_other_destination_and_a_crash_repeats_
     world.start()
     world.run("job")
     wait_for(lambda: receiver.requests and lines_of(heard))
-    assert not [each for each in world.processes() if SECRET in " ".join(each.cmdline())]
+    assert not [each for each in world.processes() if SECRET in " ".join(each.info["cmdline"])]
     assert world.run("other")["outcome"] == "succeeded"
     world.crash()
     receiver.gate.set()

@@ -42,8 +42,8 @@ def test_the_service_takes_over_and_start_and_stop_go_through_it(world, tmux, ma
     by_hand = world.start()
     begin_runs(world, plain=False, pane=True)
     # tmux ties its panes to the service's life if it can reach systemd, which takes this variable.
-    servers = [each for each in world.processes() if each.name().startswith("tmux")]
-    assert servers and not any("XDG_RUNTIME_DIR" in each.environ() for each in servers)
+    servers = [each for each in world.processes() if each.info["name"].startswith("tmux")]
+    assert servers and not any("XDG_RUNTIME_DIR" in each.info["environ"] for each in servers)
     (service,) = world.lines("service", "install", "--manager", manager)
     assert service["active"] and service["pid"] != by_hand
     assert "made-up-key" not in Path(service["file"]).read_text()

@@ -175,7 +175,7 @@ def test_after_clear_a_job_forks_the_new_conversation(world, agents, installed, 
         return live and live[0]["sessionId"]
 
     person.wait_for("❯")
-    wait_for(lambda: any("mcp" in each.cmdline() for each in world.processes()), "the server")
+    wait_for(lambda: any("mcp" in each.info["cmdline"] for each in world.processes()), "the server")
     first = wait_for(session, "the session")
     send("hello " + script("Hi."))
     wait_for(lambda: person.screen().count("Hi.") >= 2, "the answer")

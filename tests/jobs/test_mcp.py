@@ -96,7 +96,7 @@ def test_a_job_that_is_not_durable_ends_with_its_session_even_if_that_is_killed(
         brief = session.call("CronCreate", cron="7 9 1 1 *", prompt="a", durable=False)["id"]
         lasting = session.call("CronCreate", cron="7 9 1 1 *", prompt="b")["id"]
         assert world.run(brief)["attempts"] == 1
-        (server,) = [each for each in world.processes() if "mcp" in each.cmdline()]
+        (server,) = [each for each in world.processes() if "mcp" in each.info["cmdline"]]
         server.kill()
         wait_for(lambda: world.status(brief) is None, "the job to end")
     assert world.status(lasting)

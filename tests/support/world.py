@@ -152,12 +152,16 @@ class World:
         return [event for event in events if type in (None, event["type"])]
 
     def processes(self):
-        """The living processes that this world started, known by their scratch HOME."""
+        """The living processes that this world started, known by their scratch HOME.
+
+        Any of them may end at once, so `info` has each one's name, cmdline and environ as listed.
+        """
         found = []
         for pid in psutil.pids():
             with suppress(psutil.Error):
                 process = psutil.Process(pid)
                 if process.environ().get("HOME") == str(self.user) and is_alive(pid):
+                    process.info = process.as_dict(["name", "cmdline", "environ"], ad_value=())
                     found.append(process)
         return found
 

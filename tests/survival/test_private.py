@@ -67,7 +67,7 @@ def test_secrets_reach_the_job_and_nothing_else(world, tmux, interactive):
     world.start()
     world.cli("run", "job")
     wait_for(lambda: "[secret]" in world.cli("logs", "job").stdout)
-    assert not [p for p in world.processes() if SECRET in " ".join(p.cmdline())]
+    assert not [p for p in world.processes() if SECRET in " ".join(p.info["cmdline"])]
     (world.user / "go").touch()
     world.wait_for_row("job", outcome="failed")
     world.cli("stop")

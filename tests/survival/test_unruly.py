@@ -67,7 +67,9 @@ def test_hung_clients_gates_and_a_hung_tmux_server_stall_nothing(world, tmux):
     world.start()
     world.cli("run", "shown")
     wait_for(lambda: "up" in world.cli("logs", "shown").stdout)
-    server = next(process for process in world.processes() if process.name().startswith("tmux: s"))
+    server = next(
+        process for process in world.processes() if process.info["name"].startswith("tmux: s")
+    )
     server.suspend()
     clients = [socket.socket(socket.AF_UNIX) for _ in range(3)]
     for client, sent in zip(clients, (b"", b'{"type": ', b"nonsense\n"), strict=True):

@@ -108,4 +108,4 @@ def test_a_flood_does_not_hold_up_the_daemon(world):
     world.wait_for_row("flood", outcome="succeeded")
     assert world.run("other")["outcome"] == "succeeded"
     world.cli("stop")
-    assert not [each for each in world.processes() if each.name() == "yes"]
+    assert not [each for each in world.processes() if each.info["name"] == "yes"]
