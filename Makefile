@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: test lint demo generated bench campaign
 
-test: lint .tools/installed
+test: lint .tools/installed .tools/conda/installed
 	$(BIN)/pytest -n 3
 
 lint: .venv/dev-installed
@@ -41,3 +41,11 @@ $(BIN)/python:
 	mkdir -p .tools && cp $< .tools/
 	if command -v npm >/dev/null; then \
 		npm install --prefix .tools --silent --no-audit --no-fund --no-package-lock && touch $@; fi
+
+# conda-forge's Python lacks some of the system calls that others have. Without micromamba, the
+# test that uses it skips.
+.tools/conda/installed: pyproject.toml
+	if command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix ./.tools/conda --channel conda-forge python=3.13 pip \
+		&& .tools/conda/bin/python -m pip install --quiet --disable-pip-version-check --editable . \
+		&& touch $@; fi

@@ -4,9 +4,12 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cache, cached_property
+from tempfile import TemporaryDirectory
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -15,6 +18,8 @@ from fsmcron.agents.checkup import checkup, output_of
 from fsmcron.audit.status import flow_faults
 from fsmcron.audit.verify import verify
 from fsmcron.cli.view import plural
+from fsmcron.core import health
+from fsmcron.core.verdicts import process_failure
 from fsmcron.doctor import alerting
 from fsmcron.errors import UserError, encodable
 from fsmcron.flow.checks import unknown_leaders
@@ -26,7 +31,10 @@ from fsmcron.flow.spec import Agent, Flow
 from fsmcron.flow.variables import own_variables
 from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.launch import argv_of
+from fsmcron.runtime.exits import wait_for_exit
+from fsmcron.runtime.files import Files
+from fsmcron.runtime.keepers import Keepers
+from fsmcron.runtime.launch import argv_of, health_spec
 from fsmcron.tidy import worktrees
 from fsmcron.tidy.git import git
 
@@ -53,6 +61,7 @@ def examine(home: Home, *, send_alert: bool = False) -> list[Result]:
         "home": exam.home,
         "disk": exam.disk,
         "log": exam.log,
+        "keeper": exam.keeper,
         "config": exam.settings,
         "flows": exam.flows,
         "agents": exam.agents,
@@ -134,6 +143,19 @@ class _Exam:
                 str(error),
                 "restore events/ from a backup, or see fsmcron repair --help",
             )
+
+    def keeper(self) -> Found:
+        """In a scratch home, so that no daemon takes the step's journal for a leftover."""
+        with TemporaryDirectory(prefix="fsmcron-") as folder:
+            (scratch := Home(folder)).create()
+            with closing(Keepers(scratch, Files(scratch))) as keepers:
+                keepers.start(health_spec(scratch, "true", "doctor"))
+                exit = wait_for_exit(scratch, "doctor", None)
+        if failure := process_failure(exit, health.TIMEOUT_SECONDS):
+            remedy = f"install fsmcron on a Python other than {sys.executable}, and report this"
+            yield "problem", f"a keeper cannot run the command true: {failure.detail}", remedy
+        else:
+            yield "ok", "a keeper ran the command true", ""
 
     def settings(self) -> Found:
         if self._config_error:

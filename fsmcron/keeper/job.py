@@ -93,12 +93,14 @@ class Job:
             writers = [self._pipe_to(self._out)]
             writers.append(writers[0] if self._err is self._out else self._pipe_to(self._err))
             actions = [(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(writers, 1)]
+            # A group of its own, inside the keeper's session, which has no terminal. Some builds of
+            # Python, such as conda-forge's, cannot spawn into a new session.
             self._pid = os.posix_spawnp(
                 argv[0],
                 argv,
                 environment,
                 file_actions=actions,
-                setsid=True,
+                setpgroup=0,
                 setsigdef=RESET_SIGNALS,
             )
             for fd in set(writers):

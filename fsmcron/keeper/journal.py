@@ -3,7 +3,7 @@
 Anyone appends a JSON object, one a line; a reader merges them, later keys winning. The keeper
 holds a shared `flock` on the file for as long as it lives, so liveness needs no trust in a pid.
 
-    from the keeper    version, job, attached, near_timeout, result
+    from the keeper    version, job, attached, near_timeout, result, crash
     from the adapter   activity, detail, answered, report
     to the keeper      kill, extend (seconds in all)
 

@@ -64,6 +64,8 @@ def hand_over(
     except OSError as error:
         _remove(pipes)
         step.write_result(journal_fd, step.cannot_start(spec, error))
+    except Exception as error:
+        step.write_crash(spec, journal_fd, error)
 
 
 def main() -> None:

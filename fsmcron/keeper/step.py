@@ -26,6 +26,9 @@ def keep(
         result, is_clean = _run(spec, journal_fd, environment, screen)
     except (OSError, ValueError) as error:
         result, is_clean = cannot_start(spec, error), False
+    except Exception as error:
+        write_crash(spec, journal_fd, error)
+        return False
     write_result(journal_fd, result)
     return is_clean
 
@@ -59,6 +62,14 @@ def cannot_start(spec: StepSpec, error: Exception) -> dict[str, Any]:
     if isinstance(error, OSError) and error.strerror:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return {"spawn_error": excerpt(cause, spec["secrets"])}
+
+
+def write_crash(spec: StepSpec, journal_fd: int, error: Exception) -> None:
+    """It is no result, so whoever finds it still ends what the keeper has left running."""
+    with suppress(OSError):
+        journal.append(
+            journal_fd, crash=excerpt(f"{type(error).__name__}: {error}", spec["secrets"])
+        )
 
 
 def write_result(journal_fd: int, result: dict[str, Any]) -> None:

@@ -81,16 +81,19 @@ def _living_job(facts: dict[str, Any]) -> int | None:
 def _exit(step: str, flow: str | None, facts: dict[str, Any]) -> Exit:
     result = facts.get("result")
     if result is None:
-        cause = (
-            "its keeper died, or the machine restarted"
-            if "job" in facts
-            else "it may never have started"
-        )
         cost = (facts.get("report") or {}).get("cost_usd")
-        result = {"lost": f"it left no result: {cause}"}
+        result = {"lost": f"it left no result: {_why_lost(facts)}"}
         if cost is not None:
             result["report"] = {"cost_usd": cost}
     try:
         return msgspec.convert({**result, "step": step, "flow": flow}, Exit)
     except (msgspec.ValidationError, TypeError) as error:
         return Exit(step, flow, lost=f"its result cannot be read: {error}")
+
+
+def _why_lost(facts: dict[str, Any]) -> str:
+    if "crash" in facts:
+        return f"its keeper failed with {facts['crash']}"
+    if "job" in facts:
+        return "its keeper died, or the machine restarted"
+    return "it may never have started"

@@ -34,7 +34,7 @@ class Keepers:
         for event in events:
             if isinstance(event, (StepStarted, HealthAsked)):
                 try:
-                    self._start(self._spec_for(state, event))
+                    self.start(self._spec_for(state, event))
                 except (OSError, UserError) as error:
                     flow = event.flow if isinstance(event, StepStarted) else None
                     failures.append(Exit(event.step, flow, spawn_error=str(error)))
@@ -92,7 +92,7 @@ class Keepers:
         assert slot.step is not None
         return step_spec(self._home, state, flow, slot, slot.step, self._files.env.get(flow.id, {}))
 
-    def _start(self, spec: StepSpec) -> None:
+    def start(self, spec: StepSpec) -> None:
         data = marshal.dumps(spec)  # type: ignore[arg-type]
         fd = journal.create(spec["journal"])
         try:

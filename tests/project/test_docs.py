@@ -7,8 +7,9 @@ import pytest
 from fsmcron.cli.main import NAMES
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow
-from tests.support.world import ROOT
+from tests.support.world import ROOT, require
 
+CONDA_FSMCRON = ROOT / ".tools/conda/bin/fsmcron"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -16,7 +17,11 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), flags=re.S)
 
 
-def test_the_readmes_commands_work(world, tmux):
+@pytest.mark.parametrize("python", ["this one", "conda-forge"])
+def test_the_readmes_commands_work(world, tmux, python):
+    if python == "conda-forge":
+        require(CONDA_FSMCRON.exists(), "conda-forge's Python (make test uses micromamba)")
+        (world.bin / "fsmcron").symlink_to(CONDA_FSMCRON)
     del world.env["FSMCRON_HOME"]
     world.script("claude", "exit 1")  # it must be on PATH; nothing here comes due
     (world.user / "code" / "app").mkdir(parents=True)
@@ -27,6 +32,7 @@ def test_the_readmes_commands_work(world, tmux):
         return subprocess.check_output(shell, env=world.env, cwd=world.user, text=True)
 
     assert "The log is verified." in follow(first_steps)
+    assert "a keeper ran the command true" in follow("fsmcron doctor || true")
     world.cli("stop")
     (world.user / ".fsmcron/flows/build-fixer.json").write_text(blocks("README.md", "json")[0])
     assert "0 with problems" in follow(with_an_agent)
