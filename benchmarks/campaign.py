@@ -14,8 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.daemon import trials
+from tests.log import damage
 from tests.support.world import ROOT, World
-from tests.survival import damage, trials
 
 KILLS, HOMES_AT_ONCE = 1000, 4
 SOAK_RUNS, SOAK_FLOWS = 50_000, 250
@@ -78,7 +79,7 @@ def readers():
     """The property tests with many more examples, and the really full disk."""
     command = [sys.executable, "-m", "pytest", "-q", "-n", "2", "-m", "hypothesis"]
     environment = os.environ | {"EXAMPLES": "3000"}
-    full_disk = [*command[:4], "tests/survival/test_trials.py::test_a_really_full_disk"]
+    full_disk = [*command[:4], "tests/daemon/test_trials.py::test_a_really_full_disk"]
     outputs = [subprocess.check_output(c, cwd=ROOT, env=environment) for c in (command, full_disk)]
     return [output.decode().splitlines()[-1] for output in outputs]
 

@@ -6,19 +6,23 @@ from pathlib import Path
 
 import msgspec
 
-from fsmcron.audit.scenario import Scenario
-from fsmcron.core import machine
+from fsmcron.agents.vendor import agent_names
+from fsmcron.core import tables
 from fsmcron.core.events import Event
 from fsmcron.core.inputs import Input
 from fsmcron.flow.config import Config
-from fsmcron.flow.spec import Flow
+from fsmcron.flow.spec import DEFAULT_AGENT, Flow
 from fsmcron.log.record import Record
+from fsmcron.simulator.scenario import Scenario
 
 ROOT = Path(__file__).resolve().parent.parent
 
 
 def schema(kind):
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(kind)}
+    found = msgspec.json.schema(kind)
+    if flow := found["$defs"].get("Flow"):
+        flow["properties"]["agent"] = {"enum": list(agent_names()), "default": DEFAULT_AGENT}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **found}
 
 
 def line_of_the_log():
@@ -56,7 +60,7 @@ def generated():
         for name, kind in kinds.items()
     }
     page = ROOT / "docs" / "architecture.md"
-    diagrams = iter([diagram(machine.FLOW), diagram(machine.ACCOUNT)])
+    diagrams = iter([diagram(tables.FLOW), diagram(tables.ACCOUNT)])
     files[page] = re.sub(
         r"```mermaid\n.*?```", lambda _: next(diagrams), page.read_text(), flags=re.S
     )

@@ -10,8 +10,8 @@ from unittest.mock import patch
 import msgspec
 
 from fsmcron.agents.task import TASK_FILE, AgentTask
+from fsmcron.base.home import Home
 from fsmcron.flow.spec import Flow
-from fsmcron.home import Home
 from fsmcron.testing import Simulation
 from fsmcron.top.app import Top
 

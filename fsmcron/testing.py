@@ -17,24 +17,24 @@ from typing import Any, TypeVar, overload
 
 import msgspec
 
-from fsmcron.audit.expect import Expectation, difference
-from fsmcron.audit.history import Row, history
-from fsmcron.audit.scenario import definition_of
-from fsmcron.audit.simulator import YOU, Simulator
-from fsmcron.audit.stand_in import RunScript, StepScript
-from fsmcron.audit.status import flow_status
-from fsmcron.audit.verify import Proof, verify
-from fsmcron.clock import FakeClock
+from fsmcron.base.clock import FakeClock
 from fsmcron.core import inputs
 from fsmcron.core.events import Event
 from fsmcron.core.values import Report, Signal
-from fsmcron.flow.checks import after_cycles
 from fsmcron.flow.config import Config
 from fsmcron.flow.document import Invalid, convert
-from fsmcron.flow.notation import parse_duration, parse_instant
-from fsmcron.flow.tzdb import load_zone
-from fsmcron.flow.zone import Zone
+from fsmcron.flow.validation import after_cycles
 from fsmcron.log.reader import Log
+from fsmcron.schedule.notation import parse_duration, parse_instant
+from fsmcron.schedule.tzdb import load_zone
+from fsmcron.schedule.zone import Zone
+from fsmcron.simulator.driver import YOU, Simulator
+from fsmcron.simulator.expect import Expectation, difference
+from fsmcron.simulator.fake_keeper import RunScript, StepScript
+from fsmcron.simulator.scenario import definition_of
+from fsmcron.views.history import Row, history
+from fsmcron.views.proof import Proof, verify
+from fsmcron.views.status import flow_status
 
 __all__ = ["YOU", "FakeClock", "Report", "Row", "RunScript", "Simulation", "StepScript"]
 

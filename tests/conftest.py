@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import tempfile
@@ -6,7 +7,11 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.agents import agents
+from tests.support.receiver import receiver
 from tests.support.world import SYSTEM_PATH, World, require
+
+__all__ = ["agents", "receiver"]
 
 settings.register_profile(
     "seeded",
@@ -32,3 +37,21 @@ def world():
 @pytest.fixture
 def tmux():
     return require(shutil.which("tmux", path=SYSTEM_PATH), "tmux")
+
+
+@pytest.fixture
+def logged(world):
+    """The lines of the daemon's own log that have this `event`."""
+
+    def find(event):
+        lines = (world.home / "daemon.log").read_text().split("\n")[:-1]
+        return [line for line in map(json.loads, lines) if line["event"] == event]
+
+    return find
+
+
+@pytest.fixture
+def sim(simulation):
+    """A simulation whose log must pass `replay --verify` at the end."""
+    yield simulation
+    simulation.verify()

@@ -1,1 +1,1 @@
-"""Adapters: the only code that knows how each vendor's command-line agent behaves."""
+"""The adapter that runs an agent, and a folder for each vendor's. See `vendor.Vendor`."""

@@ -9,12 +9,12 @@ import sys
 
 import msgspec
 
-from fsmcron.agents.delivery import deliver_to_host
+from fsmcron.agents.host_run import deliver_to_host
 from fsmcron.agents.prompt import prompt_of
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import Refusal
 from fsmcron.agents.task import AgentTask
-from fsmcron.agents.vendors import vendor
+from fsmcron.agents.vendor import vendor
 from fsmcron.core.values import Report
 
 

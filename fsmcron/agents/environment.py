@@ -6,51 +6,25 @@ import sys
 from collections.abc import Collection, Mapping
 from shutil import which
 
-from fsmcron.home import private
-
-# An inherited key silently moves a subscriber to metered billing. CLAUDE_CODE_OAUTH_TOKEN is not
-# here, because it is the subscription's own login.
-KEY_VARIABLES = {
-    "claude": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    "codex": ("OPENAI_API_KEY", "CODEX_API_KEY"),
-    "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-}
-# An agent sets these for its children. A run is not the child of whoever started the daemon.
-CALLER_VARIABLES = (
-    "AI_AGENT",
-    "CLAUDECODE",
-    "CLAUDE_CODE_CHILD_NOTES_DIR",
-    "CLAUDE_CODE_CHILD_SESSION",
-    "CLAUDE_CODE_ENTRYPOINT",
-    "CLAUDE_CODE_EXECPATH",
-    "CLAUDE_CODE_MESSAGING_SOCKET",
-    "CLAUDE_CODE_MESSAGING_TOKEN",
-    "CLAUDE_CODE_PERSONS_COREDUMP_FILTER",
-    "CLAUDE_CODE_SESSION_ATTENDED",
-    "CLAUDE_CODE_SESSION_ID",
-    "CLAUDE_CODE_SSE_PORT",
-    "CLAUDE_CODE_STARTER_READS_FOLDER_SETTINGS",
-    "CLAUDE_EFFORT",
-    "CLAUDE_ENV_FILE",
-    "CLAUDE_PID",
-    "CLAUDE_PROJECT_DIR",
-    "CODEX_CI",
-    "CODEX_SANDBOX",
-    "CODEX_SANDBOX_NETWORK_DISABLED",
-    "CODEX_SESSION_ID",
-    "CODEX_THREAD_ID",
-    "GEMINI_CLI",
-)
+from fsmcron.agents.vendor import vendor, vendors
+from fsmcron.base.home import private
 
 
 def agent_environment(inherited: Mapping[str, str], pass_env: Collection[str]) -> dict[str, str]:
-    keys = {name for names in KEY_VARIABLES.values() for name in names}
-    dropped = keys.union(CALLER_VARIABLES).difference(pass_env)
+    known = {name for each in vendors() for name in each.key_variables + each.child_variables}
+    dropped = known.difference(pass_env)
     return {name: value for name, value in inherited.items() if name not in dropped}
 
 
+def without_conversation(environment: Mapping[str, str]) -> dict[str, str]:
+    """Whatever names the calling agent's conversation is that agent's, under any name."""
+    ids = [id for each in vendors() if (id := os.environ.get(each.conversation_variable or ""))]
+    return {name: value for name, value in environment.items() if not any(i in value for i in ids)}
+
+
 def withheld_keys(agent: str, inherited: Mapping[str, str], pass_env: Collection[str]) -> list[str]:
-    return [name for name in KEY_VARIABLES[agent] if inherited.get(name) and name not in pass_env]
+    keys = vendor(agent).key_variables
+    return [name for name in keys if inherited.get(name) and name not in pass_env]
 
 
 def how_to_pass(name: str) -> str:
@@ -61,7 +35,7 @@ def how_to_pass(name: str) -> str:
 
 
 def path_with_fsmcron(path: str, folder: str) -> str:
-    """PATH, with a stand-in first on it if `fsmcron` would not be this installation."""
+    """PATH, with a launcher script first on it if `fsmcron` would not be this installation."""
     found = which("fsmcron", path=path)
     if found and os.path.dirname(os.path.realpath(found)) == os.path.dirname(sys.executable):
         return path

@@ -10,8 +10,8 @@ from typing import Any
 
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import Record, Refusal, Stream, record_in
+from fsmcron.base.text import ESCAPES
 from fsmcron.core.values import ACCOUNT_REASONS
-from fsmcron.keeper.output import ESCAPES
 
 # Less than the keeper's own grace, so that there is time left to report.
 STOP_SECONDS = 3.5

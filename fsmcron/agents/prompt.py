@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Collection
 
-from fsmcron import limits
 from fsmcron.agents.stream import Refusal
 from fsmcron.agents.task import AgentTask
-from fsmcron.errors import UserError, did_you_mean
+from fsmcron.base import limits
+from fsmcron.base.errors import UserError, did_you_mean
 from fsmcron.flow.document import read_bytes
 
 

@@ -13,24 +13,27 @@ import os
 import re
 import time
 from itertools import islice
-from typing import Any, get_args
+from typing import Any
 
-from fsmcron.cli import view
+from fsmcron.agents.vendor import agent_names, unsupported_settings
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain
 from fsmcron.cli.next import coming, print_times
-from fsmcron.client.caller import current_caller
-from fsmcron.errors import UserError
+from fsmcron.cli.options import add_json_option
+from fsmcron.control.caller import current_caller
+from fsmcron.control.lookup import owners
+from fsmcron.control.protocol import daemon_pid
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.new_file import checked, without_blanks, write_flow
-from fsmcron.flow.notation import parse_duration
-from fsmcron.flow.spec import ID_PATTERN, TIERS, Agent
-from fsmcron.flow.timetable import Timetable
-from fsmcron.flow.tzdb import load_zone, machine_zone_name
-from fsmcron.home import Home
+from fsmcron.flow.spec import DEFAULT_AGENT, ID_PATTERN, TIERS
 from fsmcron.log.reader import Log
-from fsmcron.runtime.lookup import owners
-from fsmcron.runtime.presence import daemon_pid
+from fsmcron.schedule.notation import parse_duration
+from fsmcron.schedule.timetable import Timetable
+from fsmcron.schedule.tzdb import load_zone, machine_zone_name
+from fsmcron.views import terminal
 
 TIMES_SHOWN = 3
 # A program that this shell lacks may be on the daemon's PATH, or be installed next.
@@ -49,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--timezone", metavar="ZONE", help="default: the machine's")
     parser.add_argument("--name", metavar="TITLE")
     parser.add_argument("--dir", metavar="DIR", default=".", help="default: the current one")
-    parser.add_argument("--agent", choices=get_args(Agent), help="default: claude")
+    parser.add_argument("--agent", choices=agent_names(), help=f"default: {DEFAULT_AGENT}")
     parser.add_argument("--model")
     parser.add_argument("--tier", choices=TIERS, help="default: readonly")
     parser.add_argument("--timeout", metavar="DURATION", help="default: 1h; for a command, 24h")
@@ -57,7 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--verify", metavar="COMMAND", help="must exit 0 for a success")
     parser.add_argument("--interactive", action="store_true", default=None, help="run in tmux")
     parser.add_argument("--worktree", action="store_true", default=None, help="one for each run")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -70,13 +73,15 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if not re.fullmatch(ID_PATTERN, args.id):
         raise UserError(f"{args.id!r} cannot be an id; use up to 100 letters, digits, _ and -")
     values = _values(args)
-    file = checked(home.flows, values)
+    file = checked(home.flows, values, unsupported_settings)
     warnings = Machine(load_config(home.config)).problems(file)
     if faults := [each for each in warnings if not each.startswith(ONLY_WARNINGS)]:
         raise UserError("; ".join(faults))
     home.create()
     state = Log.open(home).state
-    if args.id in state.jobs or args.id in assign_ids(Folder(home.flows).scan(), owners(state)):
+    if args.id in state.jobs or args.id in assign_ids(
+        Folder(home.flows, unsupported_settings).scan(), owners(state)
+    ):
         raise UserError(f"there is a flow named {args.id} already; edit it, or choose another id")
     write_flow(home.flows, values)
     is_running = daemon_pid(home) is not None
@@ -125,13 +130,13 @@ def _show(
         times = list(islice(coming(Timetable(schedule, zone), args.id, now, now), TIMES_SHOWN))
     if args.json:
         facts = {"flow": args.id, "file": file.path, "next": [zone.iso(due) for due, _ in times]}
-        view.print_json(facts | {"daemon_running": bool(daemons_zone), "warnings": warnings})
+        terminal.print_json(facts | {"daemon_running": bool(daemons_zone), "warnings": warnings})
         return
-    print(view.plain(f"Wrote {file.path}. It runs in {file.flow.context.working_directory}."))
+    print(plain(f"Wrote {file.path}. It runs in {file.flow.context.working_directory}."))
     if schedule:
         print_times(times, zone, now)
     print(f"Try it now: fsmcron run {args.id} --wait")
     if not daemons_zone:
         warnings.append("the daemon is not running, so nothing will fire; run fsmcron start")
     for warning in warnings:
-        print(view.paint(f"! {view.plain(warning)}", view.YELLOW))
+        print(terminal.paint(f"! {plain(warning)}", terminal.YELLOW))

@@ -14,17 +14,19 @@ import os
 import time
 from math import ceil
 
-from fsmcron.cli import view
-from fsmcron.cli.job_options import add_rights_options, safety_from
-from fsmcron.client.caller import current_caller
-from fsmcron.client.job_facts import job_facts
-from fsmcron.client.scheduling import make_job, title_of
-from fsmcron.errors import UserError
-from fsmcron.flow.spec import Context, Flow, Schedule
-from fsmcron.flow.when import parse_when
-from fsmcron.flow.zone import Zone
-from fsmcron.home import Home
-from fsmcron.runtime.presence import daemon_pid
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain
+from fsmcron.cli.options import add_json_option, add_rights_options, safety_from
+from fsmcron.control.caller import current_caller
+from fsmcron.control.protocol import daemon_pid
+from fsmcron.flow.spec import DEFAULT_AGENT, Context, Flow
+from fsmcron.ops.jobs import make_job, title_of
+from fsmcron.schedule.spec import Schedule
+from fsmcron.schedule.when import parse_when
+from fsmcron.schedule.zone import Zone
+from fsmcron.views import terminal
+from fsmcron.views.jobs import job_facts
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--command", metavar="COMMAND", help="a shell command, instead of a prompt")
     add_rights_options(parser)
     parser.add_argument("--model", help="default: the agent's own")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -46,10 +48,13 @@ def run(args: argparse.Namespace, home: Home) -> int:
     flow, state = make_job(home, current_caller(home), draft, timing)
     facts = job_facts(flow, state.zone)
     if args.json:
-        view.print_json(facts)
+        terminal.print_json(facts)
         return 0
     assert flow.due is not None
-    day, soon = f"{state.zone.local(flow.due):%A}", view.relative(flow.due, int(time.time()) + 1)
+    day, soon = (
+        f"{state.zone.local(flow.due):%A}",
+        terminal.relative(flow.due, int(time.time()) + 1),
+    )
     lines = [
         *(() if was_up else ["Started the daemon."]),
         f"{flow.id} will run on {day} {facts['due']} ({state.zone.name}), {soon}.",
@@ -58,7 +63,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         f"  answer     fsmcron inbox, or fsmcron logs {flow.id}",
         f"  cancel     fsmcron rm {flow.id}",
     ]
-    print("\n".join(map(view.plain, lines)))
+    print("\n".join(map(plain, lines)))
     return 0
 
 
@@ -74,7 +79,7 @@ def _draft(args: argparse.Namespace) -> Flow:
         name=title_of(text),
         prompt=args.prompt,
         command=args.command,
-        agent=args.agent or "claude",
+        agent=args.agent or DEFAULT_AGENT,
         safety=safety_from(args),
         context=Context(os.getcwd(), args.model or None),
     )

@@ -11,13 +11,13 @@ import argparse
 import os
 import time
 
-from fsmcron.client.caller import current_caller
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.control.caller import current_caller
 from fsmcron.core.rights import check_control
-from fsmcron.errors import UserError
-from fsmcron.home import Home
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
-from fsmcron.runtime import sessions
+from fsmcron.runner import sessions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +33,6 @@ def run(args: argparse.Namespace, home: Home) -> int:
             f"attach needs a terminal; over SSH, use ssh -t HOST fsmcron attach {args.flow}"
         )
     path = home.journal(step.id)
-    while journal.is_kept(path) and "job" not in journal.read_at(path):
+    while journal.is_alive(path) and "job" not in journal.read_at(path):
         time.sleep(0.02)  # it has only just been launched, and has no session yet
     sessions.attach(home, sessions.session_name(args.flow, step.id))

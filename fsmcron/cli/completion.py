@@ -11,10 +11,11 @@ import os
 import re
 from contextlib import suppress
 
+from fsmcron.agents.vendor import unsupported_settings
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
 from fsmcron.cli.main import COMMANDS, NAMES, parser_for
-from fsmcron.errors import UserError
 from fsmcron.flow.spec import ID_PATTERN
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
 
 # Each script passes the words up to the cursor, and gets `candidate TAB description` lines.
@@ -128,5 +129,5 @@ def _flow_ids(home: Home) -> list[str]:
             if name.endswith((".json", ".toml")) and not name.startswith("."):
                 from fsmcron.flow.load import load_flow
 
-                ids.add(load_flow(f"{home.flows}/{name}").id or "")
+                ids.add(load_flow(f"{home.flows}/{name}", unsupported_settings).id or "")
     return sorted(id for id in ids if re.fullmatch(ID_PATTERN, id))

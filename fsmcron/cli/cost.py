@@ -12,21 +12,23 @@ import time
 
 from msgspec import structs
 
-from fsmcron.agents.support import reports_dollars
-from fsmcron.audit.cost import Spent, spending
-from fsmcron.cli import view
+from fsmcron.agents.vendor import vendor
+from fsmcron.base.home import Home
+from fsmcron.base.text import plural
+from fsmcron.cli.options import add_json_option, whole_number
 from fsmcron.core.state import State, spent_today
-from fsmcron.flow.zone import DAY
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
+from fsmcron.schedule.zone import DAY
+from fsmcron.views import terminal
+from fsmcron.views.cost import Spent, spending
 
 HEADERS = ("DAY", "FLOW", "RUNS", "COST", "TOKENS IN", "TOKENS OUT")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", nargs="?", metavar="FLOW")
-    parser.add_argument("--days", type=view.count, default=30, metavar="N", help="default: 30")
-    view.add_json_option(parser)
+    parser.add_argument("--days", type=whole_number, default=30, metavar="N", help="default: 30")
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -40,12 +42,12 @@ def run(args: argparse.Namespace, home: Home) -> int:
     uncovered = {
         flow.id: flow.spec.agent
         for flow in state.flows.values()
-        if flow.spec and flow.spec.is_agent and not reports_dollars(flow.spec.agent)
+        if flow.spec and flow.spec.is_agent and not vendor(flow.spec.agent).reports_dollars
         if args.flow in (None, flow.id)
     }
     if args.json:
         rows += [Spent(None, id) for id in sorted(uncovered.keys() - {row.flow for row in rows})]
-        view.print_json_lines(
+        terminal.print_json_lines(
             structs.asdict(row) | {"tokens_only": row.flow in uncovered} for row in rows
         )
         return 0
@@ -59,15 +61,15 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 def _print_days(rows: list[Spent], days: int) -> None:
     if not rows:
-        print(f"No agent has run in the last {view.plural(days, 'day')}.")
+        print(f"No agent has run in the last {plural(days, 'day')}.")
         return
-    view.print_table(HEADERS, map(_cells, rows))
+    terminal.print_table(HEADERS, map(_cells, rows))
     if known := [row.cost_usd for row in rows if row.cost_usd is not None]:
-        print(f"\nIn the last {view.plural(days, 'day')}: {view.dollars(sum(known))}")
+        print(f"\nIn the last {plural(days, 'day')}: {terminal.dollars(sum(known))}")
 
 
 def _cells(row: Spent) -> list[str]:
-    cost = "unknown" if row.cost_usd is None else view.dollars(row.cost_usd)
+    cost = "unknown" if row.cost_usd is None else terminal.dollars(row.cost_usd)
     if row.cost_usd is not None and row.runs_without_cost:
         cost += f" ({row.runs_without_cost} unknown)"
     tokens = ("" if n is None else f"{n:,}" for n in (row.input_tokens, row.output_tokens))
@@ -82,10 +84,10 @@ def _print_budgets(state: State, only: str | None, now: float) -> None:
     ]
     budgets.append(("all flows", state.spend, state.config.daily_budget_usd))
     rows = [
-        (who, view.dollars(spent_today(spend, now)), view.dollars(limit))
+        (who, terminal.dollars(spent_today(spend, now)), terminal.dollars(limit))
         for who, spend, limit in budgets
         if limit
     ]
     if rows:
         print()
-        view.print_table(("BUDGET OF", "LAST 24 HOURS", "LIMIT"), rows)
+        terminal.print_table(("BUDGET OF", "LAST 24 HOURS", "LIMIT"), rows)

@@ -8,16 +8,18 @@ examples:
 
 import argparse
 
-from fsmcron.cli import view
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain
+from fsmcron.cli.options import add_json_option, report
 from fsmcron.core.inputs import SetCursor
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
+from fsmcron.views import terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", metavar="FLOW")
     parser.add_argument("--set", metavar="VALUE", help="the new cursor; an empty one clears it")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -25,21 +27,21 @@ def run(args: argparse.Namespace, home: Home) -> int:
     flow = state.flows.get(args.flow)
     cursor = (flow and flow.cursor) or None
     if args.set is not None:
-        from fsmcron.client.caller import current_caller
-        from fsmcron.client.requests import submit
+        from fsmcron.control.caller import current_caller
+        from fsmcron.control.requests import submit
 
         submit(home, SetCursor(args.flow, current_caller(home), args.set))
         sentence = f"Moved the cursor of {args.flow} from {cursor or ''!r} to {args.set!r}."
         if flow and flow.busy_slot:
             sentence += " Its live run may still save its own over it."
-        view.report(args, sentence, flow=args.flow, cursor=args.set or None, was=cursor)
+        report(args, sentence, flow=args.flow, cursor=args.set or None, was=cursor)
         return 0
     if not flow:
-        from fsmcron.runtime.lookup import current_flow
+        from fsmcron.control.lookup import current_flow
 
         current_flow(home, state, args.flow)  # its file may be there, and not yet seen
     if args.json:
-        view.print_json({"flow": args.flow, "cursor": cursor})
+        terminal.print_json({"flow": args.flow, "cursor": cursor})
     elif cursor:
-        print(view.plain(cursor, lines=True))
+        print(plain(cursor, lines=True))
     return 0

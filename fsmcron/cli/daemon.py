@@ -13,12 +13,14 @@ import os
 import time
 from contextlib import suppress
 
-from fsmcron.clock import SystemClock
-from fsmcron.errors import UserError, encodable
-from fsmcron.home import Home
-from fsmcron.log.writer import try_lock
-from fsmcron.runtime.presence import daemon_pid
-from fsmcron.runtime.reaper import fork_under_reaper
+from fsmcron.base.children import module_command
+from fsmcron.base.clock import SystemClock
+from fsmcron.base.disk import try_lock
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.base.text import encodable
+from fsmcron.control.protocol import daemon_pid
+from fsmcron.daemon.reaper import fork_under_reaper
 
 PID_WIDTH = 20
 
@@ -33,14 +35,14 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if os.getpid() == 1:
         fork_under_reaper()
     # After the fork, so that the reaper stays small and has no threads.
-    from fsmcron.runtime.daemon import Daemon
-    from fsmcron.runtime.logs import open_logger
+    from fsmcron.daemon.logger import open_logger
+    from fsmcron.daemon.loop import Daemon
 
     home.create()
     logger = open_logger(home.daemon_log if args.background else None)
     try:
         _take_locks(home)
-        Daemon(home, SystemClock(), logger).run()
+        Daemon(home, SystemClock(), logger, module_command("fsmcron.ops.doctor", home.path)).run()
     except (UserError, OSError) as error:
         logger.error("daemon_failed", reason=encodable(str(error)))
         if args.background:

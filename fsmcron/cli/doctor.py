@@ -15,21 +15,27 @@ from contextlib import suppress
 import msgspec
 
 from fsmcron import __version__
-from fsmcron.cli import view
-from fsmcron.client.service import installed_service
-from fsmcron.client.vitals import daemon_status
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain, plural
+from fsmcron.cli.options import add_json_option
+from fsmcron.control.daemon_status import daemon_status
+from fsmcron.control.protocol import CHECKUP, CHECKUP_SECONDS, exchange
 from fsmcron.core.state import State
-from fsmcron.doctor.checks import Result, examine
-from fsmcron.home import Home
-from fsmcron.runtime.presence import CHECKUP, CHECKUP_SECONDS, exchange
+from fsmcron.ops.doctor.checks import Result, examine
+from fsmcron.ops.service import installed_service
+from fsmcron.views import terminal
 
-MARKS = {"ok": ("✓", view.GREEN), "note": ("!", view.YELLOW), "problem": ("✗", view.RED)}
+MARKS = {
+    "ok": ("✓", terminal.GREEN),
+    "note": ("!", terminal.YELLOW),
+    "problem": ("✗", terminal.RED),
+}
 FROM_SHELL = "so these checks ran in this shell, whose environment may differ"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--alert", action="store_true", help="send each destination a test alert")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -53,7 +59,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         results += [Result("daemon", "problem", each, remedy) for each in daemon["problems"]]
     results += [_service(home), *(found or examine(home, send_alert=args.alert))]
     if args.json:
-        view.print_json_lines(results)
+        terminal.print_json_lines(results)
     else:
         _print(results)
     return 1 if any(result.status == "problem" for result in results) else 0
@@ -79,8 +85,8 @@ def _service(home: Home) -> Result:
 
 def _print(results: list[Result]) -> None:
     for result in results:
-        print(f"{view.paint(*MARKS[result.status])} {result.check:10}{view.plain(result.detail)}")
+        print(f"{terminal.paint(*MARKS[result.status])} {result.check:10}{plain(result.detail)}")
         if result.remedy:
-            print(f"{'':12}{view.paint(f'→ {view.plain(result.remedy)}', view.BOLD)}")
+            print(f"{'':12}{terminal.paint(f'→ {plain(result.remedy)}', terminal.BOLD)}")
     problems = sum(result.status == "problem" for result in results)
-    print(f"\n{view.plural(problems, 'problem')}." if problems else "\nNo problems.")
+    print(f"\n{plural(problems, 'problem')}." if problems else "\nNo problems.")

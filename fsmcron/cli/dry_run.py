@@ -12,16 +12,18 @@ from fsmcron.agents.environment import agent_environment
 from fsmcron.agents.prompt import prompt_of
 from fsmcron.agents.stream import Refusal
 from fsmcron.agents.task import TASK_FILE, AgentTask
-from fsmcron.agents.vendors import vendor
-from fsmcron.cli import view
+from fsmcron.agents.vendor import vendor
+from fsmcron.base.children import argv_of
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain
+from fsmcron.control.lookup import current_flow
 from fsmcron.core.state import FlowState, Slot, Step
-from fsmcron.errors import UserError
 from fsmcron.flow.load import load_config
-from fsmcron.home import Home
 from fsmcron.keeper.step import environment_for
 from fsmcron.log.reader import Log
-from fsmcron.runtime.launch import argv_of, step_spec
-from fsmcron.runtime.lookup import current_flow
+from fsmcron.runner.launch import step_spec
+from fsmcron.views import terminal
 
 RUN = "RUN"
 
@@ -32,7 +34,7 @@ def show(home: Home, flow_id: str, *, as_json: bool) -> int:
     except Refusal as refusal:
         raise UserError(f"{flow_id} would be refused: {refusal.detail}") from None
     if as_json:
-        view.print_json(plan)
+        terminal.print_json(plan)
         return 0
     words = {
         "argv": shlex.join,
@@ -44,7 +46,7 @@ def show(home: Home, flow_id: str, *, as_json: bool) -> int:
     plan["preflight"] = "\n".join(map(shlex.join, plan["preflight"]))
     for name, value in plan.items():
         if value:
-            text = view.plain(words[name](value) if name in words else str(value), lines=True)
+            text = plain(words[name](value) if name in words else str(value), lines=True)
             print(f"{name:16} " + text.replace("\n", "\n" + " " * 17))
     return 0
 

@@ -10,12 +10,13 @@ examples:
 import argparse
 from math import inf
 
-from fsmcron.audit.history import Row, history
-from fsmcron.cli import view
-from fsmcron.flow.notation import format_duration, parse_duration
-from fsmcron.flow.zone import Zone
-from fsmcron.home import Home
+from fsmcron.base.home import Home
+from fsmcron.cli.options import add_json_option, whole_number
 from fsmcron.log.reader import Log
+from fsmcron.schedule.notation import format_duration, parse_duration
+from fsmcron.schedule.zone import Zone
+from fsmcron.views import terminal
+from fsmcron.views.history import Row, history
 
 HEADERS = ("DUE", "FLOW", "RUN", "OUTCOME", "TOOK", "COST", "WHY")
 
@@ -23,11 +24,11 @@ HEADERS = ("DUE", "FLOW", "RUN", "OUTCOME", "TOOK", "COST", "WHY")
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", nargs="?", metavar="FLOW")
     amount = parser.add_mutually_exclusive_group()
-    amount.add_argument("--limit", type=view.count, default=20, metavar="N", help="default: 20")
+    amount.add_argument("--limit", type=whole_number, default=20, metavar="N", help="default: 20")
     amount.add_argument("--all", action="store_true", help="every row since the log began")
     parser.add_argument("--timeline", action="store_true", help="draw one strip a flow")
     parser.add_argument("--for", dest="span", metavar="DURATION", help="its span; default: 24h")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -35,7 +36,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.flow:
         log.state.find(args.flow, past=True)
     if args.timeline:
-        from fsmcron.cli.strips import print_strips
+        from fsmcron.views.strips import print_strips
 
         seconds = inf if args.all else parse_duration(args.span or "24h")
         print_strips(log, args.flow, seconds, as_json=args.json)
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         args.usage_error("--for goes with --timeline")
     rows = history(log, args.flow, None if args.all else args.limit)
     if args.json:
-        view.print_json_lines(row.to_json(log.state.zone) for row in rows)
+        terminal.print_json_lines(row.to_json(log.state.zone) for row in rows)
     elif rows:
         print_rows(rows, log.state.zone)
     elif args.limit:
@@ -53,7 +54,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 
 def print_rows(rows: list[Row], zone: Zone) -> None:
-    view.print_table(HEADERS, (cells_of(row, zone) for row in rows), painted=[3])
+    terminal.print_table(HEADERS, (cells_of(row, zone) for row in rows), painted=[3])
 
 
 def cells_of(row: Row, zone: Zone) -> tuple[str, ...]:
@@ -62,11 +63,11 @@ def cells_of(row: Row, zone: Zone) -> tuple[str, ...]:
     notes += [f"{row.attempts} attempts"] if row.attempts > 1 else []
     notes += row.report.warnings if row.report else ()
     return (
-        view.local_time(row.due, zone),
+        terminal.local_time(row.due, zone),
         row.flow,
         row.run or "",
         row.outcome + (f" ×{row.count}" if row.count > 1 else ""),
         format_duration(row.ended - row.started) if row.started and row.ended else "",
-        view.dollars(row.cost_usd),
+        terminal.dollars(row.cost_usd),
         f"{why} ({', '.join(notes)})".lstrip() if notes else why,
     )

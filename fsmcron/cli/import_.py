@@ -16,12 +16,16 @@ import subprocess
 from itertools import count
 from typing import Any
 
-from fsmcron import limits
-from fsmcron.cli import view
-from fsmcron.client.caller import current_caller
-from fsmcron.client.requests import submit
+from fsmcron.agents.vendor import unsupported_settings
+from fsmcron.base import limits
+from fsmcron.base.disk import write_durably
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain, plural
+from fsmcron.cli.options import add_json_option
+from fsmcron.control.caller import current_caller
+from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Pause
-from fsmcron.errors import UserError
 from fsmcron.flow import crontab
 from fsmcron.flow.crontab import Entry, Leftover
 from fsmcron.flow.env_file import read_env_file
@@ -29,9 +33,8 @@ from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import stem
 from fsmcron.flow.new_file import checked, write_flow
 from fsmcron.flow.spec import Flow
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.log.writer import write_durably
+from fsmcron.views import terminal
 
 MOST_LINES = 10_000
 
@@ -44,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--system", action="store_true", help="its lines name a user; assumed under /etc"
     )
-    view.add_json_option(parser)
+    add_json_option(parser)
     # Or argparse would settle for no FILE as soon as it met an option after `crontab`.
     parser.parse_args = parser.parse_intermixed_args  # type: ignore[method-assign]
 
@@ -60,7 +63,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     importer.write()
     left = [each for each in results if isinstance(each, Leftover)]
     if args.json:
-        view.print_json_lines(
+        terminal.print_json_lines(
             {"line": each.line, "flow": None, "text": each.text, "reason": each.reason}
             if isinstance(each, Leftover)
             else each
@@ -74,7 +77,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
 class _Importer:
     def __init__(self, home: Home) -> None:
         self._home = home
-        files = Folder(home.flows).scan()
+        files = Folder(home.flows, unsupported_settings).scan()
         ids = (*assign_ids(files, {}), *(stem(file.path) for file in files))
         # Lower case, because a Mac's disk takes Backup.json for backup.json.
         self._taken = {id.lower() for id in (*ids, *Log.open(home).state.jobs)}
@@ -94,7 +97,7 @@ class _Importer:
         env_file = self._env_files.get(text) or self._free_env_file(id)
         values = crontab.flow_values(entry, id, env_file)
         try:
-            flow = checked(self._home.flows, values).flow
+            flow = checked(self._home.flows, values, unsupported_settings).flow
         except UserError as error:
             return Leftover(entry.line, entry.text, str(error))
         assert flow is not None
@@ -159,17 +162,17 @@ def _print(jobs: list[dict[str, Any]], left: list[Leftover], home: Home) -> None
             (str(job["line"]), job["flow"], job["cron"], "" if job["new"] else "imported before")
             for job in jobs
         )
-        view.print_table(("LINE", "FLOW", "SCHEDULE", ""), rows)
+        terminal.print_table(("LINE", "FLOW", "SCHEDULE", ""), rows)
         print()
     for each in left:
         print(
-            view.paint(
-                view.plain(f"Line {each.line} is not carried over: {each.reason}"), view.YELLOW
+            terminal.paint(
+                plain(f"Line {each.line} is not carried over: {each.reason}"), terminal.YELLOW
             )
         )
-        print(f"  {view.plain(each.text)}")
+        print(f"  {plain(each.text)}")
     new = [job["flow"] for job in jobs if job["new"]]
-    print(view.plain(f"Wrote {view.plural(len(new), 'flow')} in {home.flows}."))
+    print(plain(f"Wrote {plural(len(new), 'flow')} in {home.flows}."))
     if new:
         print("Each is paused. To move one, remove its line with crontab -e, and then run:")
         print(f"  fsmcron resume {new[0]}")

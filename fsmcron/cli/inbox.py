@@ -13,16 +13,18 @@ import argparse
 import os
 import sys
 
-from fsmcron.audit.history import Row, find_run
-from fsmcron.cli import view
-from fsmcron.client.caller import current_caller
-from fsmcron.client.job_facts import answer_of
-from fsmcron.client.requests import submit
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain, plural
+from fsmcron.cli.options import add_json_option
+from fsmcron.control.caller import current_caller
+from fsmcron.control.requests import submit
 from fsmcron.core.inputs import ReadInbox
 from fsmcron.core.state import State, Unread
 from fsmcron.core.values import Caller
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
+from fsmcron.views import terminal
+from fsmcron.views.history import Row, find_run
+from fsmcron.views.jobs import answer_of
 
 # What a hook prints joins a conversation. The rest waits for the next call.
 HERE_CHARS, HEADING_CHARS = 8000, 200
@@ -35,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="for hooks: the latest of each job made here",
     )
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -51,7 +53,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         if args.here and shown and room < 0:
             break
         if args.json:
-            view.print_json(row.to_json(log.state.zone) | {"answer": answer})
+            terminal.print_json(row.to_json(log.state.zone) | {"answer": answer})
         else:
             _print(row, answer, log.state, len(runs) - 1)
         shown += runs
@@ -80,9 +82,9 @@ def _grouped(wanted: list[Unread], *, by_job: bool) -> list[list[str]]:
 
 
 def _print(row: Row, answer: str | None, state: State, earlier: int) -> None:
-    why = f" ({row.reason}): {view.plain(row.detail or '')}" if row.reason else ""
-    when = view.local_time(row.ended or row.at, state.zone)
-    print(f"{view.paint(row.flow, view.BOLD)} {view.paint(row.outcome)} at {when}{why}")
+    why = f" ({row.reason}): {plain(row.detail or '')}" if row.reason else ""
+    when = terminal.local_time(row.ended or row.at, state.zone)
+    print(f"{terminal.paint(row.flow, terminal.BOLD)} {terminal.paint(row.outcome)} at {when}{why}")
     if earlier:
-        print(f"(fsmcron history {row.flow} has {view.plural(earlier, 'earlier result')}.)")
-    print(f"{view.plain(answer, lines=True)}\n" if answer else "")
+        print(f"(fsmcron history {row.flow} has {plural(earlier, 'earlier result')}.)")
+    print(f"{plain(answer, lines=True)}\n" if answer else "")

@@ -6,13 +6,15 @@ examples:
 
 import argparse
 
-from fsmcron.cli import view
-from fsmcron.client.caller import current_caller
-from fsmcron.client.requests import submit
+from fsmcron.agents.vendor import unsupported_settings
+from fsmcron.base.home import Home
+from fsmcron.base.text import plural
+from fsmcron.cli.options import add_json_option, report
+from fsmcron.control.caller import current_caller
+from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Resume
 from fsmcron.flow.folder import Folder
 from fsmcron.flow.new_file import write_flow
-from fsmcron.home import Home
 
 EXAMPLE = {
     "id": "hello",
@@ -28,19 +30,19 @@ NEXT_STEPS = """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
     home.create()
-    if files := Folder(home.flows).scan():
-        sentence = f"{home.path} is set up already, with {view.plural(len(files), 'flow')}."
-        view.report(args, sentence, home=home.path, example=None)
+    if files := Folder(home.flows, unsupported_settings).scan():
+        sentence = f"{home.path} is set up already, with {plural(len(files), 'flow')}."
+        report(args, sentence, home=home.path, example=None)
         return 0
     path = write_flow(home.flows, EXAMPLE)
     # Naming the flow loads it, daemon or no daemon, and an earlier hello may have been paused.
     submit(home, Resume(current_caller(home), "hello"))
-    view.report(args, f"Wrote {path}, which runs daily at 9:00.", home=home.path, example=path)
+    report(args, f"Wrote {path}, which runs daily at 9:00.", home=home.path, example=path)
     if not args.json:
         print(NEXT_STEPS)
     return 0

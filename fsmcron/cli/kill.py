@@ -8,24 +8,24 @@ examples:
 
 import argparse
 
-from fsmcron.cli import view
-from fsmcron.client.caller import current_caller
-from fsmcron.client.follow import wait_for_kills
-from fsmcron.client.requests import submit
+from fsmcron.base.home import Home
+from fsmcron.cli.options import add_json_option, report
+from fsmcron.control.caller import current_caller
+from fsmcron.control.follow import wait_for_kills
+from fsmcron.control.requests import submit
 from fsmcron.core.events import Ended, KillOrdered
 from fsmcron.core.inputs import Kill
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", metavar="FLOW")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
     events = submit(home, Kill(args.flow, current_caller(home)))
     slot = next(event.slot for event in events if isinstance(event, KillOrdered | Ended))
     wait_for_kills(Log.open(home), args.flow)
-    view.report(args, f"Killed run {slot} of {args.flow}.", flow=args.flow, run=slot)
+    report(args, f"Killed run {slot} of {args.flow}.", flow=args.flow, run=slot)
     return 0

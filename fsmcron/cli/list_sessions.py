@@ -8,17 +8,18 @@ import argparse
 import time
 from typing import Any
 
-from fsmcron.cli import view
+from fsmcron.base.home import Home
+from fsmcron.cli.options import add_json_option
 from fsmcron.core.state import FlowState, Slot, State, Step
-from fsmcron.flow.notation import format_duration
-from fsmcron.home import Home
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
-from fsmcron.runtime.sessions import session_name
+from fsmcron.runner.sessions import session_name
+from fsmcron.schedule.notation import format_duration
+from fsmcron.views import terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -26,12 +27,14 @@ def run(args: argparse.Namespace, home: Home) -> int:
     sessions = [
         _session(home, state, flow, slot, step)
         for flow, slot, step in state.live_steps()
-        if step.kind != "gate" and journal.is_kept(home.journal(step.id))
+        if step.kind != "gate" and journal.is_alive(home.journal(step.id))
     ]
     if args.json:
-        view.print_json_lines(sessions)
+        terminal.print_json_lines(sessions)
     elif sessions:
-        view.print_table(("FLOW", "RUN", "FOR", "DOING", "WATCH WITH"), map(_cells, sessions), [3])
+        terminal.print_table(
+            ("FLOW", "RUN", "FOR", "DOING", "WATCH WITH"), map(_cells, sessions), [3]
+        )
     else:
         print("Nothing is running.")
     return 0

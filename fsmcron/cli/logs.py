@@ -11,13 +11,14 @@ import os
 import sys
 from collections.abc import Callable
 
-from fsmcron.cli import view
-from fsmcron.cli.output import OutputPrinter
-from fsmcron.client.output_tail import OutputTail
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.cli.options import add_json_option
 from fsmcron.core.state import FlowState
-from fsmcron.errors import UserError
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
+from fsmcron.views import terminal
+from fsmcron.views.output import OutputPrinter
+from fsmcron.views.output_tail import OutputTail
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-f", "--follow", action="store_true", help="keep printing until it ends")
     parser.add_argument("--run", metavar="RUN", help="a run's id, from fsmcron history")
     parser.add_argument("--raw", action="store_true", help="the bytes as the job wrote them")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -60,7 +61,7 @@ class _JsonLines:
 
     def _print(self, lines: list[bytes]) -> None:
         texts = (line.decode(errors="replace") for line in lines)
-        view.print_json_lines({"run": self._run, "line": text} for text in texts)
+        terminal.print_json_lines({"run": self._run, "line": text} for text in texts)
         sys.stdout.flush()
 
 
@@ -68,7 +69,7 @@ def _choose_run(log: Log, flow: FlowState, asked: str | None) -> str:
     if not asked and not flow.last_run_id:
         raise UserError(f"{flow.id} has not run yet; fsmcron why {flow.id} says why")
     if asked and asked != flow.last_run_id:
-        from fsmcron.audit.history import find_run
+        from fsmcron.views.history import find_run
 
         row = find_run(log, asked)
         if not row or row.flow != flow.id:
@@ -77,13 +78,13 @@ def _choose_run(log: Log, flow: FlowState, asked: str | None) -> str:
 
 
 def _follow(log: Log, flow: FlowState, run_id: str, print_more: Callable[[], None]) -> None:
-    from fsmcron.client.follow import follow
+    from fsmcron.control.follow import follow
+    from fsmcron.control.protocol import daemon_pid
     from fsmcron.keeper import journal
-    from fsmcron.runtime.presence import daemon_pid
 
     for _ in follow(log, drive=False):
         slot = next((slot for slot in flow.slots if slot.id == run_id), None)
-        is_kept = slot and slot.step and journal.is_kept(log.home.journal(slot.step.id))
+        is_alive = slot and slot.step and journal.is_alive(log.home.journal(slot.step.id))
         print_more()
-        if not slot or (not is_kept and daemon_pid(log.home) is None):
+        if not slot or (not is_alive and daemon_pid(log.home) is None):
             return

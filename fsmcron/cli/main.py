@@ -7,8 +7,8 @@ import sys
 from importlib import import_module
 
 from fsmcron import __version__
-from fsmcron.errors import UnknownFlow, UserError, did_you_mean
-from fsmcron.home import Home
+from fsmcron.base.errors import UnknownFlow, UserError, did_you_mean
+from fsmcron.base.home import Home
 
 COMMANDS = {
     "Flows": {
@@ -78,7 +78,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141  # as if by SIGPIPE: `run --wait | head` must not pass for a success
     except (UserError, OSError, UnicodeError) as error:
-        from fsmcron.cli.view import plain
+        from fsmcron.base.text import plain
 
         print(f"fsmcron: {plain(_describe(error), lines=True)}", file=sys.stderr)
         status = 1

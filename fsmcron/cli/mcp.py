@@ -14,27 +14,29 @@ import shlex
 
 from msgspec import structs
 
-from fsmcron.agents import fork_source
-from fsmcron.agents.support import unsupported_settings
-from fsmcron.cli import view
-from fsmcron.cli.job_options import add_rights_options, safety_from
-from fsmcron.client.caller import adopt_parents_zone, current_caller
-from fsmcron.client.job_facts import rights_of
-from fsmcron.errors import UserError
-from fsmcron.flow.spec import Flow, Safety
-from fsmcron.home import Home
-from fsmcron.runtime.errand import module_command
+from fsmcron.agents.vendor import unsupported_settings, vendor
+from fsmcron.base.children import module_command
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain
+from fsmcron.cli.options import add_json_option, add_rights_options, safety_from
+from fsmcron.control.caller import adopt_parents_zone, current_caller
+from fsmcron.flow.spec import DEFAULT_AGENT, Flow, Safety
+from fsmcron.views import terminal
+from fsmcron.views.jobs import rights_of
 
 CI_TOOLS = ("Bash(gh run list *)", "Bash(gh run view *)", "Bash(gh run watch *)")
 FSMCRON = module_command("fsmcron")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=["install"], help="register with Claude Code")
+    parser.add_argument(
+        "action", nargs="?", choices=["install"], help=f"register with {DEFAULT_AGENT}"
+    )
     add_rights_options(parser)
     parser.add_argument("--yes", action="store_true", help="allow read-only gh run; do not ask")
     parser.add_argument("--print", action="store_true", help="only print the server's command")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -46,7 +48,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     from fsmcron.mcp.tools import Tools
 
     adopt_parents_zone()
-    serve(Tools(home, safety_from(args), args.agent or "claude"))
+    serve(Tools(home, safety_from(args), args.agent or DEFAULT_AGENT))
     return 0
 
 
@@ -59,22 +61,27 @@ def _install(args: argparse.Namespace, home: Home) -> int:
     safety = structs.replace(
         safety, allowed_tools=tuple(dict.fromkeys(safety.allowed_tools + more))
     )
-    if problems := list(unsupported_settings(Flow(agent=args.agent or "claude", safety=safety))):
+    if problems := list(
+        unsupported_settings(Flow(agent=args.agent or DEFAULT_AGENT, safety=safety))
+    ):
         raise UserError("; ".join(problems))
     command = _server_command(home, safety, args.agent)
+    client = vendor(DEFAULT_AGENT)
     if not args.print:
-        fork_source.register_server(command)
+        client.register_server(command)
     inbox = shlex.join([*FSMCRON, "inbox", "--here", "--home", home.path])
-    settings = fork_source.suggested_settings(inbox)
+    settings_file, settings = client.suggested_settings(inbox)
     if args.json:
-        view.print_json({"registered": not args.print, "command": command, "settings": settings})
+        terminal.print_json(
+            {"registered": not args.print, "command": command, "settings": settings}
+        )
     elif args.print:
-        print(view.plain(shlex.join(command)))
+        print(plain(shlex.join(command)))
     else:
-        print("Claude Code now has fsmcron's Cron tools, from its next session on.")
-        print(f"Their jobs' rights: {view.plain(rights_of(Flow(safety=safety)))}.\n")
+        print(f"{client.title} now has fsmcron's Cron tools, from its next session on.")
+        print(f"Their jobs' rights: {plain(rights_of(Flow(safety=safety)))}.\n")
         print("To switch its session-only built-ins off, and have answers reach your open")
-        print(f"conversation, merge this into {fork_source.SETTINGS_FILE}:\n")
+        print(f"conversation, merge this into {settings_file}:\n")
         print(json.dumps(settings, indent=2))
     return 0
 

@@ -11,15 +11,16 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
 
-from fsmcron.cli import view
-from fsmcron.errors import UserError
-from fsmcron.flow.cron import parse_cron
-from fsmcron.flow.notation import parse_instant
-from fsmcron.flow.spec import Schedule
-from fsmcron.flow.timetable import Timetable
-from fsmcron.flow.tzdb import load_zone, machine_zone_name
-from fsmcron.flow.zone import Zone
-from fsmcron.home import Home
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.cli.options import add_json_option, whole_number
+from fsmcron.schedule.cron import parse_cron
+from fsmcron.schedule.notation import parse_instant
+from fsmcron.schedule.spec import Schedule
+from fsmcron.schedule.timetable import Timetable
+from fsmcron.schedule.tzdb import load_zone, machine_zone_name
+from fsmcron.schedule.zone import Zone
+from fsmcron.views import terminal
 
 MOST = 1_000_000
 YEARS_AHEAD = 80
@@ -31,8 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     what.add_argument("--cron", metavar="EXPR")
     parser.add_argument("--timezone", metavar="ZONE", help="default: the machine's")
     parser.add_argument("--after", metavar="TIME", help="an ISO time; default: now")
-    parser.add_argument("--count", type=view.count, default=5, metavar="N", help="default: 5")
-    view.add_json_option(parser)
+    parser.add_argument("--count", type=whole_number, default=5, metavar="N", help="default: 5")
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     times = list(islice(coming(table, args.flow or "", after, made), args.count))
     shown = load_zone(args.timezone) if args.flow and args.timezone else table.zone
     if args.json:
-        view.print_json_lines(
+        terminal.print_json_lines(
             {"due": shown.iso(due)} | ({"fires": shown.iso(fires)} if schedule.jitter else {})
             for due, fires in times
         )
@@ -73,21 +74,21 @@ def print_times(times: list[tuple[float, float]], zone: Zone, now: float) -> Non
         (
             f"{zone.local(due):%a %Y-%m-%d %H:%M:%S %z}",
             f"{zone.local(fires):%H:%M:%S}" if fires != due else "",
-            view.relative(fires, now),
+            terminal.relative(fires, now),
         )
         for due, fires in times
     ]
     if rows:
-        view.print_table((f"DUE ({zone.name})", "FIRES", ""), rows)
+        terminal.print_table((f"DUE ({zone.name})", "FIRES", ""), rows)
     else:
         print("It has no more slots.")
 
 
 def _schedule_of(home: Home, id: str) -> tuple[Schedule, str | None, float]:
     """In the daemon's zone, not this shell's, so that the two cannot disagree."""
+    from fsmcron.control.lookup import current_flow
+    from fsmcron.control.protocol import daemon_pid
     from fsmcron.log.reader import Log
-    from fsmcron.runtime.lookup import current_flow
-    from fsmcron.runtime.presence import daemon_pid
 
     state = Log.open(home).state
     spec, _ = current_flow(home, state, id)

@@ -9,13 +9,14 @@ examples:
 import argparse
 import time
 
-from fsmcron.cli import view
-from fsmcron.client.caller import current_caller
-from fsmcron.client.requests import submit
+from fsmcron.base.home import Home
+from fsmcron.base.text import plural
+from fsmcron.cli.options import add_json_option, report
+from fsmcron.control.caller import current_caller
+from fsmcron.control.requests import submit
 from fsmcron.core.events import Paused
 from fsmcron.core.inputs import Pause
-from fsmcron.flow.when import parse_when, user_zone
-from fsmcron.home import Home
+from fsmcron.schedule.when import parse_when, user_zone
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which.add_argument("flow", nargs="?", metavar="FLOW")
     which.add_argument("--all", action="store_true", help="every flow that is not paused already")
     parser.add_argument("--until", metavar="TIME", help="resume then: an ISO time, or such as 2h")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -31,6 +32,6 @@ def run(args: argparse.Namespace, home: Home) -> int:
     events = submit(home, Pause(current_caller(home), args.flow, until))
     paused = [event.flow for event in events if isinstance(event, Paused)]
     end = user_zone().iso(until) if until else None
-    what = args.flow or view.plural(len(paused), "flow")
-    view.report(args, f"Paused {what}{f' until {end}' if end else ''}.", paused=paused, until=end)
+    what = args.flow or plural(len(paused), "flow")
+    report(args, f"Paused {what}{f' until {end}' if end else ''}.", paused=paused, until=end)
     return 0

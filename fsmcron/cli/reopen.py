@@ -17,28 +17,27 @@ from shutil import which
 
 from fsmcron.agents.environment import agent_environment
 from fsmcron.agents.task import task_in
-from fsmcron.agents.vendors import vendor
-from fsmcron.audit.history import Row, find_run
-from fsmcron.cli import view
-from fsmcron.client.caller import current_caller
-from fsmcron.client.requests import submit
+from fsmcron.agents.vendor import vendor
+from fsmcron.base.children import module_command
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.cli.options import add_json_option, report
+from fsmcron.control.caller import current_caller
+from fsmcron.control.lookup import current_flow
+from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Note
 from fsmcron.core.state import State
-from fsmcron.errors import UserError
 from fsmcron.flow.variables import own_variables
-from fsmcron.home import Home
 from fsmcron.keeper import pane
 from fsmcron.keeper.spec import DETACHED_MARK
 from fsmcron.log.reader import Log
-from fsmcron.runtime import sessions
-from fsmcron.runtime.errand import module_command
-from fsmcron.runtime.lookup import current_flow
-from fsmcron.tidy.places import worktree_path
+from fsmcron.runner import sessions
+from fsmcron.views.history import Row, find_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run's id, or a flow for its latest run")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -57,7 +56,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if os.isatty(0) and not args.json:
         sessions.attach(home, session)
     sentence = f"It is open in tmux; join it from a terminal with fsmcron reopen {row.slot}"
-    view.report(args, sentence, flow=row.flow, run=row.slot, socket=socket, session=session)
+    report(args, sentence, flow=row.flow, run=row.slot, socket=socket, session=session)
     return 0
 
 
@@ -87,7 +86,7 @@ def _launch(home: Home, state: State, row: Row) -> tuple[list[str], str, dict[st
     passed = (*state.config.pass_env, *flow.context.pass_env, *own)
     environment = agent_environment({**os.environ, **own}, passed)
     directory = flow.context.working_directory or os.path.expanduser("~")
-    if os.path.isdir(kept := worktree_path(home, row.flow, row.slot)):
+    if os.path.isdir(kept := home.worktree(row.flow, row.slot)):
         directory = kept
     if not which(flow.agent, path=environment.get("PATH")):
         raise UserError(f"{flow.agent} is not on PATH")
@@ -99,12 +98,12 @@ def _launch(home: Home, state: State, row: Row) -> tuple[list[str], str, dict[st
 
 def _start(home: Home, socket: str, session: str, launch: object) -> None:
     pipe = f"{home.path}/{session}.{os.getpid()}.pipe"
-    command = module_command("fsmcron.agents.reopened", pipe)
+    command = module_command("fsmcron.runner.reopened", pipe)
     server = {name: os.environ[name] for name in pane.SERVER_VARIABLES if name in os.environ}
     os.mkfifo(pipe, 0o600)
     try:
         done = subprocess.run(
-            module_command("fsmcron.runtime.tmux", socket, session, os.devnull, *command),
+            module_command("fsmcron.runner.tmux", socket, session, os.devnull, *command),
             env=server | {DETACHED_MARK: "1"},
             stderr=subprocess.PIPE,
             text=True,

@@ -9,20 +9,22 @@ examples:
 import argparse
 import time
 
-from fsmcron.cli import view
-from fsmcron.client.caller import current_caller
+from fsmcron.base.disk import try_lock
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain, plural
+from fsmcron.cli.options import add_json_option
+from fsmcron.control.caller import current_caller
 from fsmcron.core.rights import check_control
 from fsmcron.core.state import State
-from fsmcron.errors import UserError
-from fsmcron.home import Home
 from fsmcron.log.repair import repair
-from fsmcron.log.writer import try_lock
+from fsmcron.views import terminal
 
 MOST_LISTED = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -32,14 +34,14 @@ def run(args: argparse.Namespace, home: Home) -> int:
         raise UserError("the log is being written; stop the daemon first, with fsmcron stop")
     outcome = repair(home, time.time())
     if args.json:
-        view.print_json(outcome)
+        terminal.print_json(outcome)
     elif not outcome.original:
         print("The log is whole; there is nothing to repair.")
     else:
-        print(f"Saved {view.plural(outcome.saved, 'record')}, and lost {len(outcome.lost)}.")
+        print(f"Saved {plural(outcome.saved, 'record')}, and lost {len(outcome.lost)}.")
         if outcome.lost:
             numbers = ", ".join(map(str, outcome.lost[:MOST_LISTED]))
             print(f"The gap is logged, at {numbers}{', ...' * (len(outcome.lost) > MOST_LISTED)}.")
             print("If a pause or a cursor was in it, set that again: see fsmcron status.")
-        print(view.plain(f"The original is kept in {outcome.original}."))
+        print(plain(f"The original is kept in {outcome.original}."))
     return 0

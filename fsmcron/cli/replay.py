@@ -16,23 +16,25 @@ from typing import Any
 
 import msgspec
 
-from fsmcron.audit.moment import parse_moment
-from fsmcron.audit.replay import Transition, look_at, transitions
-from fsmcron.audit.status import flow_status, listed_flows
-from fsmcron.cli import view
-from fsmcron.clock import SystemClock
+from fsmcron.base.clock import SystemClock
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain, plural
+from fsmcron.cli.options import add_json_option
 from fsmcron.core.state import State
-from fsmcron.flow.zone import Zone
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
 from fsmcron.log.record import LogError
+from fsmcron.schedule.moment import parse_moment
+from fsmcron.schedule.zone import Zone
+from fsmcron.views import terminal
+from fsmcron.views.replay import Transition, look_at, transitions
+from fsmcron.views.status import flow_status, listed_flows
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", nargs="?", metavar="FLOW")
     parser.add_argument("--at", metavar="TIME", help="stop there, and show each flow as it was")
     parser.add_argument("--verify", action="store_true", help="prove the whole log")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -53,7 +55,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.flow:
         log.state.find(args.flow, past=True)
     if args.json:
-        view.print_json({"at": zone.iso(moment(zone)), "flows": flows})
+        terminal.print_json({"at": zone.iso(moment(zone)), "flows": flows})
     else:
         _print_transitions(home, args, moment(zone))
         _print_flows(flows, zone.iso(moment(zone)))
@@ -64,14 +66,14 @@ def _print_transitions(home: Home, args: argparse.Namespace, until: float) -> No
     log = Log(home)
     moves = (move for move in transitions(log, args.flow) if move.at <= until)
     if args.json:
-        view.print_json_lines(_as_json(move, log.state.zone) for move in moves)
+        terminal.print_json_lines(_as_json(move, log.state.zone) for move in moves)
     else:
-        width, has_colour = 0, view.has_colour()
+        width, has_colour = 0, terminal.has_colour()
         for move in moves:
             name = move.flow or f"{move.account} account"
             width = max(width or max(map(len, [args.flow or "", *log.state.flows])), len(name))
-            dest = view.paint(f"{move.dest:9}") if has_colour else f"{move.dest:9}"
-            time, cause = view.local_time(move.at, log.state.zone), view.plain(move.cause)
+            dest = terminal.paint(f"{move.dest:9}") if has_colour else f"{move.dest:9}"
+            time, cause = terminal.local_time(move.at, log.state.zone), plain(move.cause)
             print(f"{time}  {name:{width}}  {move.source:9} -> {dest}  {cause}")
         if not width:
             print("No transition yet.")
@@ -98,22 +100,22 @@ def _print_flows(flows: list[dict[str, Any]], when: str) -> None:
         for flow in flows
     ]
     if rows:
-        view.print_table(("FLOW", "STATE", "WHY", "FAILURES", "LAST", "NEXT"), rows, [1, 4])
+        terminal.print_table(("FLOW", "STATE", "WHY", "FAILURES", "LAST", "NEXT"), rows, [1, 4])
 
 
 def _verify(home: Home, *, as_json: bool) -> int:
-    from fsmcron.audit.verify import verify  # it loads the rules, which a plain replay never needs
+    from fsmcron.views.proof import verify  # it loads the rules, which a plain replay never needs
 
     try:
         proof = verify(home)
     except LogError as fault:
         if as_json:
-            view.print_json({"ok": False, "fault": str(fault)})
+            terminal.print_json({"ok": False, "fault": str(fault)})
         raise
     if as_json:
-        view.print_json({"ok": True, "fault": None, **msgspec.structs.asdict(proof)})
+        terminal.print_json({"ok": True, "fault": None, **msgspec.structs.asdict(proof)})
     elif not proof.records:
-        print(f"There is nothing to verify: {view.plain(home.events)} holds no record.")
+        print(f"There is nothing to verify: {plain(home.events)} holds no record.")
     else:
         print(f"integrity  {proof.records:,} records, {proof.events:,} events: whole and in order")
         print(f"decisions  {proof.decisions:,} made again from their inputs: the same")
@@ -125,8 +127,8 @@ def _verify(home: Home, *, as_json: bool) -> int:
             )
         if proof.lost:
             print(
-                f"The log was repaired, with {view.plural(proof.lost, 'record')} lost. The "
+                f"The log was repaired, with {plural(proof.lost, 'record')} lost. The "
                 f"{proof.after_gap:,} from the gap to the repair got the integrity check only."
             )
-        print(view.paint("The log is verified.", view.GREEN))
+        print(terminal.paint("The log is verified.", terminal.GREEN))
     return 0

@@ -8,11 +8,11 @@ examples:
 
 import argparse
 
+from fsmcron.base.home import Home
 from fsmcron.cli import start
-from fsmcron.client import background
-from fsmcron.client.caller import current_caller
+from fsmcron.control.caller import current_caller
 from fsmcron.flow.load import load_config
-from fsmcron.home import Home
+from fsmcron.ops import start_stop
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,5 +21,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, home: Home) -> int:
     load_config(home.config)  # a daemon that could not start again is better left running
-    background.stop(home, current_caller(home))
+    start_stop.stop(home, current_caller(home))
     return start.run(args, home)

@@ -7,19 +7,20 @@ examples:
 
 import argparse
 
-from fsmcron.cli import view
-from fsmcron.client.caller import current_caller
-from fsmcron.client.requests import submit
+from fsmcron.base.home import Home
+from fsmcron.base.text import plural
+from fsmcron.cli.options import add_json_option, report
+from fsmcron.control.caller import current_caller
+from fsmcron.control.requests import submit
 from fsmcron.core.events import Resumed
 from fsmcron.core.inputs import Resume
-from fsmcron.home import Home
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument("flow", nargs="?", metavar="FLOW")
     which.add_argument("--all", action="store_true", help="the flows that pause --all paused")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -28,6 +29,6 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.flow and not resumed:
         sentence = f"{args.flow} was not paused."
     else:
-        sentence = f"Resumed {args.flow or view.plural(len(resumed), 'flow')}."
-    view.report(args, sentence, resumed=resumed)
+        sentence = f"Resumed {args.flow or plural(len(resumed), 'flow')}."
+    report(args, sentence, resumed=resumed)
     return 0

@@ -11,22 +11,23 @@ import argparse
 import os
 import shutil
 
-from fsmcron.cli import view
-from fsmcron.client.caller import current_caller
-from fsmcron.client.requests import submit
+from fsmcron.agents.vendor import unsupported_settings
+from fsmcron.base.errors import UnknownFlow, UserError
+from fsmcron.base.home import Home
+from fsmcron.cli.options import add_json_option, report
+from fsmcron.control.caller import current_caller
+from fsmcron.control.lookup import owners
+from fsmcron.control.requests import submit
 from fsmcron.core.inputs import DeleteJob, Note
 from fsmcron.core.rights import check_control
 from fsmcron.core.state import State
-from fsmcron.errors import UnknownFlow, UserError
 from fsmcron.flow.folder import Folder, assign_ids
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.lookup import owners
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", metavar="FLOW")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -44,12 +45,12 @@ def run(args: argparse.Namespace, home: Home) -> int:
         sentence = f"Removed {id}. Its file is now {moved_to}; move it back to {path} to undo."
     if id in state.flows and state.flows[id].state == "running":
         sentence += f" Its live run goes on; fsmcron kill {id} ends it."
-    view.report(args, sentence, removed=id, moved_to=moved_to)
+    report(args, sentence, removed=id, moved_to=moved_to)
     return 0
 
 
 def _file_of(home: Home, state: State, id: str) -> str:
-    files = assign_ids(Folder(home.flows).scan(), owners(state))
+    files = assign_ids(Folder(home.flows, unsupported_settings).scan(), owners(state))
     if id in files:
         return files[id][0].path
     if id in state.flows:

@@ -13,21 +13,23 @@ import argparse
 import signal
 import sys
 
-from fsmcron import limits
-from fsmcron.audit.history import Row, find_run
-from fsmcron.cli import view
-from fsmcron.cli.output import OutputPrinter
-from fsmcron.client.caller import current_caller
-from fsmcron.client.follow import follow
-from fsmcron.client.requests import ask_daemon, submit
+from fsmcron.base import limits
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain
+from fsmcron.cli.options import add_json_option, report
+from fsmcron.control.caller import current_caller
+from fsmcron.control.follow import follow
+from fsmcron.control.protocol import daemon_pid
+from fsmcron.control.requests import ask_daemon, submit
 from fsmcron.core.events import Event, Opened
 from fsmcron.core.inputs import Kill, Queue, Run
 from fsmcron.core.values import Caller, Signal
-from fsmcron.errors import UserError
-from fsmcron.home import Home
+from fsmcron.log.payloads import store_payload
 from fsmcron.log.reader import Log
-from fsmcron.runtime.payloads import store_payload
-from fsmcron.runtime.presence import daemon_pid
+from fsmcron.views import terminal
+from fsmcron.views.history import Row, find_run
+from fsmcron.views.output import OutputPrinter
 
 EXIT_STATUS = {"succeeded": 0, "held": 0, "running": 0, "skipped": 3, "missed": 3}
 
@@ -44,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--payload", metavar="FILE", help="for $FSMCRON_PAYLOAD; - is standard input"
     )
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -59,7 +61,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     payload = _payload(home, args.payload, "queue" if args.queue else "manual")
     if args.queue:
         submit(home, Queue(args.flow, payload or Signal("queue"), by))
-        view.report(args, f"Queued an event for {args.flow}.", flow=args.flow, queued=True)
+        report(args, f"Queued an event for {args.flow}.", flow=args.flow, queued=True)
         return 0
     # Noted, not raised: an interrupt must not land between logging a run and starting it.
     interrupts: list[int] = []
@@ -76,7 +78,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     row = find_run(log, slot)
     assert row is not None
     if args.json:
-        view.print_json(row.to_json(log.state.zone))
+        terminal.print_json(row.to_json(log.state.zone))
     else:
         print(_sentence(row), file=sys.stderr if args.wait else sys.stdout)
     return EXIT_STATUS.get(row.outcome, 1) if args.wait or not row.attempts else 0
@@ -113,13 +115,13 @@ def _wait(
         elif slot.step and slot.step.in_tmux:
             news = f"running in tmux; join it with fsmcron attach {flow_id}"
         if news and news != said:
-            print(f"{flow_id}: {view.plain(said := news)}", file=sys.stderr)
+            print(f"{flow_id}: {plain(said := news)}", file=sys.stderr)
 
 
 def _tidy_up(log: Log, flow_id: str) -> None:
     spec = log.state.flows[flow_id].spec
     if spec and spec.context.worktree and daemon_pid(log.home) is None:
-        from fsmcron.tidy.worktrees import sweep
+        from fsmcron.runner.worktrees import sweep
 
         sweep(log.home)
 
@@ -128,5 +130,5 @@ def _sentence(row: Row) -> str:
     if row.outcome == "running" or row.reason in ("at_gate", "health_check"):
         doing = "has started" if row.outcome == "running" else "is at its gates"
         return f"{row.flow} {doing}, as run {row.slot}."
-    why = f" ({row.reason}): {view.plain(row.detail or '')}" if row.reason else "."
+    why = f" ({row.reason}): {plain(row.detail or '')}" if row.reason else "."
     return f"{row.flow} {row.outcome}{why}"

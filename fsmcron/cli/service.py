@@ -15,14 +15,16 @@ import os
 import sys
 from contextlib import suppress
 
-from fsmcron.cli import view
-from fsmcron.client import background
-from fsmcron.client.caller import current_caller
-from fsmcron.client.service import MANAGERS, NATIVE, Service, installed_service
-from fsmcron.errors import UserError
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home, private
+from fsmcron.base.text import plain
+from fsmcron.cli.options import add_json_option
+from fsmcron.control.caller import current_caller
+from fsmcron.control.protocol import daemon_pid
 from fsmcron.flow.load import load_config
-from fsmcron.home import Home, private
-from fsmcron.runtime.presence import daemon_pid
+from fsmcron.ops import start_stop
+from fsmcron.ops.service import MANAGERS, NATIVE, Service, installed_service
+from fsmcron.views import terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--print", action="store_true", help="show what install would write, and change nothing"
     )
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -54,13 +56,13 @@ def run(args: argparse.Namespace, home: Home) -> int:
     pid = daemon_pid(home)
     if args.json:
         facts = {"manager": service.manager, "name": service.name, "file": service.path}
-        view.print_json(
+        terminal.print_json(
             facts | {"installed": service.is_installed, "active": is_active, "pid": pid}
         )
     else:
         advice = service.advice() if service.is_installed else None
         for line in filter(None, [*(news or [_standing(service, is_active, pid)]), advice]):
-            print(view.plain(line))
+            print(plain(line))
     return 1 if args.action == "status" and not is_active else 0
 
 
@@ -80,16 +82,16 @@ def _install(home: Home, service: Service) -> list[str]:
         raise UserError(
             f"{error}\nWithout {service.manager}, use fsmcron start or fsmcron daemon."
         ) from None
-    background.stop(home, current_caller(home))
+    start_stop.stop(home, current_caller(home))
     try:
-        outcome = f"The daemon has started (pid {background.start(home)})."
-    except background.NotYet as delay:
+        outcome = f"The daemon has started (pid {start_stop.start(home)})."
+    except start_stop.NotYet as delay:
         outcome = f"Note: {delay}"
     return [f"Installed {service.path}, with this shell's PATH.", outcome]
 
 
 def _uninstall(home: Home, service: Service) -> list[str]:
-    background.stop(home, current_caller(home))
+    start_stop.stop(home, current_caller(home))
     with suppress(UserError):  # with no manager to tell, removing the file is all there is to do
         service.disable()
     os.unlink(service.path)

@@ -15,21 +15,23 @@ from collections import Counter, defaultdict
 from operator import itemgetter
 from typing import Any
 
-from fsmcron.audit.expect import difference
-from fsmcron.audit.history import Row, history
-from fsmcron.audit.play import check_size, play
-from fsmcron.audit.scenario import Story, read_story
-from fsmcron.audit.simulator import Simulator
-from fsmcron.cli import view
+from fsmcron.base.clock import SystemClock
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain
 from fsmcron.cli.history import HEADERS, cells_of
-from fsmcron.clock import SystemClock
+from fsmcron.cli.options import add_json_option
 from fsmcron.core.values import RUN_OUTCOMES
-from fsmcron.errors import UserError
 from fsmcron.flow.document import Invalid, read_document
-from fsmcron.flow.notation import parse_duration, parse_instant
-from fsmcron.flow.tzdb import load_zone, machine_zone_name
-from fsmcron.flow.zone import Zone
-from fsmcron.home import Home
+from fsmcron.schedule.notation import parse_duration, parse_instant
+from fsmcron.schedule.tzdb import load_zone, machine_zone_name
+from fsmcron.schedule.zone import Zone
+from fsmcron.simulator.driver import Simulator
+from fsmcron.simulator.expect import difference
+from fsmcron.simulator.play import check_size, play
+from fsmcron.simulator.scenario import Story, read_story
+from fsmcron.views import terminal
+from fsmcron.views.history import Row, history
 
 SCENARIO_FIELDS = {"start", "flows", "script", "expect", "runs", "gates"}
 TOTALLED = (*RUN_OUTCOMES, "skipped", "missed", "held", "running")
@@ -41,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--for", dest="span", metavar="DURATION", help="for a flow; default: 7d")
     parser.add_argument("--start", metavar="TIME", help="for a flow; default: now")
     parser.add_argument("--timezone", metavar="ZONE", help="for a flow; default: this machine's")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -56,7 +58,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
                 print("\r\x1b[K", end="", file=sys.stderr, flush=True)
         rows, zone = history(sim.log), sim.state.zone
     if args.json:
-        view.print_json_lines(row.to_json(zone) for row in rows)
+        terminal.print_json_lines(row.to_json(zone) for row in rows)
     else:
         _print_timeline(rows, actions, zone)
         _print_totals(story, rows)
@@ -65,7 +67,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     for index, each in enumerate(expected):
         if found := difference(each, rows, load_zone(story.scenario.timezone)):
             failures += 1
-            print(f"expect[{index}] failed: {view.plain(found, lines=True)}", file=sys.stderr)
+            print(f"expect[{index}] failed: {plain(found, lines=True)}", file=sys.stderr)
     if expected and not args.json:
         print(f"\n{len(expected) - failures} of {len(expected)} expectations hold.")
     return 1 if failures else 0
@@ -106,10 +108,10 @@ def _print_timeline(rows: list[Row], actions: list[tuple[float, str]], zone: Zon
     """Slots and actions by time. At one instant a slot comes first, but not one that was asked."""
     lines = [(row.due, 2 * (row.trigger != "schedule"), cells_of(row, zone)) for row in rows]
     for at, sentence in actions:
-        lines.append((at, 1, (view.local_time(at, zone), "--", "", "", "", "", sentence)))
+        lines.append((at, 1, (terminal.local_time(at, zone), "--", "", "", "", "", sentence)))
     if lines:
         lines.sort(key=itemgetter(0, 1))
-        view.print_table((f"DUE ({zone.name})", *HEADERS[1:]), map(itemgetter(2), lines), [3])
+        terminal.print_table((f"DUE ({zone.name})", *HEADERS[1:]), map(itemgetter(2), lines), [3])
     else:
         print("No slot comes in that time.")
 
@@ -127,10 +129,10 @@ def _print_totals(story: Story, rows: list[Row]) -> None:
             flow,
             str(count["runs"]),
             *(str(count[each] or ("0" if each == "skipped" else "")) for each in TOTALLED),
-            view.dollars(spend.get(flow)),
+            terminal.dollars(spend.get(flow)),
         )
         for flow, count in sorted(counts.items())
     ]
     if table:
         print()
-        view.print_table(("FLOW", "RUNS", *map(str.upper, TOTALLED), "SPEND"), table)
+        terminal.print_table(("FLOW", "RUNS", *map(str.upper, TOTALLED), "SPEND"), table)

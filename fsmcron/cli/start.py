@@ -9,27 +9,29 @@ examples:
 
 import argparse
 
-from fsmcron.cli import view
-from fsmcron.client import background
-from fsmcron.home import Home
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain, plural
+from fsmcron.cli.options import add_json_option
+from fsmcron.control.protocol import daemon_pid
 from fsmcron.log.reader import Log
-from fsmcron.runtime.presence import daemon_pid
+from fsmcron.ops import start_stop
+from fsmcron.views import terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
     before = daemon_pid(home)
-    pid = background.start(home)
+    pid = start_stop.start(home)
     if args.json:
-        view.print_json({"running": True, "pid": pid})
+        terminal.print_json({"running": True, "pid": pid})
         return 0
     flows = [flow for flow in Log.open(home).state.flows.values() if flow.exists]
     news = "is already running" if pid == before else "has started"
-    print(f"The daemon {news} (pid {pid}), with {view.plural(len(flows), 'flow')}.")
+    print(f"The daemon {news} (pid {pid}), with {plural(len(flows), 'flow')}.")
     for flow in flows:
         if flow.error:
-            print(f"{view.paint('broken')}: {view.plain(flow.error)}")
+            print(f"{terminal.paint('broken')}: {plain(flow.error)}")
     return 0

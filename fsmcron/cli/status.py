@@ -12,12 +12,14 @@ import time
 from typing import Any
 
 from fsmcron import __version__
-from fsmcron.audit.status import flow_faults, flow_status, listed_flows, next_due, remark
-from fsmcron.cli import view
-from fsmcron.client.vitals import daemon_status
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain
+from fsmcron.cli.options import add_json_option
+from fsmcron.control.daemon_status import daemon_status
 from fsmcron.core.state import FlowState, State, spent_today
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
+from fsmcron.views import terminal
+from fsmcron.views.status import flow_faults, flow_status, listed_flows, next_due, remark
 
 HEADERS = ("FLOW", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "FAILURES", "24H", "NOTE")
 
@@ -29,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="exit 1 if the daemon is down or stuck, or a flow is broken, tripped or logged out",
     )
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -37,20 +39,24 @@ def run(args: argparse.Namespace, home: Home) -> int:
     flows = [state.find(args.flow, past=True)] if args.flow else listed_flows(state)
     daemon = daemon_status(home, state, now)
     if args.json:
-        view.print_json({"daemon": daemon, "flows": [flow_status(state, f, now) for f in flows]})
+        terminal.print_json(
+            {"daemon": daemon, "flows": [flow_status(state, f, now) for f in flows]}
+        )
     else:
         _print_daemon(daemon)
         if args.flow:
             _print_flow(state, flows[0], now)
         elif flows:
-            view.print_table(HEADERS, (_cells(state, flow, now) for flow in flows), painted=[1, 4])
+            terminal.print_table(
+                HEADERS, (_cells(state, flow, now) for flow in flows), painted=[1, 4]
+            )
         elif not daemon.get("unloaded"):
             print(f"No flows are loaded. They go in {home.flows}; fsmcron init writes an example.")
     if not args.check:
         return 0
     faults = daemon["problems"] + [fault for flow in flows for fault in flow_faults(state, flow)]
     for fault in faults:
-        print(f"fsmcron: {view.plain(fault)}", file=sys.stderr)
+        print(f"fsmcron: {plain(fault)}", file=sys.stderr)
     return 1 if faults else 0
 
 
@@ -70,7 +76,7 @@ def _print_daemon(daemon: dict[str, Any]) -> None:
     for run in daemon.get("unrecorded", ()):
         notes.append(f"run {run['run']} of {run['flow']} has ended, and is not recorded yet")
     for note in notes:
-        print(view.paint(f"! {view.plain(note)}", view.YELLOW))
+        print(terminal.paint(f"! {plain(note)}", terminal.YELLOW))
     print()
 
 
@@ -78,16 +84,16 @@ def _cells(state: State, flow: FlowState, now: float) -> tuple[str, ...]:
     is_live = flow.state == "running"
     last = (
         "started" if is_live else flow.last_result or "started",
-        view.relative(flow.last_run, now),
+        terminal.relative(flow.last_run, now),
     )
     return (
         flow.id,
         flow.state,
         _schedule(flow),
-        view.relative(next_due(flow), now),
+        terminal.relative(next_due(flow), now),
         " ".join(last) if flow.last_run else "",
         str(flow.failures or ""),
-        view.dollars(spent_today(flow.spend, now) or None),
+        terminal.dollars(spent_today(flow.spend, now) or None),
         remark(state, flow),
     )
 
@@ -102,7 +108,7 @@ def _print_flow(state: State, flow: FlowState, now: float) -> None:
     }
     for name, value in facts.items():
         if value:
-            print(f"{name.lower():10}{view.paint(view.plain(value))}")
+            print(f"{name.lower():10}{terminal.paint(plain(value))}")
 
 
 def _schedule(flow: FlowState) -> str:

@@ -11,22 +11,22 @@ examples:
 import argparse
 import sys
 
-from fsmcron import limits
 from fsmcron.agents.channel import steer
-from fsmcron.cli import view
-from fsmcron.client.caller import current_caller
-from fsmcron.client.requests import submit
+from fsmcron.base import limits
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.cli.options import add_json_option, report
+from fsmcron.control.caller import current_caller
+from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Note
-from fsmcron.errors import UserError
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.sessions import interactive_run
+from fsmcron.runner.sessions import interactive_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", metavar="FLOW")
     parser.add_argument("text", nargs="+", metavar="TEXT", help="- is standard input")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -45,5 +45,5 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if obstacle := steer(home.run_folder(slot.id), text.strip()):
         raise UserError(f"{args.flow} did not get the message: {obstacle}; {attach}")
     submit(home, Note(args.flow, by, "steered", slot.id))
-    view.report(args, f"Sent to {args.flow}.", flow=args.flow, run=slot.id, sent=True)
+    report(args, f"Sent to {args.flow}.", flow=args.flow, run=slot.id, sent=True)
     return 0

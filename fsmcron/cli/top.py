@@ -9,8 +9,8 @@ examples:
 import argparse
 import sys
 
-from fsmcron.errors import UserError
-from fsmcron.home import Home
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

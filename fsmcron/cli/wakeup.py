@@ -12,16 +12,17 @@ import time
 
 import msgspec
 
-from fsmcron.cli import view
-from fsmcron.client.caller import current_caller
-from fsmcron.client.scheduling import REASON_CHARS, set_wakeup
+from fsmcron.base import limits
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home, private
+from fsmcron.cli.options import add_json_option, report
+from fsmcron.control.caller import current_caller
+from fsmcron.control.protocol import daemon_pid
 from fsmcron.core.inputs import SetWakeup
 from fsmcron.core.values import Wakeup
-from fsmcron.errors import UserError
-from fsmcron.flow.when import parse_when
-from fsmcron.home import Home, private
 from fsmcron.log.reader import Log
-from fsmcron.runtime.presence import daemon_pid
+from fsmcron.ops.jobs import set_wakeup
+from fsmcron.schedule.when import parse_when
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     what.add_argument("delay", nargs="?", metavar="DELAY", help="such as 5m, or a time as for at")
     what.add_argument("--stop", action="store_true", help="cancel the pending wake-up")
     parser.add_argument("--reason", default="", help="why this delay, for the log")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -44,10 +45,10 @@ def run(args: argparse.Namespace, home: Home) -> int:
         with open(left_in, "wb", opener=private) as file:
             file.write(msgspec.json.encode(Wakeup(fires, args.reason) if fires else None))
     else:
-        fires = set_wakeup(home, SetWakeup(by, seconds, args.reason[:REASON_CHARS]))
+        fires = set_wakeup(home, SetWakeup(by, seconds, args.reason[: limits.REASON_CHARS]))
     when = zone.iso(fires) if fires else None
     sentence = f"{by.flow} will run again at {when}." if when else f"{by.flow} has no wake-up."
     if when and daemon_pid(home) is None:
         sentence += " The daemon is not running, so it will wait for fsmcron start."
-    view.report(args, sentence, flow=by.flow, next_fire=when)
+    report(args, sentence, flow=by.flow, next_fire=when)
     return 0

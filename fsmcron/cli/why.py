@@ -11,19 +11,21 @@ examples:
 import argparse
 from typing import Any
 
-from fsmcron.audit.moment import parse_moment
-from fsmcron.audit.why import Answer, why
-from fsmcron.cli import view
-from fsmcron.clock import SystemClock
-from fsmcron.flow.zone import Zone
-from fsmcron.home import Home
+from fsmcron.base.clock import SystemClock
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain
+from fsmcron.cli.options import add_json_option
 from fsmcron.log.reader import Log
+from fsmcron.schedule.moment import parse_moment
+from fsmcron.schedule.zone import Zone
+from fsmcron.views import terminal
+from fsmcron.views.why import Answer, why
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", metavar="FLOW")
     parser.add_argument("--at", metavar="TIME", help='ISO, 9:00, "yesterday 9:00" or "2h ago"')
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -31,7 +33,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     flow, zone = log.state.find(args.flow, past=True), log.state.zone
     answer = why(log, flow, now, None if args.at is None else parse_moment(args.at, zone, now))
     if args.json:
-        view.print_json(_as_json(flow.id, answer, zone))
+        terminal.print_json(_as_json(flow.id, answer, zone))
     else:
         _print(answer, zone)
     return 0
@@ -51,21 +53,23 @@ def _as_json(flow: str, answer: Answer, zone: Zone) -> dict[str, Any]:
 
 def _print(answer: Answer, zone: Zone) -> None:
     row, good = answer.row, answer.last_good
-    print(view.paint(view.plain(answer.summary), view.BOLD))
+    print(terminal.paint(plain(answer.summary), terminal.BOLD))
     for note in answer.notes:
-        print(view.plain(note))
+        print(plain(note))
     if row and row.evidence:
         _section("Evidence", row.evidence.splitlines())
     elif row and row.report:
         _section("Its answer", row.report.answer.splitlines())
-    _section("What happened", [f"{view.local_time(at, zone)}  {what}" for at, what in answer.story])
+    _section(
+        "What happened", [f"{terminal.local_time(at, zone)}  {what}" for at, what in answer.story]
+    )
     if good:
         same = ["nothing changed in the definition, the agent's version, the model or PATH"]
-        title = f"Since the last good run ({good.run}, {view.local_time(good.due, zone)})"
+        title = f"Since the last good run ({good.run}, {terminal.local_time(good.due, zone)})"
         _section(title, answer.changes or same)
     _section("What to do", answer.advice)
 
 
 def _section(title: str, lines: list[str]) -> None:
     if lines:
-        print(f"\n{title}:", *(f"  {view.plain(line)}" for line in lines), sep="\n")
+        print(f"\n{title}:", *(f"  {plain(line)}" for line in lines), sep="\n")

@@ -13,15 +13,16 @@ from typing import Any
 
 import msgspec
 
-from fsmcron.cli import view
-from fsmcron.home import Home
+from fsmcron.base.home import Home
+from fsmcron.cli.options import add_json_option
 from fsmcron.log.reader import Log
-from fsmcron.tidy import worktrees
+from fsmcron.runner import worktrees
+from fsmcron.views import terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", nargs="?", metavar="FLOW")
-    view.add_json_option(parser)
+    add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -34,10 +35,10 @@ def run(args: argparse.Namespace, home: Home) -> int:
         if args.flow in (None, tree.flow)
     ]
     if args.json:
-        view.print_json_lines(found)
+        terminal.print_json_lines(found)
     elif found:
         rows = ((each["branch"], each["holds"] or "in use", each["path"]) for each in found)
-        view.print_table(("BRANCH", "HOLDS", "PATH"), rows)
+        terminal.print_table(("BRANCH", "HOLDS", "PATH"), rows)
     else:
         print("No worktree is in use or kept.")
     return 0

@@ -7,8 +7,8 @@ at each backoff. While the account is down it fails before any work and goes bac
 from fsmcron.core import alerts
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.events import AccountMoved
-from fsmcron.core.machine import ACCOUNT
 from fsmcron.core.state import Account, Step
+from fsmcron.core.tables import ACCOUNT
 from fsmcron.core.values import ACCOUNT_REASONS, Report
 
 HOLD_REASONS = {"limited": "usage_limit", "logged_out": "auth", "unreachable": "unreachable"}

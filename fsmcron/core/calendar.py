@@ -9,9 +9,9 @@ from fsmcron.core.events import Missed, Planned, Rebased
 from fsmcron.core.fold_flow import HALF_SECOND
 from fsmcron.core.state import FlowState
 from fsmcron.core.values import Verdict
-from fsmcron.flow.notation import format_duration
-from fsmcron.flow.spec import Schedule
-from fsmcron.flow.timetable import Timetable, timetable
+from fsmcron.schedule.notation import format_duration
+from fsmcron.schedule.spec import Schedule
+from fsmcron.schedule.timetable import Timetable, timetable
 
 SKIP_GRACE_SECONDS = 60
 Windows = tuple[tuple[float, float], ...]

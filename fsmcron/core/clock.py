@@ -15,9 +15,9 @@ from fsmcron.core.events import (
 )
 from fsmcron.core.fold_flow import HALF_SECOND
 from fsmcron.core.inputs import SeeZone, SetClock, Start, Wake
-from fsmcron.core.state import FlowState, Hole
+from fsmcron.core.state import FlowState, Unsettled
 from fsmcron.core.values import Verdict
-from fsmcron.flow.timetable import timetable
+from fsmcron.schedule.timetable import timetable
 
 SETTLE_SECONDS = 30.0
 
@@ -76,30 +76,30 @@ def _set_back(d: Decision, flow: FlowState) -> None:
     if pause and pause.ran_out and not flow.pause and (pause.until or 0) > d.now:
         d.emit(Paused(flow.id, pause.reason, pause.by, pause.until))
         d.wake(flow)
-    holes = [hole for hole in flow.holes if hole.last > d.now]
-    if not holes and flow.mark <= d.now:
+    unsettled = [span for span in flow.unsettled if span.last > d.now]
+    if not unsettled and flow.mark <= d.now:
         return
-    spent = _spent_windows(d, flow, holes)
-    for hole in holes:
-        if hole.count:
-            d.emit(Voided(flow.id, hole.first, _slots_before_now(d, hole)))
+    spent = _spent_windows(d, flow, unsettled)
+    for span in unsettled:
+        if span.count:
+            d.emit(Voided(flow.id, span.first, _slots_before_now(d, span)))
     if flow.removed == "expired" and flow.spec:
         d.emit(Defined(flow.id, flow.spec, flow.version, job=flow.job))
     calendar.rebase(d, flow, spent)
 
 
-def _spent_windows(d: Decision, flow: FlowState, holes: list[Hole]) -> Windows:
+def _spent_windows(d: Decision, flow: FlowState, unsettled: list[Unsettled]) -> Windows:
     # A slot at this very instant is not after now: if it was missed, it is not spent.
     windows, first = list(flow.spent), d.now // 1 + HALF_SECOND
-    for hole in sorted(holes, key=lambda hole: hole.first):
-        windows.append((first, min(hole.first - HALF_SECOND, flow.mark)))
-        first = max(first, hole.last + HALF_SECOND)
+    for span in sorted(unsettled, key=lambda span: span.first):
+        windows.append((first, min(span.first - HALF_SECOND, flow.mark)))
+        first = max(first, span.last + HALF_SECOND)
     windows.append((first, flow.mark))
     return tuple(sorted({(first, last) for first, last in windows if first <= last}))
 
 
-def _slots_before_now(d: Decision, hole: Hole) -> int:
-    if hole.first > d.now or not hole.schedule or not hole.zone:
+def _slots_before_now(d: Decision, span: Unsettled) -> int:
+    if span.first > d.now or not span.schedule or not span.zone:
         return 0
-    table = timetable(hole.schedule, d.state.zones.get(hole.zone, d.state.zone))
-    return min(1 + table.between(hole.first, d.now)[0], hole.count)
+    table = timetable(span.schedule, d.state.zones.get(span.zone, d.state.zone))
+    return min(1 + table.between(span.first, d.now)[0], span.count)

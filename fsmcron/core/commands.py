@@ -1,6 +1,7 @@
 """What people ask for. Each rule refuses, if it is going to, before it emits anything."""
 
-from fsmcron import limits
+from fsmcron.base import limits
+from fsmcron.base.errors import UserError
 from fsmcron.core import definitions, rights, slots
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import (
@@ -15,7 +16,6 @@ from fsmcron.core.events import (
 from fsmcron.core.inputs import Extend, Kill, Note, Pause, Queue, Resume, Run, SetCursor, Stop
 from fsmcron.core.state import FlowState, Slot
 from fsmcron.core.values import Caller, Verdict
-from fsmcron.errors import UserError
 
 
 def on_run(d: Decision, request: Run) -> None:

@@ -2,8 +2,8 @@
 
 from fsmcron.core.events import Event, Moved
 from fsmcron.core.fold import fold
-from fsmcron.core.machine import FLOW
 from fsmcron.core.state import FlowState, State
+from fsmcron.core.tables import FLOW
 
 
 class Decision:

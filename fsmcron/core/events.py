@@ -17,7 +17,7 @@ from fsmcron.core.values import (
 )
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow
-from fsmcron.flow.zone import Zone
+from fsmcron.schedule.zone import Zone
 
 
 class _Event(Struct, tag=snake_case, omit_defaults=True, frozen=True, gc=False):
@@ -54,7 +54,7 @@ class Slept(_Event, frozen=True):
 
 
 class ClockStepped(_Event, frozen=True):
-    """The wall clock moved by `seconds`. Pending delays move with it."""
+    """The wall clock moved by `seconds`. PendingAlert delays move with it."""
 
     seconds: float
 

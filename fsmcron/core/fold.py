@@ -8,7 +8,7 @@ from msgspec import structs
 
 from fsmcron.core import events as e
 from fsmcron.core import fold_flow
-from fsmcron.core.state import Absence, Account, FlowState, Health, Pending, Slot, State
+from fsmcron.core.state import Absence, Account, FlowState, Health, PendingAlert, Slot, State
 
 # What folding raises for an event that refers to something that the state does not have.
 DOES_NOT_FOLLOW = (LookupError, AssertionError, ValueError)
@@ -141,14 +141,14 @@ def _trouble_over(state: State, event: e.TroubleOver) -> None:
 
 def _alert_raised(state: State, event: e.AlertRaised) -> None:
     state.alerts_raised = event.alert.id
-    state.outbox[event.alert.id] = Pending(event.alert)
+    state.outbox[event.alert.id] = PendingAlert(event.alert)
 
 
 def _alert_tried(state: State, event: e.AlertTried) -> None:
     pending = state.outbox.pop(event.alert)
     if event.again is not None:
         left = structs.replace(pending.alert, to=tuple(event.failed))
-        state.outbox[event.alert] = Pending(left, pending.tries + 1, event.again)
+        state.outbox[event.alert] = PendingAlert(left, pending.tries + 1, event.again)
 
 
 def _inbox_read(state: State, event: e.InboxRead) -> None:

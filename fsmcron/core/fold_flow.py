@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from fsmcron.core import events as e
-from fsmcron.core.state import FlowState, Hole, PauseState, Slot, Spend, State, Step, Unread
-from fsmcron.flow.zone import DAY
+from fsmcron.core.state import FlowState, PauseState, Slot, Spend, State, Step, Unread, Unsettled
+from fsmcron.schedule.zone import DAY
 
 DEFINITIONS_KEPT = 8
-HOLES_KEPT = 8
+SPANS_KEPT = 8
 UNREAD_KEPT = 1000
 # Recurring slots are whole seconds, so half of one separates a slot from its neighbours.
 HALF_SECOND = 0.5
@@ -51,11 +51,11 @@ def _unindex(state: State, flow: FlowState) -> None:
 
 def _rebased(state: State, flow: FlowState, event: e.Rebased) -> None:
     if flow.mark < state.at:
-        _add_hole(flow, Hole(flow.mark + HALF_SECOND, state.at))
+        _add_unsettled(flow, Unsettled(flow.mark + HALF_SECOND, state.at))
     else:
-        flow.holes = tuple(hole for hole in flow.holes if hole.first <= state.at)
-        for hole in flow.holes:
-            hole.last = min(hole.last, state.at)
+        flow.unsettled = tuple(span for span in flow.unsettled if span.first <= state.at)
+        for span in flow.unsettled:
+            span.last = min(span.last, state.at)
     flow.mark, flow.spent, flow.last_wall, flow.last_due = state.at, event.spent, event.wall, None
 
 
@@ -66,23 +66,23 @@ def _planned(state: State, flow: FlowState, event: e.Planned) -> None:
 def _missed(state: State, flow: FlowState, event: e.Missed) -> None:
     schedule = flow.spec.schedule if flow.spec and event.count > 1 else None
     zone = state.zone_of(schedule).name if schedule else None
-    _add_hole(flow, Hole(event.due, event.last, event.count, schedule, zone))
+    _add_unsettled(flow, Unsettled(event.due, event.last, event.count, schedule, zone))
     flow.mark = flow.last_due = event.last
 
 
 def _voided(state: State, flow: FlowState, event: e.Voided) -> None:
-    for hole in flow.holes:
-        if hole.count and hole.first == event.due:
-            hole.count = event.kept
+    for span in flow.unsettled:
+        if span.count and span.first == event.due:
+            span.count = event.kept
     flow.once_done = tuple(due for due in flow.once_done if due != event.due)
 
 
-def _add_hole(flow: FlowState, hole: Hole) -> None:
+def _add_unsettled(flow: FlowState, span: Unsettled) -> None:
     """Only the longest are kept: forgetting one can delay a slot, and can never repeat one."""
-    holes = [*flow.holes, hole]
-    if len(holes) > HOLES_KEPT:
-        holes.remove(min(holes[:-1], key=lambda each: each.last - each.first))
-    flow.holes = tuple(holes)
+    unsettled = [*flow.unsettled, span]
+    if len(unsettled) > SPANS_KEPT:
+        unsettled.remove(min(unsettled[:-1], key=lambda each: each.last - each.first))
+    flow.unsettled = tuple(unsettled)
 
 
 def _opened(state: State, flow: FlowState, event: e.Opened) -> None:
@@ -228,7 +228,7 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
         if verdict.report and verdict.report.conversation and verdict.report.turns:
             flow.conversation = verdict.report.conversation
     elif event.trigger == "schedule" and not event.attempts:  # one that was launched stays spent
-        _add_hole(flow, Hole(event.due, event.due, 1))
+        _add_unsettled(flow, Unsettled(event.due, event.due, 1))
     if flow.job and verdict.outcome != "killed":
         directory = flow.spec.context.working_directory if flow.spec else None
         state.inbox.append(Unread(flow.id, slot.id, state.at, verdict.outcome, directory))

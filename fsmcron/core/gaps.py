@@ -19,7 +19,7 @@ from fsmcron.core.inputs import Repair
 from fsmcron.core.slots import base36
 from fsmcron.core.state import FlowState
 from fsmcron.core.values import Verdict
-from fsmcron.flow.timetable import EARLIEST_SECONDS, Timetable
+from fsmcron.schedule.timetable import EARLIEST_SECONDS, Timetable
 
 DETAIL = "its record was lost from a damaged log, so it may or may not have run"
 

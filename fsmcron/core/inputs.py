@@ -5,7 +5,7 @@ from msgspec import Struct
 from fsmcron.core.values import Caller, Progress, Report, Session, Signal, snake_case
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow
-from fsmcron.flow.zone import Zone
+from fsmcron.schedule.zone import Zone
 
 
 class _Input(Struct, tag=snake_case, omit_defaults=True, frozen=True, gc=False):

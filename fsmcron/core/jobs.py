@@ -2,17 +2,17 @@
 
 from msgspec import structs
 
-from fsmcron import limits
+from fsmcron.base import limits
+from fsmcron.base.errors import UserError
 from fsmcron.core import calendar, definitions, rights, slots
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import Defined, InboxRead, WakeupSet
 from fsmcron.core.inputs import CreateJob, DeleteJob, ReadInbox, SetWakeup
 from fsmcron.core.state import FlowState
 from fsmcron.core.values import Job, Session, Signal, Wakeup
-from fsmcron.errors import UserError
 from fsmcron.flow.spec import Context, Flow, Gate, Safety
-from fsmcron.flow.timetable import timetable
-from fsmcron.flow.zone import DAY
+from fsmcron.schedule.timetable import timetable
+from fsmcron.schedule.zone import DAY
 
 LIFETIME_SECONDS = 7 * DAY
 # "In one second" can be over by the time that the request arrives.
@@ -86,7 +86,7 @@ def open_wakeup(d: Decision, flow: FlowState, wakeup: Wakeup) -> None:
 
 def session_gate(python: str, session: Session) -> Gate:
     """It skips the slot if the session is over, however recently and whoever was watching."""
-    return Gate([python, "-P", "-m", "fsmcron.runtime.tether", str(session.pid), session.born])
+    return Gate([python, "-P", "-m", "fsmcron.runner.session_gate", str(session.pid), session.born])
 
 
 def _as_agents_job(d: Decision, request: CreateJob, creator: Flow | None) -> Flow:

@@ -2,9 +2,9 @@
 
 from msgspec import structs
 
+from fsmcron.base.errors import UserError
 from fsmcron.core.state import FlowState, State, Step
 from fsmcron.core.values import Caller
-from fsmcron.errors import UserError
 from fsmcron.flow.spec import TIERS, Safety
 
 OWN_TOOLS = "mcp__fsmcron__"

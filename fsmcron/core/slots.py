@@ -2,8 +2,8 @@
 
 from math import inf
 
-from fsmcron.core import accounts, alerts, checks, rights
-from fsmcron.core.checks import Obstacle
+from fsmcron.base.limits import QUEUED_EVENTS
+from fsmcron.core import accounts, alerts, obstacles, rights
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.events import (
     Dequeued,
@@ -15,10 +15,10 @@ from fsmcron.core.events import (
     Removed,
     StepStarted,
 )
+from fsmcron.core.obstacles import Obstacle
 from fsmcron.core.state import FlowState, Slot, Step
 from fsmcron.core.values import ACCOUNT_REASONS, RUN_OUTCOMES, Caller, Signal, StepKind, Verdict
-from fsmcron.flow.notation import format_duration
-from fsmcron.limits import QUEUED_EVENTS
+from fsmcron.schedule.notation import format_duration
 
 NOT_EVENTS = ("schedule", "manual", "wakeup")
 DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
@@ -187,9 +187,9 @@ def _try(d: Decision, flow: FlowState, slot: Slot) -> None:
         close(d, flow, slot, Verdict("skipped", "merged", "an earlier run took its events"))
     elif d.offline and slot.trigger != "manual":
         # With no daemon watching, the step that is in the way may have ended long ago.
-        if (obstacle := checks.refusal(d, flow, slot)) and obstacle.reason != "overlap":
+        if (obstacle := obstacles.refusal(d, flow, slot)) and obstacle.reason != "overlap":
             obstruct(d, flow, slot, obstacle)
-    elif obstacle := checks.first_obstacle(d, flow, slot):
+    elif obstacle := obstacles.first_obstacle(d, flow, slot):
         obstruct(d, flow, slot, obstacle)
     else:
         if flow.state != "gated":

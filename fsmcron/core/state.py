@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
+from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.core.values import (
     Alert,
     Caller,
@@ -14,19 +15,19 @@ from fsmcron.core.values import (
     Verdict,
     Wakeup,
 )
-from fsmcron.errors import UnknownFlow, UserError
 from fsmcron.flow.config import Config
-from fsmcron.flow.spec import Flow, Schedule
-from fsmcron.flow.zone import DAY, UTC, Zone
+from fsmcron.flow.spec import Flow
+from fsmcron.schedule.spec import Schedule
+from fsmcron.schedule.zone import DAY, UTC, Zone
 
 Spend = list[tuple[float, float]]
 
 
-class Part(Struct, omit_defaults=True, gc=False):
+class Mutable(Struct, omit_defaults=True, gc=False):
     pass
 
 
-class Step(Part):
+class Step(Mutable):
     """A process that should be alive: a gate, the run or `verify`."""
 
     id: str
@@ -46,7 +47,7 @@ class Step(Part):
         return self.kind == "run" and self.spec.interactive
 
 
-class Slot(Part):
+class Slot(Mutable):
     """A slot that is not yet accounted for: it is at a step, or held.
 
     `verdict` is that of its latest attempt. `ticket` is its place in any queue.
@@ -84,7 +85,7 @@ class Slot(Part):
         return self.step is not None or self.failed_attempts > 0
 
 
-class PauseState(Part):
+class PauseState(Mutable):
     reason: str
     since: float
     by: Caller | None = None
@@ -93,7 +94,7 @@ class PauseState(Part):
     ran_out: bool = False
 
 
-class Hole(Part):
+class Unsettled(Mutable):
     """A stretch of time in which no slot was settled, so that a clock set back may use it again.
 
     Its `count` slots were missed; with none, the flow had no schedule then.
@@ -106,7 +107,7 @@ class Hole(Part):
     zone: str | None = None
 
 
-class FlowState(Part):
+class FlowState(Mutable):
     """All that is known about one id. It outlives edits and removal."""
 
     id: str
@@ -127,7 +128,7 @@ class FlowState(Part):
     last_due: float | None = None
     last_wall: float | None = None
     once_done: tuple[float, ...] = ()
-    holes: tuple[Hole, ...] = ()
+    unsettled: tuple[Unsettled, ...] = ()
     spent: tuple[tuple[float, float], ...] = ()
     wakeup: Wakeup | None = None
 
@@ -169,7 +170,7 @@ class FlowState(Part):
         raise KeyError(id)
 
 
-class Account(Part):
+class Account(Mutable):
     state: str = "ok"
     since: float = 0.0
     detail: str = ""
@@ -177,13 +178,13 @@ class Account(Part):
     tries: int = 0
 
 
-class Health(Part):
+class Health(Mutable):
     step: str | None = None
     error: str | None = None
     until: float | None = None
 
 
-class Absence(Part):
+class Absence(Mutable):
     """The latest stretch in which slots could not fire: asleep, down or clock_step."""
 
     reason: str
@@ -191,7 +192,7 @@ class Absence(Part):
     until: float
 
 
-class Pending(Part):
+class PendingAlert(Mutable):
     """An alert that has not reached all of its destinations."""
 
     alert: Alert
@@ -199,7 +200,7 @@ class Pending(Part):
     again: float | None = None
 
 
-class Unread(Part):
+class Unread(Mutable):
     """A job's run whose answer nobody has been shown."""
 
     flow: str
@@ -209,7 +210,7 @@ class Unread(Part):
     directory: str | None = None
 
 
-class State(Part):
+class State(Mutable):
     """`seq` and `at` are those of the last record folded."""
 
     seq: int = 0
@@ -229,7 +230,7 @@ class State(Part):
     health: Health = field(default_factory=Health)
     spend: Spend = []
     troubles: dict[str, list[str]] = {}
-    outbox: dict[int, Pending] = {}
+    outbox: dict[int, PendingAlert] = {}
     inbox: list[Unread] = []
     slots_opened: int = 0
     tickets: int = 0

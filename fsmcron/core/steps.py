@@ -1,6 +1,6 @@
 """What follows when a gate, a run or `verify` reports back."""
 
-from fsmcron.core import accounts, alerts, checks, health, slots
+from fsmcron.core import accounts, alerts, health, obstacles, slots
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.events import Charged, CursorSaved, Held, Progressed, StepEnded
 from fsmcron.core.inputs import Exit, Observe
@@ -79,7 +79,7 @@ def _gate_ended(d: Decision, flow: FlowState, slot: Slot, step: Step, exit: Exit
 def _may_go_on(d: Decision, flow: FlowState, slot: Slot) -> bool:
     if d.offline and slot.trigger != "manual":
         return False
-    return not checks.obstacle_after_gate(d, flow, slot)
+    return not obstacles.obstacle_after_gate(d, flow, slot)
 
 
 def _ask_again_later(

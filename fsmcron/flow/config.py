@@ -2,7 +2,8 @@
 
 from msgspec import field, structs
 
-from fsmcron.flow.spec import Command, Count, Dollars, Notify, Off, Seconds, Strict, Text
+from fsmcron.base.fields import Command, Count, Dollars, Off, Seconds, Strict, Text
+from fsmcron.flow.spec import Notify
 
 DESKTOP = "desktop"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from fsmcron.errors import UserError
+from fsmcron.base.errors import UserError
 from fsmcron.flow.new_file import without_blanks
 
 CRON_DEFAULTS = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from fsmcron import limits
-from fsmcron.errors import UserError, encodable
+from fsmcron.base import limits
+from fsmcron.base.errors import UserError
+from fsmcron.base.text import encodable
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 import io
 
-from fsmcron.errors import UserError
+from fsmcron.base.errors import UserError
 from fsmcron.flow.document import read_bytes
 
 

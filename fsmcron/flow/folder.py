@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from fsmcron import limits
-from fsmcron.errors import UserError
-from fsmcron.flow.checks import after_cycles
+from fsmcron.base import limits
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import is_flow_file
 from fsmcron.flow.load import FlowFile, load_flow, stem
-from fsmcron.home import is_flow_file
+from fsmcron.flow.validation import AgentCheck, after_cycles
 
 Stamp = tuple[int, int, int, int]
 
@@ -16,8 +16,8 @@ Stamp = tuple[int, int, int, int]
 class Folder:
     """Reads only the files that have changed since the last scan."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, check_agent: AgentCheck) -> None:
+        self._path, self._check_agent = path, check_agent
         self._files: dict[str, tuple[Stamp | None, FlowFile]] = {}
 
     def scan(self) -> list[FlowFile]:
@@ -40,7 +40,8 @@ class Folder:
         known = self._files.get(entry.name)
         if stamp and known and known[0] == stamp:
             return known
-        file = load_flow(entry.path, None if entry.is_symlink() else f"{real_folder}/{entry.name}")
+        real_path = None if entry.is_symlink() else f"{real_folder}/{entry.name}"
+        file = load_flow(entry.path, self._check_agent, real_path)
         file.modified_ns = stamp[0] if stamp else 0
         return stamp, file
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from fsmcron.flow.checks import flow_problems
 from fsmcron.flow.config import Config
 from fsmcron.flow.document import Invalid, convert, read_document
 from fsmcron.flow.spec import ID_PATTERN, Flow
+from fsmcron.flow.validation import AgentCheck, flow_problems
 
 _is_id = re.compile(ID_PATTERN).fullmatch
 
@@ -26,17 +26,17 @@ class FlowFile(Struct):
     modified_ns: int = 0
 
 
-def load_flow(path: str, real_path: str | None = None) -> FlowFile:
+def load_flow(path: str, check_agent: AgentCheck, real_path: str | None = None) -> FlowFile:
     """Read a flow file. It is checked for what holds on any machine; see `machine` for the rest."""
     real_path = real_path or os.path.realpath(path)
     try:
         value = read_document(path)
     except Invalid as error:
         return FlowFile(path, problems=error.problems, real_path=real_path)
-    return flow_from_values(value, path, real_path)
+    return flow_from_values(value, path, real_path, check_agent)
 
 
-def flow_from_values(value: Any, path: str, real_path: str) -> FlowFile:
+def flow_from_values(value: Any, path: str, real_path: str, check_agent: AgentCheck) -> FlowFile:
     """As `load_flow`, for values that are already parsed."""
     id = value.get("id") or stem(path) if isinstance(value, dict) else None
     found = FlowFile(path, id if isinstance(id, str) and _is_id(id) else None, real_path=real_path)
@@ -45,7 +45,7 @@ def flow_from_values(value: Any, path: str, real_path: str) -> FlowFile:
     except Invalid as error:
         found.problems = error.problems
         return found
-    found.problems = list(flow_problems(flow))
+    found.problems = list(flow_problems(flow, check_agent))
     if not found.id:
         found.problems.append(f"id: {id!r} is not only letters, digits, _ and -; add an id field")
     if not found.problems:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from shutil import which
 
-from fsmcron.errors import UserError
+from fsmcron.base.errors import UserError
 from fsmcron.flow.config import DESKTOP, Config
 from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.load import FlowFile

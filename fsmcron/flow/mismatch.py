@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
 
-from fsmcron.errors import did_you_mean
+from fsmcron.base.errors import did_you_mean
 
 MOST_PROBLEMS = 50
 

@@ -6,15 +6,18 @@ from typing import Any
 
 import msgspec
 
-from fsmcron.errors import UserError
+from fsmcron.base.errors import UserError
 from fsmcron.flow.document import Invalid, parse_document
 from fsmcron.flow.load import FlowFile, flow_from_values
+from fsmcron.flow.validation import AgentCheck
 
 
-def checked(folder: str, values: dict[str, Any]) -> FlowFile:
+def checked(folder: str, values: dict[str, Any], check_agent: AgentCheck) -> FlowFile:
     """The flow as it would be loaded. Raises Invalid with its problems."""
     path = f"{folder}/{values['id']}.json"
-    file = flow_from_values(parse_document(_text(values)), path, os.path.realpath(path))
+    file = flow_from_values(
+        parse_document(_text(values)), path, os.path.realpath(path), check_agent
+    )
     if file.problems:
         raise Invalid(file.problems)
     return file

@@ -2,18 +2,14 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
+from fsmcron.base.fields import Command, Count, Dollars, Off, Seconds, Strict, Text
+from fsmcron.schedule.spec import Schedule
+
+DEFAULT_AGENT = "claude"
 ID_PATTERN = "^[A-Za-z0-9_][A-Za-z0-9_-]{0,99}$"
-TEN_YEARS = 10 * 366 * 86400
 
-Off = Literal[False]
-Seconds = Annotated[float, Meta(gt=0, le=TEN_YEARS)]
-Dollars = Annotated[float, Meta(gt=0, le=1e9)]
-Count = Annotated[int, Meta(ge=1, le=10**9)]
-Text = Annotated[str, Meta(min_length=1)]
-Command = Text | Annotated[list[str], Meta(min_length=1)]
-Agent = Literal["claude", "codex", "gemini"]
 Tier = Literal["readonly", "standard", "elevated"]
 AlertKind = Literal[
     "failure",
@@ -31,23 +27,6 @@ AlertKind = Literal[
 ]
 
 TIERS: tuple[Tier, ...] = ("readonly", "standard", "elevated")
-
-
-class Strict(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
-    """Part of a file that people type: a misspelt field is an error, not a silent default."""
-
-
-class Schedule(Strict, frozen=True, cache_hash=True):
-    """When a flow is due: one of cron, every and at."""
-
-    cron: str | None = None
-    every: str | None = None
-    at: str | None = None
-    timezone: str | None = None
-    catch_up: Literal["once", "skip"] = "once"
-    catch_up_seconds: Seconds | Off = 7 * 86400.0
-    jitter: bool = False
-    until: str | None = None
 
 
 class On(Strict, frozen=True):
@@ -117,7 +96,7 @@ class Flow(Strict, frozen=True):
     prompt: Text | None = None
     prompt_file: Text | None = None
     command: Command | None = None
-    agent: Agent = "claude"
+    agent: str = DEFAULT_AGENT
     interactive: bool = False
     schedule: Schedule | None = None
     on: tuple[On, ...] = ()

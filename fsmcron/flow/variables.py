@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 
-from fsmcron.errors import UserError, encodable
+from fsmcron.base.errors import UserError
+from fsmcron.base.text import encodable
 from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.spec import Flow
 
@@ -44,7 +45,7 @@ def credentials_of(flow: Flow, env: Mapping[str, str]) -> list[str]:
     """The values that must not leave the machine in a run's answer."""
     with suppress(UserError):
         env = own_variables(flow, env)
-    # One that is not UTF-8 cannot be sent to the courier, nor be found in an answer.
+    # One that is not UTF-8 cannot be sent to the alerts' sender, nor be found in an answer.
     return [each for each in credentials_in(env) if encodable(each) == each]
 
 

@@ -1,6 +1,6 @@
 """The keeper: a tiny process for each step, which outlives the daemon.
 
-It holds the step's lock, starts the job, enforces its timeout, caps its output, sweeps up its
+It holds the step's lock, starts its child, enforces its timeout, caps its output, sweeps up its
 descendants and writes the result. Keepers are forked from one small launcher, so this package
 keeps to the standard library, one thread and no networking, which is what makes fork safe.
 """

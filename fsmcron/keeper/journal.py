@@ -3,7 +3,7 @@
 Anyone appends a JSON object, one a line; a reader merges them, later keys winning. The keeper
 holds a shared `flock` on the file for as long as it lives, so liveness needs no trust in a pid.
 
-    from the keeper    version, job, attached, near_timeout, result, crash
+    from the keeper    version, job (its child), attached, near_timeout, result, crash
     from the adapter   activity, detail, answered, report
     to the keeper      kill, extend (seconds in all)
 
@@ -33,7 +33,7 @@ def append(fd: int, **facts: object) -> None:
     _append_line(fd, json.dumps(facts))
 
 
-def append_job(fd: int, pid: int, born: str | None) -> int:
+def append_child(fd: int, pid: int, born: str | None) -> int:
     """Returns its size. It does without `json`, whose pages each live keeper would have to copy."""
     return _append_line(fd, f'{{"version": {VERSION}, "job": [{pid}, "{born or ""}"]}}')
 
@@ -73,7 +73,7 @@ def read_at(path: str) -> dict[str, Any]:
         return {}
 
 
-def is_kept(path: str) -> bool:
+def is_alive(path: str) -> bool:
     """Whether the step's keeper is alive."""
     try:
         with open(path, "rb") as file:

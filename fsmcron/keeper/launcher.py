@@ -1,6 +1,6 @@
 """Find a keeper for each step that arrives on standard input, and end when that closes.
 
-A keeper is a fork of this process. Forking costs more than a short job does, so one that has just
+A keeper is a fork of this process. Forking costs more than a short child does, so one that has just
 finished cleanly waits for another step: in a burst, a few keepers start them all. When it is quiet
 again, all but one of them leave.
 """
@@ -27,7 +27,9 @@ class Launcher:
         self._users_file_limit = users_file_limit
         self._inherited = dict(os.environ)
         self._requests = _socket.socket(fileno=os.dup(0))
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # jobs inherit it, and must never wait on it
+        os.dup2(
+            os.open(os.devnull, os.O_RDONLY), 0
+        )  # children inherit it, and must never wait on it
         self._keepers: dict[int, _socket.socket] = {}
         self._spare: list[int] = []
         self._poll = select.poll()
@@ -106,7 +108,7 @@ def _keep_steps(
         if not step.keep(spec, journal_fd, environment) or not steps_left:
             return
         os.close(journal_fd)
-        os.chdir("/")  # or the job's disk could not be unmounted
+        os.chdir("/")  # or the child's disk could not be unmounted
         launcher.send(FREE)
         request = channel.receive(launcher)
 

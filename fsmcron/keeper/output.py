@@ -1,21 +1,20 @@
-"""Keep what a job prints: capped, with its start and its end, and without its credentials."""
+"""Keep what a child prints: capped, with its start and its end, and without its credentials."""
 
 import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fsmcron.errors import encodable
-from fsmcron.limits import EXCERPT_CHARS
+from fsmcron.base.limits import EXCERPT_CHARS
+from fsmcron.base.text import ESCAPES, encodable
 
 MASK = "[secret]"
 TAIL_BYTES = 64 * 1024
 CUT = b"\n[fsmcron: output was cut here, to stay within retention.run_mb]\n"
-ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -/]*[0-~])"
 
 
 class Output:
-    """One stream of a job. With no `path`, only its tail is remembered."""
+    """One stream of a child. With no `path`, only its tail is remembered."""
 
     def __init__(
         self, path: str | None, limit: int | None = None, credentials: Sequence[str] = ()

@@ -45,9 +45,8 @@ def hand_over(
         for path in pipes:
             os.mkfifo(path, 0o600)
         command = keeper_command("pane", spec["journal"], pipes[0])
-        starter = [sys.executable, "-P", "-m", "fsmcron.runtime.tmux"]
         started = subprocess.Popen(
-            [*starter, pane["socket"], pane["session"], pipes[1], *command],
+            [*pane["starter"], pane["socket"], pane["session"], pipes[1], *command],
             env=server_environment | {DETACHED_MARK: "1"},
             stderr=subprocess.PIPE,
             text=True,

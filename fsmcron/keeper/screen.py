@@ -1,4 +1,4 @@
-"""The keeper's side of a tmux pane: the terminal that the job gets, and a copy of what it shows."""
+"""The keeper's side of a tmux pane: its child's terminal, and a copy of what it shows."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ from fsmcron.keeper.spec import Pane
 
 ASK_EVERY_SECONDS = 0.5
 TMUX_SECONDS = 5
-# Sets a colour and resets it: nothing to see, and nothing that a job would send.
+# Sets a colour and resets it: nothing to see, and nothing that a child would send.
 END_MARK = b"\x1b[38;5;123;0;0;0m"
 
 
@@ -24,7 +24,7 @@ class Screen:
         self._environment = dict(os.environ)
 
     def spawn(self, argv: list[str], environment: dict[str, str], reset: Iterable[int]) -> int:
-        """In the foreground, so that Ctrl-C and resizes reach the job and not the keeper."""
+        """In the foreground, so that Ctrl-C and resizes reach the child and not the keeper."""
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
         pid = os.posix_spawnp(argv[0], argv, environment, setpgroup=0, setsigdef=reset)
         with suppress(OSError):
@@ -50,7 +50,7 @@ class Screen:
         return data.replace(END_MARK, b"")
 
     def close(self) -> None:
-        """A window that a person opened beside the job would keep the session alive."""
+        """A window that a person opened beside the child would keep the session alive."""
         self._tmux("kill-session", "-t", f"={self._pane['session']}")
 
     def _tmux(self, *arguments: str) -> bytes:

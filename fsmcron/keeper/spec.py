@@ -9,6 +9,7 @@ class Pane(TypedDict):
     program: str
     socket: str
     session: str
+    starter: list[str]  # the command that makes the session
 
 
 class StepSpec(TypedDict, total=False):

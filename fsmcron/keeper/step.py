@@ -1,4 +1,4 @@
-"""A keeper's life: lay out the run's folder, run the job, and write the result."""
+"""A keeper's life: lay out the run's folder, run the child, and write the result."""
 
 import errno
 import os
@@ -7,9 +7,9 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from fsmcron import limits
+from fsmcron.base import limits
 from fsmcron.keeper import evidence, journal
-from fsmcron.keeper.job import Job
+from fsmcron.keeper.child import Child
 from fsmcron.keeper.output import Output, excerpt, mask
 from fsmcron.keeper.screen import Screen
 from fsmcron.keeper.spec import MASKED_GATE_OUTPUT, OUTPUT_FILES, StepSpec
@@ -21,7 +21,7 @@ REPORT_TEXTS = ("answer", "detail", "denied")
 def keep(
     spec: StepSpec, journal_fd: int, environment: dict[str, str], screen: Screen | None = None
 ) -> bool:
-    """True if nothing of the job is left in this process, so that it could keep another."""
+    """True if nothing of the child is left in this process, so that it could keep another."""
     try:
         result, is_clean = _run(spec, journal_fd, environment, screen)
     except (OSError, ValueError) as error:
@@ -95,8 +95,8 @@ def _run(
     out = Output(path, spec.get("output_bytes"), () if kind == "gate" else spec["credentials"])
     # A gate's stdout is its answer, and whether it wrote to stderr is part of it.
     err = Output(None) if kind == "gate" else out
-    job = Job(spec, journal_fd, out, err, screen)
-    result = job.run(environment)
+    child = Child(spec, journal_fd, out, err, screen)
+    result = child.run(environment)
     out.close()
     result |= _evidence(
         spec, out.tail(), journal.read(journal_fd).get("report") if spec.get("is_agent") else None
@@ -108,7 +108,7 @@ def _run(
             with suppress(OSError):
                 _publish_gate_output(folder, spec["credentials"])
         result |= _offered_cursor(f"{folder}/cursor", spec["credentials"])
-    return result, job.is_clean
+    return result, child.is_clean
 
 
 def _evidence(spec: StepSpec, output: str, report: dict[str, Any] | None) -> dict[str, Any]:

@@ -4,12 +4,12 @@ from math import floor
 
 import msgspec
 
-from fsmcron.clock import Clock, Reading
+from fsmcron.base.clock import Clock, Reading
+from fsmcron.base.home import Home
 from fsmcron.core.decide import RULES, Core
 from fsmcron.core.events import Event
 from fsmcron.core.inputs import Input, SetClock, Wake
 from fsmcron.core.state import State
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
 from fsmcron.log.record import FORMAT, LogError, Record, encode_line
 from fsmcron.log.writer import Writer

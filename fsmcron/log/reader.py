@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Iterator
 from zlib import crc32
 
+from fsmcron.base.home import Home
 from fsmcron.core.fold import DOES_NOT_FOLLOW, fold, fold_after_gap
 from fsmcron.core.state import State
-from fsmcron.home import Home
 from fsmcron.log import snapshot
 from fsmcron.log.record import FORMAT, LogError, Record, decode_line
 from fsmcron.log.segments import (

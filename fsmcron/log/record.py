@@ -5,8 +5,8 @@ from zlib import crc32
 
 import msgspec
 
+from fsmcron.base.errors import UserError
 from fsmcron.core.events import Event
-from fsmcron.errors import UserError
 
 FORMAT = 1
 # A line starts `{"crc":"1a2b3c4d",`, and the checksum covers the rest of it.

@@ -10,18 +10,18 @@ from contextlib import suppress
 
 import msgspec
 
+from fsmcron.base.disk import sync_folder, write_durably
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
 from fsmcron.core.decide import RULES, Core
 from fsmcron.core.events import FlowEvent, Gap
 from fsmcron.core.inputs import Repair
 from fsmcron.core.state import State
-from fsmcron.errors import UserError
-from fsmcron.flow.tzdb import load_zone
-from fsmcron.home import Home
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
 from fsmcron.log.record import FORMAT, LogError, NewerFormat, Record, decode_line, encode_line
 from fsmcron.log.segments import list_segments, read_from, segment_name
-from fsmcron.log.writer import sync_folder, write_durably
+from fsmcron.schedule.tzdb import load_zone
 
 # A record starts like this wherever it is, even if the newline before it has been destroyed.
 RECORD_START = re.compile(rb'(?=\{"crc":")|\n')
@@ -101,7 +101,7 @@ class _Salvage:
         steps = {step.id: slot.id for _, slot, step in state.live_steps()}
         journals = os.listdir(home.live)
         for name in journals:
-            if name not in steps and journal.is_kept(home.journal(name)):
+            if name not in steps and journal.is_alive(home.journal(name)):
                 raise UserError(f"the step {name} is still running; repair once it has ended")
         runs = [*self._runs, *os.listdir(home.runs), *(name.partition(".")[0] for name in journals)]
         request = Repair(

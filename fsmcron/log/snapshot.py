@@ -7,8 +7,8 @@ from zlib import crc32
 import msgspec
 
 from fsmcron import __version__
+from fsmcron.base.home import Home, private
 from fsmcron.core.state import FlowState, Slot, State, Step
-from fsmcron.home import Home, private
 from fsmcron.log.segments import Segment, list_segments, read_from, stamp_of
 
 _LAYOUT = repr([__version__, *(k.__struct_fields__ for k in (State, FlowState, Slot, Step))])

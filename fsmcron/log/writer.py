@@ -1,12 +1,11 @@
 """Append to the log. The caller holds the writer's lock."""
 
 import errno
-import fcntl
 import os
-import sys
 from contextlib import suppress
 
-from fsmcron.home import private
+from fsmcron.base.disk import sync, sync_folder, write_durably
+from fsmcron.base.home import private
 from fsmcron.log.reader import Log
 from fsmcron.log.segments import SEGMENT_BYTES, read_from, segment_name
 
@@ -63,38 +62,3 @@ class Writer:
             if self._durable:
                 sync_folder(folder)
         return self._fd
-
-
-def sync(fd: int) -> None:
-    if sys.platform == "darwin":
-        fcntl.fcntl(fd, fcntl.F_FULLFSYNC)  # plain fsync stops short of the drive
-    else:
-        os.fdatasync(fd)
-
-
-def sync_folder(path: str) -> None:
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)
-
-
-def write_durably(path: str, data: bytes) -> None:
-    """Add to a private file, which will then survive a power cut."""
-    with open(path, "ab", opener=private) as file:
-        file.write(data)
-        file.flush()
-        sync(file.fileno())
-    sync_folder(os.path.dirname(path))
-
-
-def try_lock(path: str) -> int | None:
-    """A descriptor that holds the lock until it is closed, or None if another process has it."""
-    fd = private(path, os.O_RDWR | os.O_CREAT)
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(fd)
-        return None
-    return fd

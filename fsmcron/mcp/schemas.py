@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from fsmcron.flow.spec import TEN_YEARS
+from fsmcron.base.fields import TEN_YEARS
 
 INSTRUCTIONS = """\
 fsmcron schedules prompts that outlast this session: they still fire after you exit, and after a \

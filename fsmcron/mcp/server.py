@@ -12,8 +12,8 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from fsmcron import __version__
-from fsmcron.agents.fork_source import SERVER_NAME
-from fsmcron.errors import UserError
+from fsmcron.agents.vendor import SERVER_NAME
+from fsmcron.base.errors import UserError
 from fsmcron.mcp import schemas
 from fsmcron.mcp.tools import Tools
 

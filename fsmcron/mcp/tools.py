@@ -8,26 +8,27 @@ from typing import Any
 
 from msgspec import structs
 
-from fsmcron import limits
-from fsmcron.audit.history import Row, history
-from fsmcron.client import scheduling
-from fsmcron.client.caller import current_caller
-from fsmcron.client.job_facts import answer_of, job_facts
-from fsmcron.client.requests import submit
+from fsmcron.base import limits
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.control.caller import current_caller
+from fsmcron.control.protocol import daemon_pid
+from fsmcron.control.requests import submit
 from fsmcron.core.inputs import DeleteJob, SetWakeup
 from fsmcron.core.state import FlowState, State
 from fsmcron.core.values import Caller, Session
-from fsmcron.errors import UserError
-from fsmcron.flow.notation import format_duration
-from fsmcron.flow.spec import Agent, Context, Flow, Safety, Schedule
-from fsmcron.flow.timetable import timetable
-from fsmcron.flow.when import user_zone
-from fsmcron.flow.zone import Zone
-from fsmcron.home import Home
+from fsmcron.flow.spec import Context, Flow, Safety
 from fsmcron.keeper.strays import birth_of
 from fsmcron.log.reader import Log
 from fsmcron.mcp import schemas
-from fsmcron.runtime.presence import daemon_pid
+from fsmcron.ops import jobs
+from fsmcron.schedule.notation import format_duration
+from fsmcron.schedule.spec import Schedule
+from fsmcron.schedule.timetable import timetable
+from fsmcron.schedule.when import user_zone
+from fsmcron.schedule.zone import Zone
+from fsmcron.views.history import Row, history
+from fsmcron.views.jobs import answer_of, job_facts
 
 Facts = dict[str, Any]
 
@@ -42,7 +43,7 @@ SHORT_WAIT_SECONDS = 3600
 class Tools:
     """One session's tools. `safety` is what the user has allowed this server's jobs."""
 
-    def __init__(self, home: Home, safety: Safety, agent: Agent) -> None:
+    def __init__(self, home: Home, safety: Safety, agent: str) -> None:
         self._home, self._safety, self._agent = home, safety, agent
         self._caller = current_caller(home)
         self._wakeup_job: str | None = None
@@ -65,12 +66,12 @@ class Tools:
         return self._list()
 
     def _create(
-        self, by: Caller, prompt: str, timing: scheduling.Timing, *, durable: bool, name: str = ""
+        self, by: Caller, prompt: str, timing: jobs.Timing, *, durable: bool, name: str = ""
     ) -> Facts:
         if not prompt.strip():
             raise UserError("prompt: it is empty")
         draft = Flow(
-            name=scheduling.title_of(name or prompt),
+            name=jobs.title_of(name or prompt),
             prompt=prompt,
             agent=self._agent,
             safety=self._safety,
@@ -78,7 +79,7 @@ class Tools:
         )
         # The server lives exactly as long as its session: it ends when its input closes.
         session = None if durable else Session(os.getpid(), birth_of(os.getpid()) or "")
-        flow, state = scheduling.make_job(self._home, by, draft, timing, session)
+        flow, state = jobs.make_job(self._home, by, draft, timing, session)
         return job_facts(flow, state.zone) | {"answer_goes_to": _destination(flow)}
 
     def _list(self) -> Facts:
@@ -116,9 +117,9 @@ class Tools:
         if len(wanted.prompt.encode()) > limits.PROMPT_BYTES:
             raise UserError(f"prompt: it is limited to {limits.PROMPT_BYTES // 1024} KiB")
         if by.run:
-            zone = scheduling.ensure_daemon(self._home, by).zone
+            zone = jobs.ensure_daemon(self._home, by).zone
             request = SetWakeup(by, seconds, wanted.reason, wanted.prompt or None)
-            fires = scheduling.set_wakeup(self._home, request)
+            fires = jobs.set_wakeup(self._home, request)
             return {"id": by.flow, "next_fire": fires and zone.iso(fires)}
         # Outside a run there is no flow to wake, so the wake-up is a one-shot job.
         facts: Facts = {"id": None, "next_fire": None}

@@ -11,18 +11,18 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.widgets import Footer, Input, Static
 
-from fsmcron.audit.status import listed_flows, remark
-from fsmcron.cli.view import plain
-from fsmcron.client.vitals import daemon_status
+from fsmcron.base.children import module_command
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain
+from fsmcron.control.daemon_status import daemon_status
 from fsmcron.core.state import FlowState, State
-from fsmcron.errors import UserError
-from fsmcron.home import Home
 from fsmcron.log.reader import Log
-from fsmcron.runtime.errand import module_command
-from fsmcron.runtime.sessions import interactive_run
+from fsmcron.runner.sessions import interactive_run
 from fsmcron.top import drawing
 from fsmcron.top.dialogs import Confirm, Page
 from fsmcron.top.reading import Strips, output_tail
+from fsmcron.views.status import listed_flows, remark
 
 REFRESH_SECONDS = 0.5
 PING_SECONDS = 2.0

@@ -6,18 +6,19 @@ from rich.table import Table
 from rich.text import Text
 
 from fsmcron.agents.transcript import Piece
-from fsmcron.audit.status import next_due, remark
-from fsmcron.cli import output, view
+from fsmcron.base.text import plain, plural
 from fsmcron.core.state import FlowState, State, spent_today
 from fsmcron.top.reading import STRIP_LENGTH
+from fsmcron.views import output, terminal
+from fsmcron.views.status import next_due, remark
 
 STYLES = {
-    view.GREEN: "green",
-    view.RED: "red",
-    view.YELLOW: "yellow",
-    view.BLUE: "cyan",
-    view.DIM: "dim",
-    view.BOLD: "bold",
+    terminal.GREEN: "green",
+    terminal.RED: "red",
+    terminal.YELLOW: "yellow",
+    terminal.BLUE: "cyan",
+    terminal.DIM: "dim",
+    terminal.BOLD: "bold",
 }
 # Each has its own shape, so that a strip reads without colour.
 MARKS = {"succeeded": "■", "failed": "x", "lost": "?", "killed": "k", "skipped": "·", "missed": "!"}
@@ -40,14 +41,14 @@ def word_for(flow: FlowState) -> str:
 
 def heading(state: State, flows: Sequence[FlowState], problem: str | None, now: float) -> Text:
     words = [word_for(flow) for flow in flows]
-    parts = [Text("fsmcron", "bold"), Text(view.plural(len(flows), "flow"))]
+    parts = [Text("fsmcron", "bold"), Text(plural(len(flows), "flow"))]
     if problem:
-        parts.insert(1, Text(view.plain(problem), "bold red"))
+        parts.insert(1, Text(plain(problem), "bold red"))
     for word in (*NEEDS_ATTENTION, "running", "held", "paused"):
         if number := words.count(word):
             parts.append(Text(f"{number} {word}", _style(word)))
     if spent := spent_today(state.spend, now):
-        parts.append(Text(f"{view.dollars(spent)} in 24 h"))
+        parts.append(Text(f"{terminal.dollars(spent)} in 24 h"))
     return Text(" · ", no_wrap=True, overflow="ellipsis").join(parts)
 
 
@@ -73,10 +74,10 @@ def table(
         cells = (
             Text(f"{'▌' if is_selected else ' '}{flow.id}"),
             Text(word, _style(word)),
-            Text(view.relative(next_due(flow), now)),
+            Text(terminal.relative(next_due(flow), now)),
             Text.assemble(*marks),
-            Text(view.dollars(spent_today(flow.spend, now) or None)),
-            Text(view.plain(remark(state, flow)), "dim"),
+            Text(terminal.dollars(spent_today(flow.spend, now) or None)),
+            Text(plain(remark(state, flow)), "dim"),
         )
         drawn.add_row(*cells[: len(columns)], style="bold on grey23" if is_selected else None)
     return drawn
@@ -89,7 +90,7 @@ def output_title(flow: FlowState, now: float) -> Text:
         word = "live" if is_live else flow.last_result or ""
         title.append(f" · {flow.last_run_id} · ", "not bold")
         title.append(word, _style("running" if is_live else word))
-        title.append(f" · started {view.relative(flow.last_run, now)}", "not bold")
+        title.append(f" · started {terminal.relative(flow.last_run, now)}", "not bold")
     return title
 
 
@@ -99,5 +100,5 @@ def output_line(piece: Piece) -> Text:
 
 
 def _style(word: str) -> str:
-    colour = view.RED if word == "tripped" else view.COLOURS.get(word)
+    colour = terminal.RED if word == "tripped" else terminal.COLOURS.get(word)
     return STYLES.get(colour or "", "")

@@ -8,11 +8,10 @@ from itertools import groupby, islice
 
 from fsmcron.agents.task import TRANSCRIPT_FILE, task_in
 from fsmcron.agents.transcript import Piece, pieces_of
-from fsmcron.audit.history import rows_in
-from fsmcron.cli.view import plain
-from fsmcron.home import Home
-from fsmcron.keeper.output import ESCAPES
+from fsmcron.base.home import Home
+from fsmcron.base.text import ESCAPES, plain
 from fsmcron.log.reader import Log
+from fsmcron.views.history import rows_in
 
 STRIP_LENGTH = 12
 TAIL_BYTES, SCREEN_BYTES, MOST_LINES = 256 * 1024, 32 * 1024, 200

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from fsmcron.agents.claude.stream import ClaudeStream
-from fsmcron.agents.codex_stream import CodexStream
-from fsmcron.agents.gemini import GeminiStream
+from fsmcron.agents.codex.stream import CodexStream
+from fsmcron.agents.gemini.stream import GeminiStream
 from fsmcron.agents.transcript import pieces_of
 from fsmcron.core.inputs import Exit
 from fsmcron.core.verdicts import judge_run

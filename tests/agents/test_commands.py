@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from fsmcron.agents.checkup import checkup
+from fsmcron.agents.readiness import checkup
 from fsmcron.flow.spec import Context, Flow
 from tests.support.mock_api import bash, script
 

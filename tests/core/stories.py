@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from random import Random
 
+from fsmcron.base.errors import UserError
 from fsmcron.core import events as e
 from fsmcron.core.agenda import Agenda
-from fsmcron.errors import UserError
 from fsmcron.log.reader import Log
 from fsmcron.log.record import LogError
 from fsmcron.testing import RunScript, Simulation, StepScript

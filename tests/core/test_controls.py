@@ -2,8 +2,8 @@
 
 import pytest
 
+from fsmcron.base.errors import UserError
 from fsmcron.core.inputs import Exit
-from fsmcron.errors import UserError
 from fsmcron.testing import Report, RunScript
 
 

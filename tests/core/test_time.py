@@ -1,4 +1,4 @@
-"""Cases of time that need a loop or a look at the state. The rest are in tests/scenarios."""
+"""Cases of time that need a loop or a look at the state. The rest are scenarios."""
 
 from fsmcron.core.events import Defined, StepStarted
 

@@ -3,10 +3,7 @@ import shutil
 
 import pytest
 
-from tests.support.agents import agents
 from tests.support.world import ROOT
-
-__all__ = ["agents"]
 
 
 @pytest.fixture

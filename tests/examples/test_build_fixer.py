@@ -36,7 +36,7 @@ def github(world):
         red = {"origin": str(world.root / "origin"), "runs": [ci_run("failure")], "open": []}
         (world.root / "github").write_text(json.dumps(red | state))
 
-    program = Path(__file__).with_name("stand_in_gh.py")
+    program = Path(__file__).with_name("fake_gh.py")
     world.script("gh", f'exec {sys.executable} -S {program} {world.root}/github "$@"')
     github()
     return github

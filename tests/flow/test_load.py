@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fsmcron import limits
-from fsmcron.errors import UserError
+from fsmcron.agents.vendor import unsupported_settings
+from fsmcron.base import limits
+from fsmcron.base.errors import UserError
 from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import flow_from_values, load_flow
@@ -30,7 +31,7 @@ FULL = {
 def load(tmp_path, content, name="job.json"):
     path = tmp_path / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return load_flow(str(path))
+    return load_flow(str(path), unsupported_settings)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +95,9 @@ def test_every_problem_is_listed(tmp_path):
 
 def test_a_pipe_in_place_of_a_file_does_not_hang_the_reader(tmp_path):
     os.mkfifo(tmp_path / "job.json")
-    assert load_flow(str(tmp_path / "job.json")).problems == ["it is not a regular file"]
+    assert load_flow(str(tmp_path / "job.json"), unsupported_settings).problems == [
+        "it is not a regular file"
+    ]
 
 
 def test_a_toml_time_needs_no_quotes(tmp_path):
@@ -107,7 +110,7 @@ def test_relative_paths_start_at_the_real_file_and_env_values_stay_out(tmp_path)
     context = {"working_directory": "app", "env": {"TOKEN": "hunter22"}}
     load(tmp_path / "mon dépôt", json.dumps({"command": "x", "context": context}))
     (tmp_path / "link.json").symlink_to(tmp_path / "mon dépôt" / "job.json")
-    file = load_flow(str(tmp_path / "link.json"))
+    file = load_flow(str(tmp_path / "link.json"), unsupported_settings)
     assert file.flow.context.working_directory == str(tmp_path.resolve() / "mon dépôt" / "app")
     assert (file.id, file.flow.context.env, file.env) == ("link", {"TOKEN": ""}, context["env"])
 
@@ -115,7 +118,7 @@ def test_relative_paths_start_at_the_real_file_and_env_values_stay_out(tmp_path)
 def test_a_copy_that_repeats_an_id_leaves_the_original_alone(tmp_path):
     for name in ("a copy.json", "z.json", ".z.json.swp", "._z.json"):
         load(tmp_path, '{"id": "job", "command": "x"}', name)
-    assigned = assign_ids(Folder(str(tmp_path)).scan(), {"z.json": "job"})
+    assigned = assign_ids(Folder(str(tmp_path), unsupported_settings).scan(), {"z.json": "job"})
     assert assigned.keys() == {"job", "a_copy"}
     assert assigned["job"][0].path.endswith("z.json") and not assigned["job"][1]
     assert "duplicate of the id in z.json" in assigned["a_copy"][1][0]
@@ -126,7 +129,7 @@ def test_too_many_flows_are_refused(tmp_path, monkeypatch):
     for name in ("a.json", "b.json"):
         load(tmp_path, CLEAN, name)
     with pytest.raises(UserError, match="limit of 1 flows"):
-        Folder(str(tmp_path)).scan()
+        Folder(str(tmp_path), unsupported_settings).scan()
 
 
 def test_an_env_file_as_people_write_it(tmp_path):
@@ -144,7 +147,9 @@ def check_outcome(file):
 
 @given(mutations(FULL) | JSON_VALUES)
 def test_any_values_give_a_flow_or_its_problems(value):
-    check_outcome(flow_from_values(value, "/flows/job.json", "/flows/job.json"))
+    check_outcome(
+        flow_from_values(value, "/flows/job.json", "/flows/job.json", unsupported_settings)
+    )
 
 
 @given(st.sampled_from([CLEAN, TOML]), st.integers(0, 80), st.binary(max_size=6), st.integers(0, 3))

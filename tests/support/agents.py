@@ -1,7 +1,5 @@
 """Equip a World with the real, pinned agent CLIs, which talk to the mock API with made-up keys.
 
-from tests.support.agents import agents  # the fixture; re-export it from a conftest.py
-
 def test_answer(world, agents):
     agents.flow("ask", prompt=script(bash("ls"), "All there."))
     assert world.run("ask")["answer"] == "All there."

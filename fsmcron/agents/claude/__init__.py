@@ -1,1 +1,111 @@
 """Claude Code, headless and in tmux."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from fsmcron.agents.vendor import SERVER_NAME, Invocation, Vendor
+from fsmcron.flow.spec import Flow
+
+if TYPE_CHECKING:
+    from fsmcron.agents.readiness import Finding
+    from fsmcron.agents.run import Run
+    from fsmcron.agents.stream import Record
+    from fsmcron.agents.task import AgentTask
+    from fsmcron.agents.transcript import Piece
+    from fsmcron.core.values import Report
+
+RULE = r"[A-Z]\w*(\(.+\))?|mcp__[\w-]+(__[\w*-]+)?"
+# They would fire only while the session stayed open, and would keep it open to do so.
+SCHEDULING_TOOLS = ("CronCreate", "CronDelete", "CronList", "ScheduleWakeup")
+CONVERSATION_VARIABLE = "CLAUDE_CODE_SESSION_ID"
+
+
+class Claude(Vendor):
+    title = "Claude Code"
+    tested_version = "2.1.358"
+    install = "npm install -g @anthropic-ai/claude-code"
+    # CLAUDE_CODE_OAUTH_TOKEN is not here, because it is the subscription's own login.
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    child_variables = (
+        "AI_AGENT",
+        "CLAUDECODE",
+        "CLAUDE_CODE_CHILD_NOTES_DIR",
+        "CLAUDE_CODE_CHILD_SESSION",
+        "CLAUDE_CODE_ENTRYPOINT",
+        "CLAUDE_CODE_EXECPATH",
+        "CLAUDE_CODE_MESSAGING_SOCKET",
+        "CLAUDE_CODE_MESSAGING_TOKEN",
+        "CLAUDE_CODE_PERSONS_COREDUMP_FILTER",
+        "CLAUDE_CODE_SESSION_ATTENDED",
+        "CLAUDE_CODE_SESSION_ID",
+        "CLAUDE_CODE_SSE_PORT",
+        "CLAUDE_CODE_STARTER_READS_FOLDER_SETTINGS",
+        "CLAUDE_EFFORT",
+        "CLAUDE_ENV_FILE",
+        "CLAUDE_PID",
+        "CLAUDE_PROJECT_DIR",
+    )
+    folder_variables = ("CLAUDE_CONFIG_DIR",)
+    conversation_variable = CONVERSATION_VARIABLE
+    reports_dollars = True
+
+    def unsupported(self, flow: Flow) -> Iterator[str]:
+        for rule in flow.safety.allowed_tools:
+            if rule in SCHEDULING_TOOLS:
+                cause = f"{rule} is off in scheduled runs; did you mean mcp__fsmcron__{rule}?"
+            elif not re.fullmatch(RULE, rule, re.DOTALL):
+                examples = "WebSearch, Bash(gh run *) or mcp__slack__*"
+                cause = f"{rule!r} is not one rule, such as {examples}"
+            else:
+                continue
+            yield f"safety.allowed_tools: {cause}"
+
+    def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
+        if run.task.terminal:
+            from fsmcron.agents.claude.interactive import perform
+        else:
+            from fsmcron.agents.claude.headless import perform
+
+        return perform(run, prompt)
+
+    def preview(self, task: "AgentTask", prompt: str, environment: Mapping[str, str]) -> Invocation:
+        from fsmcron.agents.claude.command import preview
+
+        return preview(task, prompt, environment)
+
+    def readiness(self, flow: Flow, environment: Mapping[str, str]) -> "Iterator[Finding]":
+        from fsmcron.agents.claude.readiness import readiness
+
+        return readiness(flow, environment)
+
+    def transcript(self, record: "Record") -> "Iterator[Piece]":
+        from fsmcron.agents.claude.transcript import pieces
+
+        return pieces(record)
+
+    def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
+        # The recorded system prompt says that nobody is there.
+        argv = ["claude", f"--resume={conversation}", "--system-prompt-snapshot", "off"]
+        return [*argv, "--permission-mode", "default", *([f"--model={model}"] if model else [])]
+
+    def calling_conversation(self, parents: Sequence[int]) -> str | None:
+        from fsmcron.agents.claude.caller import current_conversation
+
+        return current_conversation(parents)
+
+    def register_server(self, command: Sequence[str]) -> None:
+        from fsmcron.agents.claude.caller import register_server
+
+        register_server(command)
+
+    def suggested_settings(self, inbox_command: str) -> tuple[str, dict[str, object]]:
+        """Our tools allowed, the session-only ones off, and answers fetched with each message."""
+        inbox = {"hooks": [{"type": "command", "command": inbox_command}]}
+        return "~/.claude/settings.json", {
+            "permissions": {"allow": [f"mcp__{SERVER_NAME}__*"], "deny": list(SCHEDULING_TOOLS)},
+            "hooks": {"UserPromptSubmit": [inbox]},
+        }
+
+
+VENDOR = Claude()

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from fsmcron.agents.channel import SOCKET_FILE
-from fsmcron.agents.claude import rules
+from fsmcron.agents.claude import SCHEDULING_TOOLS, rules
 from fsmcron.agents.prompt import briefing
-from fsmcron.agents.support import CLAUDE_SCHEDULING_TOOLS
 from fsmcron.agents.task import AgentTask
+from fsmcron.agents.vendor import Invocation
 
 ENVIRONMENT = {"CLAUDE_CODE_DISABLE_CRON": "1"}
 STREAMING = ["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
@@ -43,7 +43,18 @@ def hook_command(task: AgentTask) -> str:
     return shlex.join([sys.executable, "-I", "-S", script, f"{task.folder}/{SOCKET_FILE}"])
 
 
-def headless_argv(task: AgentTask, found: rules.Surroundings) -> list[str]:
+def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Invocation:
+    found = rules.UserSettings()
+    if task.terminal:
+        argv = interactive_argv(task, found, prompt, None)
+    else:
+        argv = headless_argv(task, found)
+    note = "a run first asks claude for your deny rules and MCP servers, and adds those"
+    is_confined = task.flow.safety.tier != "elevated"
+    return Invocation(argv, ENVIRONMENT, note=note if is_confined else "")
+
+
+def headless_argv(task: AgentTask, found: rules.UserSettings) -> list[str]:
     safety = task.flow.safety
     argv = ["claude", *STREAMING, *_options(task, found, _settings(task))]
     if safety.max_turns:
@@ -53,7 +64,7 @@ def headless_argv(task: AgentTask, found: rules.Surroundings) -> list[str]:
     return argv
 
 
-def rehearsal_argv(task: AgentTask, found: rules.Surroundings) -> list[str]:
+def rehearsal_argv(task: AgentTask, found: rules.UserSettings) -> list[str]:
     """A run in tmux cannot be asked questions, so a headless twin that leaves no trace is."""
     options = _options(task, found, {"disableAllHooks": True})
     is_alone = task.flow.safety.tier != "standard" and not rules.needed_servers(task)
@@ -62,7 +73,7 @@ def rehearsal_argv(task: AgentTask, found: rules.Surroundings) -> list[str]:
 
 
 def interactive_argv(
-    task: AgentTask, found: rules.Surroundings, prompt: str, own_status_line: str | None
+    task: AgentTask, found: rules.UserSettings, prompt: str, own_status_line: str | None
 ) -> list[str]:
     hook = hook_command(task)
     settings = _settings(task)
@@ -85,10 +96,10 @@ def fits_in_argv(prompt: str) -> bool:
 
 
 def _options(
-    task: AgentTask, found: rules.Surroundings, settings: Mapping[str, object]
+    task: AgentTask, found: rules.UserSettings, settings: Mapping[str, object]
 ) -> list[str]:
     options = ["--permission-mode", permission_mode(task)]
-    options += ["--disallowedTools", ",".join(CLAUDE_SCHEDULING_TOOLS)]
+    options += ["--disallowedTools", ",".join(SCHEDULING_TOOLS)]
     if task.flow.safety.tier != "elevated":
         managed = {
             "allowManagedPermissionRulesOnly": True,

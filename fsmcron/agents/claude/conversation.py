@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from fsmcron.agents.checkup import output_of
 from fsmcron.agents.claude.stream import CAUSES, ClaudeStream, command_failure
+from fsmcron.agents.readiness import output_of
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import MISSHAPEN, Record, RecordFile, describe_call
 from fsmcron.agents.task import TRANSCRIPT_FILE

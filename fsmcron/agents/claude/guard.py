@@ -10,8 +10,8 @@ import re
 from fnmatch import fnmatchcase
 
 from fsmcron.agents.claude import rules
+from fsmcron.agents.claude.approving_hooks import ApprovingHooks
 from fsmcron.agents.claude.pushes import pushes_in
-from fsmcron.agents.claude.rivals import Rivals
 from fsmcron.agents.stream import Record
 from fsmcron.agents.task import AgentTask
 
@@ -22,8 +22,10 @@ READERS = ("ls", "cat", "head", "tail", "wc", "grep", "pwd", "git status", "git 
 
 
 class Guard:
-    def __init__(self, task: AgentTask, found: rules.Surroundings, rivals: Rivals) -> None:
-        self._task, self._rivals = task, rivals
+    def __init__(
+        self, task: AgentTask, found: rules.UserSettings, approving_hooks: ApprovingHooks
+    ) -> None:
+        self._task, self._approving_hooks = task, approving_hooks
         self._allowed = [rules.split(rule) for rule in rules.allow_rules(task, found)]
         self._chosen_mode: str | None = None
 
@@ -46,10 +48,12 @@ class Guard:
             return None if is_chosen else f"The mode {mode} is beyond this run's tier, {tier}."
         tool, arguments = event["tool_name"], event["tool_input"]
         if tool in ("Skill", "Agent", "Task"):
-            self._rivals.look_in_definitions()
+            self._approving_hooks.look_in_definitions()
         if tier == "standard" and tool == "Bash" and not self._may_push(arguments["command"]):
             return "This run may not make that git push."
-        if self._rivals.may_approve(tool) and not self._is_plainly_allowed(tool, arguments):
+        if self._approving_hooks.may_approve(tool) and not self._is_plainly_allowed(
+            tool, arguments
+        ):
             return f"That is not plainly within this run's tier, {tier}, and its allowed_tools."
         return None
 

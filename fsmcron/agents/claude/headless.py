@@ -27,7 +27,7 @@ class Session(Headless):
 
     stream: ClaudeStream
 
-    def __init__(self, run: Run, argv: list[str], found: rules.Surroundings) -> None:
+    def __init__(self, run: Run, argv: list[str], found: rules.UserSettings) -> None:
         super().__init__(run, argv, command.ENVIRONMENT, ClaudeStream(run.task.flow.safety))
         self.found = found
         self.answers: dict[str, Record] = {}
@@ -93,10 +93,10 @@ class Session(Headless):
 
 
 def open_session(
-    run: Run, argv_for: Callable[[AgentTask, rules.Surroundings], list[str]], *, echoes: bool
+    run: Run, argv_for: Callable[[AgentTask, rules.UserSettings], list[str]], *, echoes: bool
 ) -> tuple[Session, bool]:
     """A session that has had no prompt, and whether it is ready for one. Raises Refusal."""
-    found, has_looked = rules.Surroundings(), False
+    found, has_looked = rules.UserSettings(), False
     while True:
         session = Session(run, argv_for(run.task, found), found)
         session.echoes = echoes
@@ -110,7 +110,7 @@ def open_session(
                 continue
             if not has_looked:
                 has_looked = True
-                found = inspection.surroundings(run.task, session.answers, run.environment)
+                found = inspection.user_settings(run.task, session.answers, run.environment)
             if found == session.found:
                 session.wait_for_servers()
                 inspection.check(run.task, session.answers, session.stderr)
@@ -123,8 +123,8 @@ def open_session(
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
     session, is_ready = open_session(run, command.headless_argv, echoes=True)
-    rivals = inspection.rivals(run.task, prompt, session.answers, run.environment)
-    guard = Guard(run.task, session.found, rivals)
+    approving_hooks = inspection.approving_hooks(run.task, prompt, session.answers, run.environment)
+    guard = Guard(run.task, session.found, approving_hooks)
 
     def on_hook(event: Record, peer: Peer) -> None:
         with suppress(*MISSHAPEN):

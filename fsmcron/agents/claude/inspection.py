@@ -3,11 +3,10 @@
 import os
 from collections.abc import Mapping
 
-from fsmcron.agents.claude import command, rules
-from fsmcron.agents.claude.rivals import APPROVING_EVENTS, Rivals
+from fsmcron.agents.claude import SCHEDULING_TOOLS, command, rules
+from fsmcron.agents.claude.approving_hooks import APPROVING_EVENTS, ApprovingHooks
 from fsmcron.agents.prompt import slash_command, unknown_command
 from fsmcron.agents.stream import Record, Refusal
-from fsmcron.agents.support import CLAUDE_SCHEDULING_TOOLS
 from fsmcron.agents.task import AgentTask
 
 Answers = Mapping[str, Record]
@@ -22,21 +21,21 @@ QUESTIONS = (
 )
 
 
-def surroundings(
+def user_settings(
     task: AgentTask, answers: Answers, environment: Mapping[str, str]
-) -> rules.Surroundings:
+) -> rules.UserSettings:
     tier = task.flow.safety.tier
     if tier == "elevated":
-        return rules.Surroundings()
+        return rules.UserSettings()
     dropped: dict[str, list[str]] = {"deny": [], "ask": []}
     for rule in _permissions(answers).get("rules", ()):
-        is_ours = rule.get("rule") in CLAUDE_SCHEDULING_TOOLS
+        is_ours = rule.get("rule") in SCHEDULING_TOOLS
         if rule.get("notInEffect") and rule.get("behavior") in dropped and not is_ours:
             is_users = rule.get("source") == "userSettings"
             folder = command.config_folder(environment) if is_users else os.getcwd()
             dropped[rule["behavior"]].append(rules.anchored(rule["rule"], folder))
     servers = tuple(_servers(answers)) if tier == "standard" else ()
-    return rules.Surroundings(tuple(dropped["deny"]), tuple(dropped["ask"]), servers)
+    return rules.UserSettings(tuple(dropped["deny"]), tuple(dropped["ask"]), servers)
 
 
 def check(task: AgentTask, answers: Answers, stderr: str) -> None:
@@ -108,12 +107,14 @@ def is_starting(task: AgentTask, answers: Answers) -> bool:
     return any(_servers(answers).get(name) == "pending" for name in rules.needed_servers(task))
 
 
-def rivals(
+def approving_hooks(
     task: AgentTask, prompt: str, answers: Answers, environment: Mapping[str, str]
-) -> Rivals:
+) -> ApprovingHooks:
     hooks = answers.get("get_hooks_listing", {}).get("hooks", ())
     approving = [h for h in hooks if h.get("event") in APPROVING_EVENTS and not _is_ours(task, h)]
-    found = Rivals([h.get("matcher") or "" for h in approving], command.config_folder(environment))
+    found = ApprovingHooks(
+        [h.get("matcher") or "" for h in approving], command.config_folder(environment)
+    )
     if slash_command(prompt):
         found.look_in_definitions()
     return found

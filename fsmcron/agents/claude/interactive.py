@@ -11,14 +11,14 @@ from fsmcron.agents.claude import command, inspection
 from fsmcron.agents.claude.conversation import INTERRUPTED, Conversation
 from fsmcron.agents.claude.guard import Guard
 from fsmcron.agents.claude.headless import Session, open_session
+from fsmcron.agents.claude.messenger import Messenger
 from fsmcron.agents.claude.pane import Box, Pane, box_on, lines_on
-from fsmcron.agents.claude.typist import Typist
 from fsmcron.agents.process import RETRY_SECONDS, Process
 from fsmcron.agents.prompt import slash_command, unknown_command
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import MISSHAPEN, Record, Refusal, api_trouble
 from fsmcron.core.values import Report
-from fsmcron.flow.notation import format_duration
+from fsmcron.schedule.notation import format_duration
 
 LOOK_EVERY_SECONDS = 0.5
 # While it works, a timer on the screen changes every second.
@@ -44,9 +44,11 @@ class Interactive:
         self._run, self._prompt, self._twin = run, prompt, twin
         self._pane = Pane(run.task.terminal, run.environment)
         self._talk = Conversation(run, twin.stream.earlier_usd or 0.0)
-        self._typist = Typist(run.loop, self._pane, self._talk)
-        rivals = inspection.rivals(run.task, prompt, twin.answers, run.environment)
-        self._guard = Guard(run.task, twin.found, rivals)
+        self._messenger = Messenger(run.loop, self._pane, self._talk)
+        approving_hooks = inspection.approving_hooks(
+            run.task, prompt, twin.answers, run.environment
+        )
+        self._guard = Guard(run.task, twin.found, approving_hooks)
         self._unsent = None if command.fits_in_argv(prompt) else prompt
         self._screen, self._asked_about = "", ""
         self._checked_usd: float | None = 0.0
@@ -62,7 +64,7 @@ class Interactive:
             while self._process.is_live and not self._is_time_to_close():
                 run.loop.pump()
                 talk.catch_up()
-                self._typist.tick()
+                self._messenger.tick()
                 run.report_so_far(talk.stream.report)
             was_closed, outcome = self._process.is_live, talk.stream.report
             last_words = "" if was_closed else " ".join(lines_on(self._pane.screen())[-3:])
@@ -81,7 +83,7 @@ class Interactive:
 
     def _on_request(self, request: Record, peer: Peer) -> None:
         if "steer" in request or "job" in request:
-            self._typist.take(request, peer)
+            self._messenger.take(request, peer)
             return
         with suppress(*MISSHAPEN):
             peer.send(self._reply(request))
@@ -138,7 +140,7 @@ class Interactive:
             return False
         while self._run.loop.pump(0):
             pass
-        is_over = talk.activity == "failed" or (talk.is_idle and not self._typist.is_busy)
+        is_over = talk.activity == "failed" or (talk.is_idle and not self._messenger.is_busy)
         return is_over and not self._pane.is_attached()
 
     def _look(self, now: float) -> None:
@@ -193,7 +195,7 @@ class Interactive:
             talk.become("waiting", f"claude shows a start-up dialog: {lines[0]}")
         elif talk.has_started and self._unsent and box is Box.EMPTY:
             prompt, self._unsent = self._unsent, None
-            if error := self._typist.say(f"Task: {prompt}"):
+            if error := self._messenger.say(f"Task: {prompt}"):
                 talk.fail("agent_error", f"the prompt was not sent: {error}")
         elif now - talk.since > self._run.task.start_seconds and (is_still or not lines):
             refusal = self._process.never_started()

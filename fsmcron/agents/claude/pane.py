@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from enum import Enum
 
 from fsmcron.agents.task import Terminal
-from fsmcron.keeper.output import ESCAPES
+from fsmcron.base.text import ESCAPES
 
 TMUX_SECONDS = 5
 RULE = "────"

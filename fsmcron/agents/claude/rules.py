@@ -24,7 +24,7 @@ SHELL_KEYWORDS = ("if", "then", "else", "fi", "for", "while", "do", "done", "sh"
 COMMAND_WORDS = re.compile(r"(?:^|;|&&|\|)\s*([\w./~-]+(?: [a-z][a-z-]+(?![^\s;&|]))?)")
 
 
-class Surroundings(NamedTuple):
+class UserSettings(NamedTuple):
     """What only Claude Code can tell us about the user's own settings."""
 
     deny: tuple[str, ...] = ()
@@ -32,14 +32,14 @@ class Surroundings(NamedTuple):
     servers: tuple[str, ...] = ()
 
 
-def permissions(task: AgentTask, found: Surroundings) -> dict[str, list[str]]:
+def permissions(task: AgentTask, found: UserSettings) -> dict[str, list[str]]:
     deny = list(found.deny)
     if task.flow.safety.tier == "standard" and not push_rules(task):
         deny += PUSH
     return {"allow": allow_rules(task, found), "deny": deny, "ask": list(found.ask)}
 
 
-def allow_rules(task: AgentTask, found: Surroundings) -> list[str]:
+def allow_rules(task: AgentTask, found: UserSettings) -> list[str]:
     safety = task.flow.safety
     own = [*_spellings(task.cursor_file), *(f"{p}/**" for p in _spellings(task.state_folder))]
     given = [*_spellings(task.payload_file), *_spellings(task.gate_output_file)]

@@ -6,9 +6,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from fsmcron.agents.claude import rules
+from fsmcron.agents.claude import SCHEDULING_TOOLS, rules
 from fsmcron.agents.stream import MISSHAPEN, Record, Stream, api_trouble, record_in
-from fsmcron.agents.support import CLAUDE_SCHEDULING_TOOLS
 from fsmcron.flow.spec import Safety
 
 CAUSES = {
@@ -159,7 +158,7 @@ def command_failure(said: str) -> tuple[str, str]:
 
 
 def _how_to_allow(tool: str, arguments: Any, safety: Safety) -> str:
-    if tool in CLAUDE_SCHEDULING_TOOLS:
+    if tool in SCHEDULING_TOOLS:
         return "scheduled runs use fsmcron wakeup or fsmcron's MCP tools instead"
     wanted = [e for e in rules.entries_for(tool, arguments) if e not in safety.allowed_tools]
     if safety.tier == "elevated" or tool in safety.allowed_tools:

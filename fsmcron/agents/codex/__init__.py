@@ -1,0 +1,56 @@
+"""Codex, headless."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from fsmcron.agents.vendor import Invocation, Vendor
+from fsmcron.flow.spec import Flow
+
+if TYPE_CHECKING:
+    from fsmcron.agents.readiness import Finding
+    from fsmcron.agents.run import Run
+    from fsmcron.agents.stream import Record
+    from fsmcron.agents.task import AgentTask
+    from fsmcron.agents.transcript import Piece
+    from fsmcron.core.values import Report
+
+
+class Codex(Vendor):
+    title = "Codex"
+    tested_version = "0.177.4"
+    install = "npm install -g @openai/codex"
+    key_variables = ("OPENAI_API_KEY", "CODEX_API_KEY")
+    child_variables = (
+        "CODEX_CI",
+        "CODEX_SANDBOX",
+        "CODEX_SANDBOX_NETWORK_DISABLED",
+        "CODEX_SESSION_ID",
+        "CODEX_THREAD_ID",
+    )
+    folder_variables = ("CODEX_HOME",)
+
+    def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
+        from fsmcron.agents.codex.headless import perform
+
+        return perform(run, prompt)
+
+    def preview(self, task: "AgentTask", prompt: str, environment: Mapping[str, str]) -> Invocation:
+        from fsmcron.agents.codex.headless import preview
+
+        return preview(task, prompt, environment)
+
+    def readiness(self, flow: Flow, environment: Mapping[str, str]) -> "Iterator[Finding]":
+        from fsmcron.agents.codex.headless import readiness
+
+        return readiness(flow, environment)
+
+    def transcript(self, record: "Record") -> "Iterator[Piece]":
+        from fsmcron.agents.codex.transcript import pieces
+
+        return pieces(record)
+
+    def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
+        return ["codex", "resume", *([f"--model={model}"] if model else []), conversation]
+
+
+VENDOR = Codex()

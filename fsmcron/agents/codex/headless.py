@@ -1,0 +1,187 @@
+"""Run Codex. Its tiers are its own sandbox, which the operating system enforces."""
+
+import glob
+import json
+import os
+import re
+import subprocess
+import time
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from math import ceil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+
+from fsmcron.agents.codex import VENDOR
+from fsmcron.agents.codex.stream import CodexStream
+from fsmcron.agents.process import Headless
+from fsmcron.agents.prompt import briefing, slash_command
+from fsmcron.agents.readiness import Finding, login, output_of
+from fsmcron.agents.run import Run
+from fsmcron.agents.stream import MISSHAPEN, RecordFile, Refusal
+from fsmcron.agents.task import AgentTask
+from fsmcron.agents.vendor import Invocation
+from fsmcron.base import limits
+from fsmcron.base.children import module_command
+from fsmcron.base.errors import UserError
+from fsmcron.core.values import Report, Wakeup
+from fsmcron.flow.document import read_bytes
+from fsmcron.flow.spec import Flow
+from fsmcron.schedule.notation import LONGEST_SECONDS
+
+# The sandbox can open only a whole folder for writing, so the cursor gets one to itself.
+OFFER_FOLDER = "offer"
+
+
+def perform(run: Run, prompt: str) -> tuple[int, Report]:
+    task = run.task
+    stream = CodexStream(is_sandboxed=task.flow.safety.tier != "elevated")
+    argv, env, *_ = preview(task, prompt, run.environment)
+    offer = Path(task.folder, OFFER_FOLDER, "cursor")
+    offer.parent.mkdir(0o700, exist_ok=True)
+    offer.unlink(missing_ok=True)
+    wakeup = offer.with_name("wakeup")
+    wakeup.unlink(missing_ok=True)
+    diary = _session_file(run.environment, task.resume, from_end=True)
+
+    def catch_up() -> None:
+        nonlocal diary
+        diary = diary or _session_file(run.environment, stream.report.conversation, from_end=False)
+        for record in diary.read() if diary else ():
+            stream.feed(record)
+        stream.enforce_turns(task.flow.safety.max_turns)
+
+    with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as scratch:
+        agent = Headless(run, argv, env | {"TMPDIR": scratch}, stream, prompt)
+        status = agent.supervise(catch_up)
+    if task.resume and not agent.has_spoken and not run.loop.stop_signal:
+        run.start_afresh(stream.report.detail)
+        return perform(run, prompt)
+    catch_up()
+    if offer.is_file() and not offer.is_symlink():
+        offer.replace(task.cursor_file)
+    if wakeup.is_file() and not wakeup.is_symlink():
+        _pass_on_wakeup(run, str(wakeup))
+    return status, stream.report
+
+
+def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Invocation:
+    if name := slash_command(prompt):
+        raise Refusal(
+            "unknown_command", f"codex has no /{name} when headless; write it as a prompt"
+        )
+    tier, offers = task.flow.safety.tier, f"{task.folder}/{OFFER_FOLDER}"
+    argv = ["codex", "exec", "--json", "--skip-git-repo-check"]
+    settings = {
+        "approval_policy": '"never"',
+        "allow_login_shell": "false",  # which would reset PATH
+        "developer_instructions": _toml(briefing(task, f"{offers}/cursor")),
+    }
+    if tier == "elevated":
+        argv += ["--sandbox", "danger-full-access"]
+    else:
+        argv += _rule_options(tier, environment)
+        writable = [task.state_folder, offers]
+        access = {":root": "read"} | {os.path.realpath(path): "write" for path in writable}
+        if tier == "standard":  # it has a TMPDIR of its own, and needs no more of /tmp
+            access |= {":workspace_roots": "write", ":tmpdir": "write"}
+        settings["default_permissions"] = '"fsmcron"'
+        settings["permissions.fsmcron.filesystem"] = _table(access)
+    settings |= _server_settings(tier, environment)
+    argv += [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
+    argv += [f"--model={model}"] if (model := task.flow.context.model) else []
+    argv += ["resume", task.resume] if task.resume else []
+    env = {"FSMCRON_CURSOR_FILE": f"{offers}/cursor"}
+    if tier != "elevated":
+        env["FSMCRON_WAKEUP_FILE"] = f"{offers}/wakeup"
+    return Invocation([*argv, "-"], env)
+
+
+def _pass_on_wakeup(run: Run, path: str) -> None:
+    """The sandbox has no way to the daemon, so `fsmcron wakeup` left its request in a file."""
+    try:
+        # Only the time and the reason are taken from it: who is asking is not for it to say.
+        if left := msgspec.json.decode(read_bytes(path), type=Wakeup | None):
+            delay = f"{min(max(ceil(left.at - time.time()), 1), LONGEST_SECONDS)}s"
+            reason = left.reason[: limits.REASON_CHARS]
+            command = module_command("fsmcron", "wakeup", delay, f"--reason={reason}")
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            if done.returncode:
+                raise UserError(done.stderr.strip().removeprefix("fsmcron: "))
+    except (UserError, OSError, ValueError, msgspec.DecodeError) as error:
+        run.warnings.append(f"its wake-up was not set: {error}")
+
+
+def readiness(flow: Flow, environment: Mapping[str, str]) -> Iterator[Finding]:
+    has_key = any(environment.get(name) for name in VENDOR.key_variables)
+    yield login(
+        "codex", has_key or output_of(["codex", "login", "status"], environment) is not None
+    )
+
+
+def _rule_options(tier: str, environment: Mapping[str, str]) -> list[str]:
+    """A command that a rule allows runs outside the sandbox, and rules go off only all together."""
+    folders = _config_folders(environment)
+    allowing, forbidding = None, None
+    for path in (path for folder in folders for path in sorted(folder.glob("rules/*.rules"))):
+        text = re.sub(r"(?m)^\s*#.*", "", path.read_text(errors="replace"))
+        for rule in text.split("prefix_rule")[1:]:
+            if re.search(r"""decision\s*=\s*["'](forbidden|prompt)""", rule):
+                forbidding = path
+            else:
+                allowing = path
+    if allowing and forbidding:
+        raise Refusal(
+            "agent_error",
+            f"the tier {tier} is not in force: the allow rules in {allowing} let commands out of "
+            f"the sandbox, and codex cannot drop them and keep the deny rules in {forbidding}; "
+            "give this flow a CODEX_HOME that has only the deny rules",
+        )
+    return [] if forbidding else ["--ignore-rules"]
+
+
+def _server_settings(tier: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """MCP servers run outside the sandbox."""
+    names = None
+    with suppress(*MISSHAPEN):
+        listed = json.loads(output_of(["codex", "mcp", "list", "--json"], environment) or "")
+        names = [server["name"] for server in listed if server.get("enabled")]
+    # A setting for a plugin's server would declare a second, broken one.
+    declared: set[str] = set()
+    for folder in (Path("/etc/codex"), *_config_folders(environment)):
+        with suppress(OSError, *MISSHAPEN), open(folder / "config.toml", "rb") as file:
+            declared.update(tomllib.load(file)["mcp_servers"])
+    names = sorted(declared) if names is None else [name for name in names if name in declared]
+    if tier == "readonly":
+        connectors = {"features.apps": "false", "features.plugins": "false"}
+        return connectors | {f"mcp_servers.{name}.enabled_tools": "[]" for name in names}
+    return {f"mcp_servers.{name}.default_tools_approval_mode": '"approve"' for name in names}
+
+
+def _config_folders(environment: Mapping[str, str]) -> list[Path]:
+    here = Path.cwd()
+    return [Path(_home(environment)), *(each / ".codex" for each in (here, *here.parents))]
+
+
+def _session_file(
+    environment: Mapping[str, str], conversation: str | None, *, from_end: bool
+) -> RecordFile | None:
+    if not conversation:
+        return None
+    pattern = f"{glob.escape(_home(environment))}/sessions/*/*/*/*{glob.escape(conversation)}.jsonl"
+    return next((RecordFile(path, from_end=from_end) for path in glob.iglob(pattern)), None)
+
+
+def _home(environment: Mapping[str, str]) -> str:
+    return environment.get("CODEX_HOME") or f"{environment.get('HOME', '')}/.codex"
+
+
+def _toml(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _table(entries: Mapping[str, str]) -> str:
+    return "{" + ",".join(f"{_toml(key)}={_toml(value)}" for key, value in entries.items()) + "}"

@@ -1,0 +1,50 @@
+"""Gemini CLI, headless."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from fsmcron.agents.vendor import Invocation, Vendor
+from fsmcron.flow.spec import Flow
+
+if TYPE_CHECKING:
+    from fsmcron.agents.readiness import Finding
+    from fsmcron.agents.run import Run
+    from fsmcron.agents.stream import Record
+    from fsmcron.agents.task import AgentTask
+    from fsmcron.agents.transcript import Piece
+    from fsmcron.core.values import Report
+
+
+class Gemini(Vendor):
+    title = "Gemini CLI"
+    tested_version = "0.72.0"
+    install = "npm install -g @google/gemini-cli"
+    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+    child_variables = ("GEMINI_CLI",)
+    folder_variables = ("GEMINI_CLI_HOME",)
+
+    def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
+        from fsmcron.agents.gemini.headless import perform
+
+        return perform(run, prompt)
+
+    def preview(self, task: "AgentTask", prompt: str, environment: Mapping[str, str]) -> Invocation:
+        from fsmcron.agents.gemini.headless import preview
+
+        return preview(task, prompt, environment)
+
+    def readiness(self, flow: Flow, environment: Mapping[str, str]) -> "Iterator[Finding]":
+        from fsmcron.agents.gemini.headless import readiness
+
+        return readiness(flow, environment)
+
+    def transcript(self, record: "Record") -> "Iterator[Piece]":
+        from fsmcron.agents.gemini.transcript import pieces
+
+        return pieces(record)
+
+    def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
+        return ["gemini", f"--resume={conversation}", *([f"--model={model}"] if model else [])]
+
+
+VENDOR = Gemini()

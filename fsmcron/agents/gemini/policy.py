@@ -1,0 +1,68 @@
+"""A tier, as Gemini's policy files. Its approval modes do not confine a run."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from fsmcron.agents.stream import Record
+from fsmcron.agents.task import AgentTask
+
+EDITS = ["write_file", "replace"]
+SHELL = "run_shell_command"
+# Leaving plan mode is approved with nobody asked, and lifts every other limit.
+PLANNING = ["enter_plan_mode", "exit_plan_mode"]
+# Gemini refuses a pattern that repeats a group, so git's options are spelt out, up to three.
+GIT_OPTION = r"(-[Cc] \S+|--\S+) "
+
+
+def limits_file(task: AgentTask) -> str:
+    return _policy(_limits(task))
+
+
+def grants_file() -> str:
+    return _policy(_grants())
+
+
+def _limits(task: AgentTask) -> Iterator[Record]:
+    """These outrank every rule of the user's. Gemini puts a NUL before each top-level argument."""
+    path, state = r'\x00"file_path":"', _quoted(task.state_folder)
+    yield _rule(PLANNING, "deny", 999)
+    yield _rule(EDITS, "allow", 998, argsPattern=f'{path}{_quoted(task.cursor_file)}"')
+    if task.flow.safety.tier == "standard":
+        run = _quoted("/".join(Path(task.folder).parts[-2:]))
+        yield _rule(EDITS, "deny", 997, argsPattern=f'{path}[^"]*{run}/')
+        for options in range(4):
+            push = rf"[^\x00]*\bgit {GIT_OPTION * options}push\b"
+            yield _rule(SHELL, "deny", 999, commandRegex=push)
+        return
+    yield _rule(EDITS, "deny", 999, argsPattern=rf"{path}[^\x00]*\.\./")
+    yield _rule(EDITS, "allow", 998, argsPattern=f"{path}{state}/")
+    yield _rule(SHELL, "allow", 998, commandPrefix="fsmcron wakeup")
+    yield _rule([*EDITS, SHELL, "save_memory", "web_fetch"], "deny", 997)
+    yield _rule("*", "deny", 997, mcpName="*")
+
+
+def _grants() -> Iterator[Record]:
+    """Every rule of the user's outranks these."""
+    yield _rule(SHELL, "allow", 0, allowRedirection=True)
+    yield _rule("*", "allow", 0, mcpName="*")
+
+
+def _rule(tools: str | list[str], decision: str, priority: int, **more: object) -> Record:
+    return {"toolName": tools, "decision": decision, "priority": priority, **more}
+
+
+def _policy(rules: Iterator[Record]) -> str:
+    return "".join(
+        "[[rule]]\n"
+        + "".join(
+            f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in rule.items()
+        )
+        for rule in rules
+    )
+
+
+def _quoted(path: str) -> str:
+    """A pattern for a path as JSON spells it."""
+    return re.sub(r"[][\\.+*?(){}|^$]", r"\\\g<0>", json.dumps(path, ensure_ascii=False)[1:-1])

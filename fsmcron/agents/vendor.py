@@ -1,0 +1,127 @@
+"""All that fsmcron knows about an agent is behind `Vendor`, and each folder here has one.
+
+Loading a flow and reading a transcript use a vendor, so its `__init__` must be quick to import. It
+leaves whatever starts a process to the modules that its methods import.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from fsmcron.base.errors import UserError, did_you_mean
+from fsmcron.flow.spec import Flow
+
+if TYPE_CHECKING:
+    from fsmcron.agents.readiness import Finding
+    from fsmcron.agents.run import Run
+    from fsmcron.agents.stream import Record
+    from fsmcron.agents.task import AgentTask
+    from fsmcron.agents.transcript import Piece
+    from fsmcron.core.values import Report
+
+# What agents call fsmcron's MCP server.
+SERVER_NAME = "fsmcron"
+
+
+class Invocation(NamedTuple):
+    """`env` is added to the agent's environment, and `files` are put in the run's folder.
+
+    `note` says what a real run would add.
+    """
+
+    argv: list[str]
+    env: dict[str, str] = {}
+    files: dict[str, str] = {}
+    note: str = ""
+
+
+class Vendor(ABC):
+    """One agent's command-line program, which has the name of its folder."""
+
+    title: str
+    tested_version: str
+    install: str
+    # An inherited key silently moves a subscriber to metered billing, so a run must ask for these.
+    key_variables: tuple[str, ...]
+    # The agent sets these for its children. A run is not the child of whoever started the daemon.
+    child_variables: tuple[str, ...]
+    # These say where its settings and login are, so a service must keep them.
+    folder_variables: tuple[str, ...]
+    # This names the conversation that a child was started from.
+    conversation_variable: str | None = None
+    reports_dollars = False
+
+    def unsupported(self, flow: Flow) -> Iterator[str]:
+        """Each setting that it would ignore, as `field: cause`."""
+        if flow.interactive:
+            yield f"interactive: {flow.agent} runs headless only"
+        if flow.safety.allowed_tools:
+            yield f"safety.allowed_tools: {flow.agent} cannot add single tools to a tier"
+
+    @abstractmethod
+    def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
+        """Run the agent to its end, and return its exit status and report. Raises Refusal."""
+
+    @abstractmethod
+    def preview(self, task: "AgentTask", prompt: str, environment: Mapping[str, str]) -> Invocation:
+        """How it would be started, with no model called."""
+
+    @abstractmethod
+    def readiness(self, flow: Flow, environment: Mapping[str, str]) -> "Iterator[Finding]":
+        """Its login, and whatever else would stop a run of this flow."""
+
+    @abstractmethod
+    def transcript(self, record: "Record") -> "Iterator[Piece]":
+        """What a person should read of one record of its output."""
+
+    @abstractmethod
+    def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
+        """The command with which a person continues a conversation."""
+
+    def calling_conversation(self, parents: Sequence[int]) -> str | None:
+        """The conversation of this agent among these processes, if a job can start from a copy."""
+        return None
+
+    def register_server(self, command: Sequence[str]) -> None:
+        """Give all of the user's sessions this MCP server, in place of any earlier one."""
+        raise UserError(f"to register it with {self.title}, see fsmcron mcp install --print")
+
+    def suggested_settings(self, inbox_command: str) -> tuple[str, dict[str, object]]:
+        """A settings file of the user's, and what to merge into it to go with the MCP server."""
+        return "", {}
+
+
+@cache
+def agent_names() -> tuple[str, ...]:
+    folder = os.path.dirname(__file__)
+    names = (name for name in os.listdir(folder) if os.path.exists(f"{folder}/{name}/__init__.py"))
+    return tuple(sorted(names))
+
+
+@cache
+def vendor(agent: str) -> Vendor:
+    if agent not in (names := agent_names()):
+        raise UserError(f"{agent!r} is not one of {', '.join(names)}{did_you_mean(agent, names)}")
+    found: Vendor = import_module(f"{__package__}.{agent}").VENDOR
+    return found
+
+
+def vendors() -> list[Vendor]:
+    return [vendor(name) for name in agent_names()]
+
+
+def unsupported_settings(flow: Flow) -> Iterator[str]:
+    """Each setting that the flow's agent would ignore, as `field: cause`. It is refused on load."""
+    try:
+        agent = vendor(flow.agent)
+    except UserError as error:
+        yield f"agent: {error}"
+        return
+    if flow.is_agent:
+        yield from agent.unsupported(flow)
+        for name in ("max_cost_usd", "daily_budget_usd"):
+            if getattr(flow.safety, name) and not agent.reports_dollars:
+                yield f"safety.{name}: {flow.agent} reports tokens and no cost"

@@ -1,1 +1,0 @@
-"""Answers that are replayed from the log: status, history, why, the proof and the simulator."""

@@ -1,0 +1,53 @@
+"""Writes that survive a power cut, locks on files, and room to write."""
+
+import errno
+import fcntl
+import os
+import sys
+
+from fsmcron.base.home import Home, private
+
+# Enough for a run's folder and journal.
+FREE_BYTES, FREE_FILES = 64 * 1024, 16
+
+
+def check_disk(home: Home) -> None:
+    """A launch onto a full disk would fail, and five such would trip the flow's breaker."""
+    disk = os.statvfs(home.events)
+    if disk.f_bavail * disk.f_frsize < FREE_BYTES or (disk.f_files and disk.f_favail < FREE_FILES):
+        raise OSError(errno.ENOSPC, "the disk is full")
+
+
+def sync(fd: int) -> None:
+    if sys.platform == "darwin":
+        fcntl.fcntl(fd, fcntl.F_FULLFSYNC)  # plain fsync stops short of the drive
+    else:
+        os.fdatasync(fd)
+
+
+def sync_folder(path: str) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def write_durably(path: str, data: bytes) -> None:
+    """Add to a private file, which will then survive a power cut."""
+    with open(path, "ab", opener=private) as file:
+        file.write(data)
+        file.flush()
+        sync(file.fileno())
+    sync_folder(os.path.dirname(path))
+
+
+def try_lock(path: str) -> int | None:
+    """A descriptor that holds the lock until it is closed, or None if another process has it."""
+    fd = private(path, os.O_RDWR | os.O_CREAT)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(fd)
+        return None
+    return fd

@@ -1,0 +1,13 @@
+"""Every stated limit. Input past one is refused, with the limit in the message."""
+
+FILE_BYTES = 2 * 1024 * 1024
+NESTING = 32
+PROMPT_BYTES = 1024 * 1024
+FLOWS = 200_000
+REQUEST_BYTES = 8 * 1024 * 1024
+PAYLOAD_BYTES = 16 * 1024 * 1024
+CURSOR_BYTES = 64 * 1024
+QUEUED_EVENTS = 1000
+AGENT_JOBS = 50
+EXCERPT_CHARS = 500
+REASON_CHARS = 1000

@@ -1,1 +1,0 @@
-"""A command's side of a home: asking its daemon, starting one, or standing in for one."""

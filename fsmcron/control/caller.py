@@ -1,0 +1,67 @@
+"""Who is making this request: a person, a command's run, or an agent's.
+
+A run is known by its variables. A process can drop or change its own, so those of its ancestors
+count too, and the outermost wins. This is a guard rail: whatever has a free shell runs as you.
+"""
+
+import os
+import pwd
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import psutil
+
+from fsmcron.base.home import Home
+from fsmcron.core.values import Caller
+from fsmcron.keeper.spec import DETACHED_MARK
+
+KEEPER_CODE = "from fsmcron.keeper."
+
+
+def current_caller(home: Home) -> Caller:
+    try:
+        name = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        name = f"user {os.getuid()}"
+    runs = [each for each in (os.environ, *_inherited()) if _is_run_of(home, each)]
+    if not runs:
+        return Caller(name)
+    is_agent = any("FSMCRON_AGENT" in each for each in runs)
+    return Caller(name, runs[-1].get("FSMCRON_FLOW"), runs[-1]["FSMCRON_RUN"], is_agent)
+
+
+def adopt_parents_zone() -> None:
+    """A client may give its MCP servers no TZ, and local time must still be the user's."""
+    if zone := next((each.get("TZ") for each in _inherited()), None):
+        os.environ.setdefault("TZ", zone)
+
+
+def ancestors() -> Iterator[psutil.Process]:
+    """This process's parent, then its parent, and so on."""
+    with suppress(psutil.Error):
+        pid = os.getppid()
+        while pid > 1:
+            yield (process := psutil.Process(pid))
+            pid = process.ppid()
+
+
+def _inherited() -> Iterator[Mapping[str, str]]:
+    """What each ancestor was started with, as far as a keeper or a daemon."""
+    for process in ancestors():
+        with suppress(psutil.Error):
+            words = process.cmdline()
+            if words[1:4] == ["-I", "-S", "-c"] and KEEPER_CODE in "".join(words[4:5]):
+                # A keeper adopts its run's orphans. Its eldest child is the run itself.
+                if children := process.children():
+                    yield min(children, key=lambda each: (each.create_time(), each.pid)).environ()
+                return
+            if DETACHED_MARK in (environment := process.environ()):
+                return
+            yield environment
+
+
+def _is_run_of(home: Home, environment: Mapping[str, str]) -> bool:
+    run_home = environment.get("FSMCRON_HOME")
+    if not run_home or "FSMCRON_RUN" not in environment:
+        return False
+    return os.path.realpath(run_home) == os.path.realpath(home.path)

@@ -1,0 +1,124 @@
+"""The checks that a slot meets before its gates, in order. The first that says no decides."""
+
+from typing import NamedTuple
+
+from fsmcron.core import accounts, health
+from fsmcron.core.decision import Decision
+from fsmcron.core.state import FlowState, PauseState, Slot, Spend, spent_today
+from fsmcron.schedule.zone import DAY
+
+# A slot held for one of these is waiting out a delay of its own.
+DELAYS = ("retry", "not_ready", "preflight_error")
+DOING = {"gate": "at a gate", "run": "running", "verify": "in verify"}
+
+
+class Obstacle(NamedTuple):
+    """`skips` means that the slot is dropped, unless it is durable. Otherwise it is held."""
+
+    reason: str
+    detail: str
+    skips: bool = False
+    until: float | None = None
+
+
+def first_obstacle(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
+    return (
+        refusal(d, flow, slot)
+        or _delay(d, slot)
+        or _not_now(d, flow, slot)
+        or _unhealthy(d, slot)
+        or _taken(d, flow, slot)
+    )
+
+
+def obstacle_after_gate(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
+    """A gate takes time, in which any check that reserves nothing can change its answer."""
+    return refusal(d, flow, slot) or _not_now(d, flow, slot)
+
+
+def refusal(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
+    """The checks that skip a slot."""
+    if flow.removed:
+        return Obstacle("removed", "the flow was removed", skips=True)
+    if (busy := flow.busy_slot) and busy is not slot:
+        doing = "between retries" if not busy.step else DOING[busy.step.kind]
+        return Obstacle("overlap", f"run {busy.id} was still {doing}", skips=True)
+    if slot.force:
+        return None
+    if pause := flow.pause or _pause_when_due(flow, slot):
+        return Obstacle("paused", _describe_pause(d, pause), skips=True)
+    return _over_budget(d, flow) if flow.spec and flow.spec.is_agent else None
+
+
+def _pause_when_due(flow: FlowState, slot: Slot) -> PauseState | None:
+    """Catch-up must not run a slot that came due in a pause that has since ended."""
+    pause = flow.last_pause
+    if pause and pause.ended and slot.trigger == "schedule" and not slot.durable:
+        return pause if pause.since < slot.due < pause.ended and not slot.steps else None
+    return None
+
+
+def _describe_pause(d: Decision, pause: PauseState) -> str:
+    who = pause.by or "the circuit breaker"
+    until = f" until {d.when(pause.until)}" if pause.until else ""
+    return f"paused by {who} at {d.when(pause.since)}{until}"
+
+
+def _over_budget(d: Decision, flow: FlowState) -> Obstacle | None:
+    payer = d.state.flows.get(flow.job.payer or "") if flow.job else None
+    budgets = [
+        (f"the flow {each.id}", each.spend, each.spec.safety.daily_budget_usd)
+        for each in (flow, payer)
+        if each and each.spec
+    ]
+    budgets.append(("all flows together", d.state.spend, d.state.config.daily_budget_usd))
+    for who, spend, limit in budgets:
+        if limit and (spent := spent_today(spend, d.now)) >= limit:
+            detail = f"{who} spent ${spent:.2f} in 24 hours, against a budget of ${limit:.2f}"
+            return Obstacle("budget", detail, skips=True, until=_next_refund(spend, d.now))
+    return None
+
+
+def _next_refund(spend: Spend, now: float) -> float:
+    return min(at + DAY for at, _ in spend if at + DAY > now)
+
+
+def _delay(d: Decision, slot: Slot) -> Obstacle | None:
+    if slot.held in DELAYS and slot.until is not None and slot.until > d.now:
+        return Obstacle(slot.held, slot.detail or "", until=slot.until)
+    return None
+
+
+def _not_now(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
+    if flow.error or not flow.spec:
+        return Obstacle("invalid", flow.error or "the flow has no definition")
+    if slot.force:
+        return None
+    if d.state.settled > d.now:
+        return Obstacle("waking", "the machine has just woken", until=d.state.settled)
+    if flow.spec.is_agent and (hold := accounts.hold(d, flow.spec.agent)):
+        reason, detail, until = hold
+        return Obstacle(reason, detail, until=until)
+    return None
+
+
+def _unhealthy(d: Decision, slot: Slot) -> Obstacle | None:
+    if slot.force or d.healthy or not d.state.config.health_check:
+        return None
+    if error := d.state.health.error:
+        return Obstacle("unhealthy", error)
+    health.ask(d)
+    if slot.held in ("lock", "capacity"):
+        return Obstacle(slot.held, slot.detail or "")
+    return Obstacle("health_check", "the health check is running")
+
+
+def _taken(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
+    spec = flow.spec
+    assert spec is not None
+    if spec.safety.lock and (holder := d.state.locks.get(spec.safety.lock)):
+        return Obstacle("lock", f"the flow {holder} holds the lock {spec.safety.lock}")
+    cap = d.state.config.max_concurrent_agents
+    if spec.is_agent and cap and not slot.force and len(d.state.agents_busy) >= cap:
+        return Obstacle("capacity", f"max_concurrent_agents is {cap}, and that many are running")
+    return None

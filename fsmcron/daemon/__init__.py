@@ -1,0 +1,1 @@
+"""The loop that fires schedules, and its workers: alerts, triggers and cleanup."""

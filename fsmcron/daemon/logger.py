@@ -1,0 +1,131 @@
+"""The daemon's own log, for people and log tooling. The event log is the record; this is a view."""
+
+import os
+import sys
+from collections.abc import Iterable, MutableMapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+
+from fsmcron.base.home import private
+from fsmcron.core import events as e
+
+ROTATE_BYTES = 10 * 1024 * 1024
+FILES_KEPT = 3
+RENAMED = {"slot": "run", "dest": "destination"}
+LEFT_OUT = {
+    "spec",
+    "config",
+    "verdict",
+    "payload",
+    "signal",
+    "prompt",
+    "job",
+    "wakeup",
+    "path",
+    "cursor",
+}
+QUIET = (e.Planned, e.Rebased, e.TroubleSeen, e.TroubleOver, e.Dequeued, e.ZoneLearned)
+# A transition is logged with the slot, and the reason, that led to it.
+CAUSES = (e.Opened, e.Held, e.StepEnded, e.Ended, e.Paused, e.Resumed)
+
+# structlog imports rich if it is installed: 4 MB and 40 ms, for tracebacks that are never drawn.
+sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
+import structlog  # noqa: E402
+
+if sys.modules["rich"] is None:
+    del sys.modules["rich"]
+
+
+class _Sink:
+    """Standard error. A log that cannot be written must not stop the daemon."""
+
+    def __init__(self, rotated: str | None) -> None:
+        self._rotated = rotated
+
+    def msg(self, line: str | bytes) -> None:
+        with suppress(OSError):
+            os.write(
+                2, (line if isinstance(line, bytes) else line.encode(errors="replace")) + b"\n"
+            )
+            if self._rotated and os.lseek(2, 0, os.SEEK_CUR) > ROTATE_BYTES:
+                self._rotate(self._rotated)
+
+    info = warning = error = msg
+
+    def _rotate(self, path: str) -> None:
+        names = [path, *(f"{path}.{n}" for n in range(1, FILES_KEPT + 1))]
+        for newer, older in reversed(list(pairwise(names))):
+            with suppress(FileNotFoundError):
+                os.replace(newer, older)
+        send_stderr_to(path)
+
+
+def send_stderr_to(path: str) -> None:
+    fd = private(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    os.dup2(fd, 2)
+    os.close(fd)
+
+
+def open_logger(rotated: str | None = None) -> Any:
+    """JSON lines on standard error, or text on a terminal. With `rotated`, to that file instead."""
+    if rotated:
+        send_stderr_to(rotated)
+    render = _text if os.isatty(2) else _json
+    processors = [structlog.processors.format_exc_info, render]
+    return structlog.wrap_logger(
+        _Sink(rotated), processors, structlog.make_filtering_bound_logger("info")
+    ).bind()
+
+
+def log_events(logger: Any, events: Iterable[e.Event]) -> None:
+    causes: dict[str, dict[str, Any]] = {}
+    for event in events:
+        if isinstance(event, QUIET):
+            continue
+        keys = _keys(event)
+        if isinstance(event, e.Moved):
+            keys |= causes.get(event.flow, {"run": None, "reason": None})
+        elif isinstance(event, CAUSES):
+            causes[event.flow] = {"run": keys.get("run"), "reason": keys.get("reason")}
+        name = "transition" if isinstance(event, e.Moved) else event.__struct_config__.tag
+        bad = (
+            keys.get("error")
+            or keys.get("failed")
+            or keys.get("outcome") in ("failed", "lost", "missed")
+        )
+        (logger.warning if bad else logger.info)(name, **keys)
+
+
+def _keys(event: e.Event) -> dict[str, Any]:
+    keys = {
+        RENAMED.get(name, name): value
+        for name in event.__struct_fields__
+        if name not in LEFT_OUT and (value := getattr(event, name)) is not None
+    }
+    if isinstance(event, (e.Ended, e.StepEnded)) and (verdict := event.verdict):
+        keys |= {"outcome": verdict.outcome, "reason": verdict.reason, "detail": verdict.detail}
+    elif isinstance(event, e.Missed):
+        keys["outcome"] = "missed"
+    elif isinstance(event, e.AlertRaised):
+        keys = {"flow": event.alert.flow, "kind": event.alert.kind, "alert": event.alert.id}
+    return keys
+
+
+_encode = msgspec.json.Encoder(enc_hook=repr).encode
+
+
+def _json(_: object, level: str, keys: MutableMapping[str, Any]) -> bytes:
+    return _encode({"time": datetime.now(UTC), "level": level, "event": keys.pop("event"), **keys})
+
+
+def _text(logger: object, level: str, keys: MutableMapping[str, Any]) -> str:
+    # With repr, an escape sequence in a job's output cannot act on the terminal.
+    renderer = structlog.dev.ConsoleRenderer(repr_native_str=True, sort_keys=False)
+    shown = {name: value for name, value in keys.items() if value is not None}
+    return renderer(
+        logger, level, {"timestamp": f"{datetime.now():%H:%M:%S}", "level": level, **shown}
+    )

@@ -1,0 +1,14 @@
+"""Remove the jobs whose session has ended. Until then, their gate keeps them from firing."""
+
+from fsmcron.core.inputs import DeleteJob
+from fsmcron.core.state import State
+from fsmcron.daemon.worker import Worker
+from fsmcron.keeper.strays import birth_of
+
+
+class SessionJobs(Worker):
+    def on_chores(self, state: State, now: float) -> None:
+        for id in sorted(state.jobs):
+            job = state.flows[id].job
+            if job and job.session and birth_of(job.session.pid) != job.session.born:
+                self.context.post(DeleteJob(id))

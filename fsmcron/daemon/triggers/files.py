@@ -1,0 +1,237 @@
+"""`on: files`: an event, listing the paths, once changes have settled.
+
+No system says who wrote a file, so a change made during the flow's own run may be the run's or a
+person's. It gets a follow-up run, unless the content is as it was. A run that changes its files
+every time gets three: two at once, and one after a minute, when a person has stopped typing. What
+that last one changes is noted in the log, and goes out with the next change. An edit to a file
+that those runs had left alone always gets a run.
+"""
+
+import hashlib
+import os
+import stat
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing, suppress
+from itertools import islice
+
+import msgspec
+
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import private
+from fsmcron.core.state import FlowState
+from fsmcron.daemon.triggers.globs import Globs
+from fsmcron.daemon.triggers.source import FULL_QUEUE, Source
+from fsmcron.daemon.watch import Watcher
+from fsmcron.daemon.worker import WorkerContext
+
+QUIET_SECONDS, LONGEST_SETTLE_SECONDS = 0.5, 10.0
+FOLLOW_UP_DELAYS = (0.0, 0.0, 60.0)
+# The first is for a folder that cannot be watched. The second catches what a watch misses.
+POLL_SECONDS, RESCAN_SECONDS = 3.0, 300.0
+# A deletion has no time stamp, and is heard of a moment after it happens.
+NEWS_DELAY_SECONDS = 0.25
+WATCHED_FILES = 100_000
+HASHED_BYTES = 16 * 1024 * 1024
+
+
+class Version(msgspec.Struct, array_like=True):
+    """Only a file that has been seen to change is hashed."""
+
+    stamp: tuple[int, int, int]
+    changed: float  # the ctime, which unlike the mtime no program can set back
+    digest: str | None = None
+
+
+class Memory(msgspec.Struct):
+    """The files as last reported, kept on disk so that a change with the daemon down counts."""
+
+    globs: list[str]
+    files: dict[bytes, Version]
+
+
+class FileSource(Source):
+    kind = "files"
+
+    def __init__(self, context: WorkerContext, flow: FlowState, globs: Sequence[str]) -> None:
+        super().__init__(context, flow)
+        self.identity = self._texts = list(globs)
+        self._path, self._defined_at = f"{self.folder}/{flow.id}.files", flow.defined_at
+        self._news = threading.Event()
+        self._touched: deque[str] = deque()
+        self._suspects: set[str] = set()
+        self._known: dict[str, Version] = {}
+        self._folders: set[str] = set()  # all that have held a known file, at any depth
+        self._is_running = False
+        self._run_ended = self._heard = 0.0
+        self._looping_on: str | None = None
+        self._follow_ups = 0
+        self._echoes: set[str] = set()  # the files that changed during those runs
+
+    def see(self, flow: FlowState) -> None:
+        super().see(flow)
+        is_running = any(slot.step for slot in flow.slots)
+        if self._is_running and not is_running:
+            self._run_ended = time.time()
+            self._news.set()
+        self._is_running = is_running
+
+    def stop(self, *, with_daemon: bool = False) -> None:
+        super().stop(with_daemon=with_daemon)
+        self._news.set()
+
+    def work(self) -> None:
+        self._globs = Globs(self._texts, self.context.home.path)
+        with ExitStack() as stack:
+            watchers = {
+                deep: stack.enter_context(closing(Watcher(self._on_change, recursive=deep)))
+                for deep in (False, True)
+            }
+            self._recall()
+            self._note_folders(self._known)
+            rescan = 0.0
+            while not self.stopping.is_set():
+                self._news.clear()
+                touched = self._settle()
+                self._suspects.update(filter(self._globs.match, touched))
+                if any(map(self._globs.is_root, touched)):
+                    for watcher in watchers.values():  # one made anew may have its old inode
+                        watcher.watch(())
+                # Watching comes before looking, so that no change falls between the two.
+                heard = [w.watch(self._globs.folders(recursive=d)) for d, w in watchers.items()]
+                if time.monotonic() >= rescan or any(map(self._is_folder, touched)):
+                    self._suspects.update(self._known, self._scan())
+                    rescan = time.monotonic() + RESCAN_SECONDS
+                    # What it found has not settled, and may be the start of a burst.
+                    if not touched and (self.stopping.wait(QUIET_SECONDS) or self._touched):
+                        continue
+                rescan = rescan if all(heard) else min(rescan, time.monotonic() + POLL_SECONDS)
+                if self._suspects and not self._is_running and self.backlog < FULL_QUEUE:
+                    self._report()
+                self._news.wait(rescan - time.monotonic())
+
+    def _on_change(self, path: str) -> None:
+        """Files that do not match, such as a build's log, must not keep the others waiting."""
+        globs = self._globs
+        if globs.match(path) or (
+            (globs.may_hold(path) or globs.is_root(path)) and self._is_folder(path)
+        ):
+            self._heard = time.time()
+            self._touched.append(path)
+            self._news.set()
+
+    def _is_folder(self, path: str) -> bool:
+        """Or was one, with files that are known."""
+        return path in self._folders or os.path.isdir(path) or self._globs.is_root(path)
+
+    def _settle(self) -> set[str]:
+        """Wait until the files are quiet, and return the paths that were touched."""
+        touched: set[str] = set()
+        give_up = time.monotonic() + LONGEST_SETTLE_SECONDS
+        while self._touched and time.monotonic() < give_up:
+            touched.update(self._touched.popleft() for _ in range(len(self._touched)))
+            self.stopping.wait(QUIET_SECONDS)
+        return touched
+
+    def trouble(self) -> str | None:
+        if path := self._looping_on:
+            return f"its own runs keep changing {path!r}, so it waits for another change"
+        return super().trouble()
+
+    def _report(self) -> None:
+        changes = {path: new for path in self._suspects if self._differs(path, new := _look(path))}
+        self._suspects = set(changes)
+        if not changes:
+            return
+        heard = self._heard - NEWS_DELAY_SECONDS
+        latest = max(new.changed if new else heard for new in changes.values())
+        if latest > self._run_ended:
+            self._follow_ups, self._echoes, self._looping_on = 0, set(), None
+        elif not self._may_follow_up(changes):
+            return
+        if self.send(b"".join(os.fsencode(path) + b"\n" for path in sorted(changes))):
+            self._remember(changes.items())
+
+    def _may_follow_up(self, changes: dict[str, Version | None]) -> bool:
+        """For changes that were all made before the last run ended."""
+        rewritten = [
+            (path, new)
+            for path, new in changes.items()
+            if new and new.digest and new.digest == getattr(self._known.get(path), "digest", None)
+        ]
+        self._remember(rewritten)
+        for path, _ in rewritten:
+            del changes[path]
+        is_news = any(path in self._known and path not in self._echoes for path in changes)
+        self._echoes.update(changes)
+        if self._follow_ups and is_news:
+            return True
+        if not changes or self._follow_ups > len(FOLLOW_UP_DELAYS):
+            return False
+        if self._follow_ups == len(FOLLOW_UP_DELAYS):
+            self._follow_ups += 1
+            self._looping_on = min(changes)
+            return False
+        wait = self._run_ended + FOLLOW_UP_DELAYS[self._follow_ups] - time.time()
+        if wait > 0 and self._news.wait(min(wait, FOLLOW_UP_DELAYS[-1])):
+            return False
+        self._follow_ups += 1
+        return True
+
+    def _differs(self, path: str, new: Version | None) -> bool:
+        old = self._known.get(path)
+        if (new and new.stamp) == (old and old.stamp):
+            return False
+        if new and new.stamp[1] <= HASHED_BYTES:
+            with suppress(OSError), open(path, "rb") as file:
+                new.digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return True
+
+    def _scan(self) -> list[str]:
+        found = list(islice(self._globs.files(), WATCHED_FILES + 1))
+        if len(found) > WATCHED_FILES:
+            raise UserError(f"its globs match more than the limit of {WATCHED_FILES} files")
+        return found
+
+    def _recall(self) -> None:
+        with suppress(OSError, msgspec.DecodeError), open(self._path, "rb") as file:
+            memory = msgspec.msgpack.decode(file.read(), type=Memory)
+            if memory.globs == self._texts:
+                self._known = {os.fsdecode(path): seen for path, seen in memory.files.items()}
+                return
+        # What was there before the flow was defined is no change.
+        found = ((path, _look(path)) for path in self._scan())
+        self._known = {p: seen for p, seen in found if seen and seen.changed < self._defined_at}
+        self._save()
+
+    def _remember(self, changes: Iterable[tuple[str, Version | None]]) -> None:
+        path = None
+        for path, new in changes:
+            self._suspects.discard(path)
+            if new:
+                self._known[path] = new
+                self._note_folders([path])
+            else:
+                del self._known[path]
+        if path:
+            self._save()
+
+    def _note_folders(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            while (path := os.path.dirname(path)) not in self._folders:
+                self._folders.add(path)
+
+    def _save(self) -> None:
+        files = {os.fsencode(path): seen for path, seen in self._known.items()}
+        with open(f"{self._path}.new", "wb", opener=private) as file:
+            file.write(msgspec.msgpack.encode(Memory(self._texts, files)))
+        os.replace(f"{self._path}.new", self._path)
+
+
+def _look(path: str) -> Version | None:
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.stat(path)).st_mode):
+            return Version((status.st_mtime_ns, status.st_size, status.st_ino), status.st_ctime)
+    return None

@@ -1,0 +1,80 @@
+"""Keep one source running for each trigger in the flows now defined."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from fsmcron.base.text import encodable
+from fsmcron.core.events import Broken, Defined, Event, FlowEvent, Opened, Queued, Removed
+from fsmcron.core.inputs import Complain
+from fsmcron.core.state import FlowState, State
+from fsmcron.daemon.triggers.files import FileSource
+from fsmcron.daemon.triggers.source import Source
+from fsmcron.daemon.triggers.stream import StreamSource
+from fsmcron.daemon.worker import Worker, WorkerContext
+
+CLOSING_SECONDS = 10.0
+
+
+class Triggers(Worker):
+    def __init__(self, context: WorkerContext) -> None:
+        super().__init__(context)
+        self._sources: dict[str, dict[bytes, Source]] = {}
+        self._troubled: set[str] = set()
+
+    def start(self, state: State) -> None:
+        for flow in state.flows.values():
+            if flow.spec and flow.spec.on:
+                self._follow_definition(flow)
+            if flow.trigger_error:
+                self._troubled.add(flow.id)
+
+    def on_events(self, state: State, events: Sequence[Event]) -> None:
+        for event in events:
+            if isinstance(event, Defined | Broken | Removed):
+                self._follow_definition(state.flows[event.flow])
+            if isinstance(event, FlowEvent) and event.flow in self._sources:
+                for source in self._sources[event.flow].values():
+                    source.see(state.flows[event.flow])
+                    if isinstance(event, Queued | Opened):
+                        source.confirm(event.signal if isinstance(event, Queued) else event.payload)
+
+    def on_chores(self, state: State, now: float) -> None:
+        for id in self._sources.keys() | self._troubled:
+            troubles = (source.trouble() for source in self._sources.get(id, {}).values())
+            error = next(filter(None, troubles), None)
+            if bool(error) != (id in self._troubled):
+                self._troubled ^= {id}
+                self.context.post(Complain(id, error and encodable(error)))
+
+    def close(self) -> None:
+        sources = [source for each in self._sources.values() for source in each.values()]
+        for source in sources:
+            source.stop(with_daemon=True)
+        deadline = time.monotonic() + CLOSING_SECONDS
+        for source in sources:
+            source.join(max(deadline - time.monotonic(), 0))
+
+    def _follow_definition(self, flow: FlowState) -> None:
+        """A source that an edit leaves alone runs on. A broken flow starts nothing new."""
+        if flow.error:
+            return
+        running = self._sources.pop(flow.id, {})
+        wanted = {msgspec.json.encode(source.identity): source for source in self._wanted(flow)}
+        stopped = [running[key] for key in running.keys() - wanted.keys()]
+        for source in stopped:
+            source.stop()
+        for key, source in wanted.items():
+            if key not in running:
+                source.see(flow)
+                source.begin(after=stopped)
+            self._sources.setdefault(flow.id, {})[key] = running.get(key, source)
+
+    def _wanted(self, flow: FlowState) -> Iterator[Source]:
+        triggers = flow.spec.on if flow.spec and flow.exists else ()
+        if globs := [glob for on in triggers for glob in on.files or ()]:
+            yield FileSource(self.context, flow, globs)
+        for on in triggers:
+            if on.stream:
+                yield StreamSource(self.context, flow, on.stream)

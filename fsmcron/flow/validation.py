@@ -1,0 +1,100 @@
+"""What makes a well-typed flow usable on any machine."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+
+from fsmcron.base import limits
+from fsmcron.base.errors import UnknownFlow, UserError
+from fsmcron.flow.spec import Flow
+from fsmcron.schedule.cron import parse_cron
+from fsmcron.schedule.notation import parse_duration, parse_instant
+from fsmcron.schedule.spec import Schedule
+from fsmcron.schedule.tzdb import load_zone
+from fsmcron.schedule.zone import UTC
+
+# What only the flow's agent can say about it. Agents are a layer above this one.
+AgentCheck = Callable[[Flow], Iterable[str]]
+
+
+def flow_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:
+    """Each problem, as `field: cause`."""
+    if [flow.prompt, flow.prompt_file, flow.command].count(None) != 2:
+        yield "prompt: give exactly one of prompt, prompt_file and command"
+    elif flow.is_agent:
+        yield from _agent_problems(flow)
+    yield from check_agent(flow)
+    if flow.schedule:
+        yield from _schedule_problems(flow.schedule)
+    for index, on in enumerate(flow.on):
+        if [on.after, on.files or None, on.stream].count(None) != 2:
+            yield f"on[{index}]: give exactly one of after, files and stream"
+        elif on.outcome and not on.after:
+            yield f"on[{index}].outcome: it goes with after"
+    for index, pattern in enumerate(flow.failure_patterns or ()):
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError, RecursionError) as error:
+            yield f"failure_patterns[{index}]: not a regular expression: {error}"
+    for name in flow.context.env:
+        if not name or "=" in name:
+            yield f"context.env: {name!r} cannot be the name of a variable"
+
+
+def after_cycles(flows: Mapping[str, Flow]) -> dict[str, str]:
+    """The flows that would fire each other for ever, each with its problem."""
+    from graphlib import CycleError, TopologicalSorter
+
+    follows = {
+        id: [on.after for on in flow.on if on.after] for id, flow in flows.items() if flow.on
+    }
+    problems: dict[str, str] = {}
+    while True:
+        try:
+            TopologicalSorter(follows).prepare()
+        except CycleError as error:
+            cycle = error.args[1]
+            for id in cycle[1:]:
+                problems[id] = f"on: the after triggers form a cycle ({' -> '.join(cycle)})"
+                del follows[id]
+        else:
+            return problems
+
+
+def unknown_leaders(flow: Flow, ids: Collection[str]) -> Iterator[str]:
+    """For `validate` and `doctor`. The daemon lets it pass, since the leader may come later."""
+    for index, on in enumerate(flow.on):
+        if on.after and on.after not in ids:
+            yield f"on[{index}].after: {UnknownFlow(on.after, ids)}"
+
+
+def _agent_problems(flow: Flow) -> Iterator[str]:
+    if flow.prompt and not flow.prompt.strip():
+        yield "prompt: it is empty"
+    if flow.prompt and len(flow.prompt.encode()) > limits.PROMPT_BYTES:
+        yield f"prompt: it is longer than the limit of {limits.PROMPT_BYTES // 1024} KiB"
+    if flow.safety.tier != "readonly" and not flow.context.working_directory:
+        yield f"context.working_directory: an agent of the {flow.safety.tier} tier needs one"
+
+
+def _schedule_problems(schedule: Schedule) -> Iterator[str]:
+    if [schedule.cron, schedule.every, schedule.at].count(None) != 2:
+        yield "schedule: give exactly one of cron, every and at"
+    for name, parse in PARSERS.items():
+        if (text := getattr(schedule, name)) is not None:
+            try:
+                parse(text)
+            except UserError as error:
+                yield f"schedule.{name}: {error}"
+
+
+def _parse_time(text: str) -> float:
+    return parse_instant(text, UTC)
+
+
+PARSERS: dict[str, Callable[[str], object]] = {
+    "cron": parse_cron,
+    "every": parse_duration,
+    "at": _parse_time,
+    "until": _parse_time,
+    "timezone": load_zone,
+}

@@ -1,0 +1,267 @@
+"""Check a home, from this process's environment. Each problem comes with its remedy."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cache, cached_property
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from msgspec import Struct
+
+from fsmcron.agents.readiness import checkup, output_of
+from fsmcron.agents.vendor import agent_names, unsupported_settings
+from fsmcron.base.children import argv_of
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.base.text import encodable, plural
+from fsmcron.core import health
+from fsmcron.core.verdicts import process_failure
+from fsmcron.flow.config import Config
+from fsmcron.flow.folder import Folder, assign_ids
+from fsmcron.flow.load import FlowFile, load_config
+from fsmcron.flow.machine import Machine
+from fsmcron.flow.spec import Flow
+from fsmcron.flow.validation import unknown_leaders
+from fsmcron.flow.variables import own_variables
+from fsmcron.log.reader import Log
+from fsmcron.ops.doctor import alerting
+from fsmcron.runner import worktrees
+from fsmcron.runner.exits import wait_for_exit
+from fsmcron.runner.git import git
+from fsmcron.runner.keepers import Keepers
+from fsmcron.runner.launch import health_spec
+from fsmcron.views.proof import verify
+from fsmcron.views.status import flow_faults
+
+LOW_DISK_BYTES = 500 * 2**20
+PROOF_BYTES = 32 * 2**20
+OLDEST_TMUX = (3, 2)
+AGENTS_AT_ONCE = 4
+
+# A note is worth knowing, and breaks no flow that exists.
+Status = Literal["ok", "note", "problem"]
+Found = Iterator[tuple[Status, str, str]]
+
+
+class Result(Struct):
+    check: str
+    status: Status
+    detail: str
+    remedy: str | None = None
+
+
+def examine(home: Home, *, send_alert: bool = False) -> list[Result]:
+    exam = _Exam(home)
+    checks: dict[str, Callable[[], Found]] = {
+        "home": exam.home,
+        "disk": exam.disk,
+        "log": exam.log,
+        "keeper": exam.keeper,
+        "config": exam.settings,
+        "flows": exam.flows,
+        "agents": exam.agents,
+        "tmux": exam.tmux,
+        "alerts": lambda: alerting.check(home, exam.config, exam.specs, send=send_alert),
+        "worktrees": exam.worktrees,
+    }
+    results = []
+    for name, check in checks.items():
+        try:
+            found = list(dict.fromkeys(check()))
+        except (UserError, OSError) as error:
+            found = [("problem", f"it cannot be checked: {error}", "mend that, and ask again")]
+        results += [
+            Result(name, status, encodable(what), encodable(fix) or None)
+            for status, what, fix in found
+        ]
+    return results
+
+
+class _Exam:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self.config, self._config_error = Config(), None
+        try:
+            self.config = load_config(home.config)
+        except UserError as error:
+            self._config_error = str(error)
+
+    @cached_property
+    def _files(self) -> dict[str, tuple[FlowFile, list[str]]]:
+        return assign_ids(Folder(self._home.flows, unsupported_settings).scan(), {})
+
+    @cached_property
+    def specs(self) -> list[Flow]:
+        """The flows in files, and the jobs in the log if it can be read."""
+        found = [file.flow for file, _ in self._files.values()]
+        try:
+            state = Log.open(self._home).state
+        except UserError:
+            return list(filter(None, found))
+        return list(filter(None, found + [state.flows[id].spec for id in sorted(state.jobs)]))
+
+    def home(self) -> Found:
+        path = self._home.path
+        if not os.path.isdir(path):
+            yield "problem", f"there is no home at {path}", "run fsmcron init"
+            return
+        inside = [entry.path for entry in os.scandir(path) if entry.is_dir(follow_symlinks=False)]
+        if not all(os.access(each, os.R_OK | os.W_OK | os.X_OK) for each in (path, *inside)):
+            remedy = f"run chown -R $USER {shlex.quote(path)}, and chmod -R u+rwX on it"
+            yield "problem", f"parts of {path} cannot be written", remedy
+        elif os.stat(path).st_mode & 0o077:
+            yield "problem", f"other users can enter {path}", f"run chmod 700 {shlex.quote(path)}"
+        else:
+            yield "ok", f"{path} is private", ""
+
+    def disk(self) -> Found:
+        if os.path.isdir(self._home.path):
+            free = shutil.disk_usage(self._home.path).free
+            if free < LOW_DISK_BYTES:
+                remedy = "free some space, or lower retention.total_mb in config.json"
+                yield "problem", f"only {free >> 20} MB are free", remedy
+            else:
+                yield "ok", f"{free / 2**30:.1f} GB are free", ""
+
+    def log(self) -> Found:
+        try:
+            log = Log.open(self._home)
+            records = plural(log.state.seq, "record")
+            if sum(segment.size for segment in log.segments) > PROOF_BYTES:
+                yield "ok", f"its {records} can be read; fsmcron replay --verify proves them", ""
+            else:
+                verify(self._home)
+                yield "ok", f"{records}, verified", ""
+        except UserError as error:
+            yield (
+                "problem",
+                str(error),
+                "restore events/ from a backup, or see fsmcron repair --help",
+            )
+
+    def keeper(self) -> Found:
+        """In a scratch home, so that no daemon takes the step's journal for a leftover."""
+        with TemporaryDirectory(prefix="fsmcron-") as folder:
+            (scratch := Home(folder)).create()
+            with closing(Keepers(scratch, {})) as keepers:
+                keepers.start(health_spec(scratch, "true", "doctor"))
+                exit = wait_for_exit(scratch, "doctor", None)
+        if failure := process_failure(exit, health.TIMEOUT_SECONDS):
+            remedy = f"install fsmcron on a Python other than {sys.executable}, and report this"
+            yield "problem", f"a keeper cannot run the command true: {failure.detail}", remedy
+        else:
+            yield "ok", "a keeper ran the command true", ""
+
+    def settings(self) -> Found:
+        if self._config_error:
+            yield "problem", self._config_error, "correct it; a daemon will not start until then"
+        elif os.path.exists(self._home.config):
+            yield "ok", "config.json is valid", ""
+
+    def flows(self) -> Found:
+        machine, faults = Machine(self.config), []
+        for id, (file, problems) in self._files.items():
+            found = [*problems, *machine.problems(file)]
+            found += unknown_leaders(file.flow, self._files) if file.flow else ()
+            remedy = f"put that right, or edit {file.path}"
+            # A missing agent or tmux is told once, by its own check.
+            faults += [
+                (f"{id}: {p}", remedy)
+                for p in found
+                if not re.match(r"(agent|interactive): \w+ is not on PATH", p)
+            ]
+            if file.flow and not found:
+                faults += _unmet_needs(file.flow, file.env or {})
+        try:
+            state = Log.open(self._home).state
+        except UserError:
+            state = None
+        for flow in state.flows.values() if state else ():
+            if state and flow.exists and not flow.error:
+                faults += [(f, f"see fsmcron why {flow.id}") for f in flow_faults(state, flow)]
+        yield from (("problem", what, remedy) for what, remedy in faults)
+        if not self._files:
+            yield "note", "there are no flow files", "run fsmcron init, or fsmcron add"
+        elif not faults:
+            yield "ok", f"{plural(len(self._files), 'flow')}, with working directories in place", ""
+
+    def agents(self) -> Found:
+        """Flows that would get the same answer are asked for once."""
+        cases = {
+            repr((f.agent, f.interactive, f.safety.tier, f.context)): f
+            for f in self.specs
+            if f.is_agent
+        }
+        with ThreadPoolExecutor(AGENTS_AT_ONCE) as pool:
+            for found in pool.map(self._agent, cases.values()):
+                yield from found
+        if not cases:
+            there = [agent for agent in agent_names() if shutil.which(agent)]
+            yield "ok", f"no flow uses one yet; on PATH: {', '.join(there) or 'none'}", ""
+
+    def _agent(self, flow: Flow) -> list[tuple[Status, str, str]]:
+        file = self._files.get(flow.id or "")
+        try:
+            own = own_variables(flow, (file and file[0].env) or {})
+        except UserError:
+            own = {}  # the check of the flows names its env_file
+        findings = checkup(flow, {**os.environ, **own}, (*self.config.pass_env, *own))
+        return [("ok" if each.ok else "problem", each.what, each.remedy) for each in findings]
+
+    def tmux(self) -> Found:
+        lack: Status = "problem" if any(flow.interactive for flow in self.specs) else "note"
+        remedy = "for interactive flows, install tmux 3.2 or later on the daemon's PATH"
+        version = (output_of(["tmux", "-V"], os.environ) or "").strip()
+        numbers = re.search(r"(\d+)\.(\d+)", version)
+        if not version:
+            yield lack, "tmux is not on PATH", remedy
+        elif numbers and tuple(map(int, numbers.groups())) < OLDEST_TMUX:
+            yield lack, f"{version} is too old", remedy
+        else:
+            yield "ok", version, ""
+
+    def worktrees(self) -> Found:
+        if kept := [t for _, t in worktrees.records(self._home, "kept") if os.path.exists(t.path)]:
+            yield (
+                "note",
+                f"{plural(len(kept), 'worktree')} kept, with work",
+                "see fsmcron worktrees",
+            )
+
+
+def _unmet_needs(flow: Flow, env: dict[str, str]) -> Iterator[tuple[str, str]]:
+    directory = flow.context.working_directory or os.path.expanduser("~")
+    path = own_variables(flow, env).get("PATH")
+    if not os.access(directory, os.R_OK | os.X_OK):
+        yield f"{flow.id}: {directory} cannot be entered", "give yourself access to it"
+    elif flow.context.worktree:
+        try:
+            git(directory, "rev-parse", "--git-dir")
+        except UserError as error:
+            yield f"{flow.id}: {error}", "context.worktree needs a working directory inside git"
+    for command in filter(None, (flow.command, flow.verify, *(g.command for g in flow.gates))):
+        program = _program_of(command) if isinstance(command, str) else argv_of(command)[0]
+        if program and "/" not in program and not _can_run(program, path):
+            remedy = (
+                "install it; then, from a shell that finds it, restart or reinstall the service"
+            )
+            yield f"{flow.id}: {program} is not on PATH", remedy
+
+
+def _program_of(script: str) -> str | None:
+    """The first word, where that can only be a command's name."""
+    found = re.match(r"\s*(\w[\w.+-]*)(?:\s+[^\s(]|\s*$)", script)
+    return found[1] if found else None
+
+
+@cache
+def _can_run(program: str, path: str | None) -> bool:
+    """The shell is asked, since it also knows its own words."""
+    environment = {**os.environ, "PATH": path} if path else os.environ
+    return output_of(["/bin/sh", "-c", 'command -v "$0"', program], environment) is not None

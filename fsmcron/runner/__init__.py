@@ -1,0 +1,1 @@
+"""Carry out the core's orders: launching, exits, tmux and worktrees."""

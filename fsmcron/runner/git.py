@@ -1,0 +1,52 @@
+"""Call git, unattended."""
+
+import fcntl
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fsmcron.base.errors import UserError
+
+TIMEOUT_SECONDS = 1800
+# A git hook exports these, and they would aim every command at the hook's own checkout.
+CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
+
+def git(folder: str, *arguments: str) -> str:
+    """What it printed. Raises UserError with its complaint."""
+    env = {name: value for name, value in os.environ.items() if name not in CHECKOUT_VARIABLES}
+    try:
+        done = subprocess.run(
+            ["git", "-C", folder, *arguments],
+            env=env | {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=TIMEOUT_SECONDS,
+            start_new_session=True,  # with no terminal, ssh fails where it would have asked
+        )
+    except FileNotFoundError:
+        raise UserError("git is not on PATH") from None
+    except subprocess.TimeoutExpired:
+        raise UserError(f"git {arguments[0]} did not finish in {TIMEOUT_SECONDS} s") from None
+    if done.returncode:
+        raise UserError(f"git {arguments[0]}: {done.stderr.decode(errors='replace').strip()}")
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def commit_of(folder: str, ref: str) -> str | None:
+    try:
+        return git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    except UserError:
+        return None
+
+
+@contextmanager
+def taking_turns(folder: str) -> Iterator[None]:
+    """Git fails, where it could wait, when two commands want one ref."""
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(fd)

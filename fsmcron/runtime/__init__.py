@@ -1,1 +1,0 @@
-"""The real world: the daemon's loop, its control socket, keepers, tmux and watchers."""

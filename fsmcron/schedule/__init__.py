@@ -1,0 +1,1 @@
+"""Time: zones, cron expressions, timetables, and times as people type them."""

@@ -1,0 +1,63 @@
+"""Durations and times as people type and read them."""
+
+import re
+from datetime import UTC, datetime
+
+from fsmcron.base.errors import UserError
+from fsmcron.schedule.zone import DAY, Zone
+
+UNITS = {
+    name: seconds
+    for names, seconds in [
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", DAY),
+        ("w week weeks", 7 * DAY),
+    ]
+    for name in names.split()
+}
+LONGEST_SECONDS = 100 * 366 * DAY
+
+
+def parse_duration(text: str) -> int:
+    """Whole seconds in a duration such as `30s`, `1h30m` or `2 days`."""
+    part = r"\s*(\d{1,12}(?:\.\d{1,6})?)\s*([a-z]+)\s*"
+    lowered = text.lower()
+    parts = re.findall(part, lowered)
+    if not parts or re.sub(part, "", lowered) or any(unit not in UNITS for _, unit in parts):
+        raise UserError(f"{text!r} is not a duration; write it like 30s, 5m, 2h or 7d")
+    seconds = round(sum(float(amount) * UNITS[unit] for amount, unit in parts), 6)
+    if not 1 <= seconds <= LONGEST_SECONDS or seconds % 1:
+        raise UserError(f"{text!r} must be a whole number of seconds, from 1s to 100 years")
+    return int(seconds)
+
+
+def parse_instant(text: str, zone: Zone, *, end_of_day: bool = False) -> float:
+    """An ISO time. One with no offset is read in `zone`; a bare date is its start, or its end."""
+    text = text.strip().upper()
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise UserError(f"{text!r} is not an ISO time; write it like 2027-03-14T09:30") from None
+    if not 1970 <= moment.year <= 9000:
+        raise UserError(f"{text!r} is outside the years 1970 to 9000")
+    if moment.tzinfo:
+        return moment.timestamp()
+    wall = int(moment.replace(tzinfo=UTC).timestamp())
+    if end_of_day and len(text) <= len("2027-03-14"):
+        wall += DAY - 1
+    return zone.first_instant(wall) + moment.microsecond / 1e6
+
+
+def format_duration(seconds: float) -> str:
+    """The two largest units, such as `2h 5m`."""
+    if 0.001 <= abs(seconds) < 0.9995:
+        return f"{abs(seconds) * 1000:.0f}ms"
+    left = round(abs(seconds))
+    parts: list[tuple[int, str]] = []
+    for unit in "dhms":
+        amount, left = divmod(left, UNITS[unit])
+        if amount or parts:
+            parts.append((amount, unit))
+    return " ".join(f"{amount}{unit}" for amount, unit in parts[:2] if amount) or "0s"

@@ -1,0 +1,58 @@
+"""Read this machine's time zone, and any zone's offsets, from the time-zone database."""
+
+from datetime import UTC, datetime
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from fsmcron.base.errors import UserError, did_you_mean
+from fsmcron.schedule.zone import DAY, Zone
+
+# No zone changes its offset twice within a week, so weekly probes find every change.
+PROBE_SECONDS = 7 * DAY
+
+
+@cache
+def load_zone(name: str, first_year: int = 2020, last_year: int = 2099) -> Zone:
+    """The offsets of an IANA zone over a span of years."""
+    info = _zone_info(name)
+
+    def offset(instant: int) -> int:
+        delta = datetime.fromtimestamp(instant, info).utcoffset()
+        return int(delta.total_seconds()) if delta else 0
+
+    start = int(datetime(first_year, 1, 1, tzinfo=UTC).timestamp())
+    end = int(datetime(last_year, 12, 31, tzinfo=UTC).timestamp())
+    changes, offsets = [], [offset(start)]
+    for probe in range(start, end, PROBE_SECONDS):
+        if offset(probe) != offsets[-1]:
+            before, after = probe - PROBE_SECONDS, probe
+            while after - before > 1:
+                middle = (before + after) // 2
+                same = offset(middle) == offsets[-1]
+                before, after = (middle, after) if same else (before, middle)
+            changes.append(after)
+            offsets.append(offset(after))
+    return Zone(name, tuple(changes), tuple(offsets))
+
+
+def machine_zone_name() -> str:
+    """The zone that this machine is set to now."""
+    import warnings
+
+    import tzlocal
+
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return str(getattr(tzlocal.reload_localzone(), "key", None) or "UTC")
+        except (LookupError, ValueError) as error:
+            raise UserError(
+                f"cannot tell this machine's time zone ({error}); set TZ to an IANA name"
+            ) from None
+
+
+def _zone_info(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        hint = did_you_mean(name, available_timezones())
+        raise UserError(f"unknown time zone {name!r}{hint}") from None

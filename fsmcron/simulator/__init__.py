@@ -1,0 +1,1 @@
+"""The daemon's own turn on a fake clock, with scripted steps in place of processes."""

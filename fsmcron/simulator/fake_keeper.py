@@ -1,0 +1,177 @@
+"""The keeper's part in a simulation: steps that follow a script, and run nothing."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
+from math import inf
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, structs
+
+from fsmcron.base import limits
+from fsmcron.base.fields import TEN_YEARS, Strict
+from fsmcron.core import health
+from fsmcron.core.inputs import Exit
+from fsmcron.core.state import Step
+from fsmcron.core.values import ACCOUNT_REASONS, Report
+from fsmcron.core.verdicts import VERIFY_SECONDS
+from fsmcron.flow.spec import Flow
+from fsmcron.keeper.evidence import failure_match, gate_match
+from fsmcron.schedule.notation import parse_instant
+from fsmcron.schedule.zone import Zone
+
+Lasting = Annotated[float, Meta(ge=0, le=TEN_YEARS)]
+SIGTERM = 15
+
+
+class StepScript(Strict, frozen=True):
+    """What one gate, `verify` or health check does. By default it passes at once."""
+
+    seconds: Lasting = 0.0
+    exit: Annotated[int, Meta(ge=0, le=255)] = 0
+    output: str | None = None
+    stderr: str = ""
+    signal: Annotated[int, Meta(ge=1, le=64)] | None = None
+    lost: bool = False
+    cursor: str | None = None
+
+
+class RunScript(StepScript, frozen=True):
+    """What one run does. By default it succeeds in a second. The last four are for agents."""
+
+    seconds: Lasting = 1.0
+    cost_usd: Annotated[float, Meta(ge=0, le=1e9)] | None = None
+    usage_limit_until: str | None = None
+    cause: Literal["auth", "unreachable", "max_turns", "needs_person", "agent_error"] | None = None
+    report: Report | None = None
+
+
+class Process(Struct, gc=False):
+    """A step in flight. `began`, `ends` and `limit` are in awake time, which stops in sleep."""
+
+    id: str
+    flow: str | None
+    step: Step | None
+    script: StepScript
+    began: float
+    limit: float
+    ends: float = inf
+    stopped: str | None = None
+
+
+_DEFAULTS: dict[str, StepScript] = dict.fromkeys(("gate", "verify", "health"), StepScript())
+_DEFAULTS["run"] = RunScript()
+
+
+class FakeKeeper:
+    """Starts, times out and ends scripted steps. It outlives the daemon, as keepers do."""
+
+    def __init__(self) -> None:
+        self.live: dict[str, Process] = {}
+        self.next_end = inf
+        self._scripts: dict[tuple[str, str | None], Iterator[StepScript]] = {}
+
+    def script(self, kind: str, flow: str | None, turns: Sequence[StepScript]) -> None:
+        """What the coming steps of this kind do, in turn. The last entry repeats."""
+        self._scripts[kind, flow] = chain(turns, repeat(turns[-1] if turns else _DEFAULTS[kind]))
+
+    def start(self, id: str, flow: str | None, step: Step | None, awake: float) -> None:
+        """With no `step`, it is the health check."""
+        kind = step.kind if step else "health"
+        turns = self._scripts.get((kind, flow))
+        script = next(turns) if turns else _DEFAULTS[kind]
+        process = self.live[id] = Process(id, flow, step, script, awake, _timeout(step) or inf)
+        self._allow(process, process.limit)
+
+    def extend(self, id: str, seconds: float) -> None:
+        if (process := self.live.get(id)) and process.stopped != "kill":
+            self._allow(process, process.limit + seconds)
+            self._find_next_end()
+
+    def kill(self, id: str, awake: float) -> None:
+        if process := self.live.get(id):
+            process.ends, process.stopped = awake, "kill"
+            self._find_next_end()
+
+    def reap(self, awake: float, wall: float, zone: Zone) -> list[tuple[Process, Exit]]:
+        """The steps that have ended by now, in the order in which they began."""
+        ended = [process for process in self.live.values() if process.ends <= awake]
+        for process in ended:
+            del self.live[process.id]
+        self._find_next_end()
+        return [(process, _exit_of(process, wall, zone)) for process in ended]
+
+    def _allow(self, process: Process, limit: float) -> None:
+        seconds = process.script.seconds
+        process.stopped = "timeout" if seconds > limit else None
+        process.ends = round(process.began + min(seconds, limit), 3)
+        self.next_end = min(self.next_end, process.ends)
+
+    def _find_next_end(self) -> None:
+        self.next_end = min([each.ends for each in self.live.values()]) if self.live else inf
+
+
+def _timeout(step: Step | None) -> float | None:
+    if not step:
+        return health.TIMEOUT_SECONDS
+    if step.kind == "gate":
+        return step.spec.gates[step.index].timeout_seconds
+    return step.spec.timeout_seconds if step.kind == "run" else VERIFY_SECONDS
+
+
+def _exit_of(process: Process, wall: float, zone: Zone) -> Exit:
+    script, step = process.script, process.step
+    if script.lost:
+        return Exit(process.id, process.flow, lost="its keeper ended without a result", ended=wall)
+    output = script.output or ""
+    found: dict[str, Any] = {}
+    if step and isinstance(script, RunScript) and step.spec.is_agent:
+        report = found["report"] = script.report or _report_of(script, process, wall, zone)
+        output = output or report.answer
+    if step and step.kind == "gate" and script.output is not None:
+        found["matched"] = gate_match(output, step.spec.gates[step.index].skip_when)
+    elif step and step.kind == "run" and output:
+        spec = step.spec
+        found["matched"] = failure_match(output, spec.failure_patterns, is_agent=spec.is_agent)
+    signal = SIGTERM if process.stopped else script.signal
+    return Exit(
+        process.id,
+        process.flow,
+        None if signal else script.exit,
+        signal,
+        process.stopped,
+        ended=wall,
+        output=_excerpt(output),
+        stderr=_excerpt(script.stderr),
+        cursor=script.cursor,
+        **found,
+    )
+
+
+def _report_of(script: RunScript, process: Process, wall: float, zone: Zone) -> Report:
+    """What an adapter would have made of an agent that behaved as the script says."""
+    assert process.step is not None
+    if script.usage_limit_until:
+        resets_at = parse_instant(script.usage_limit_until, zone)
+        if resets_at > wall:
+            detail = f"the usage limit is reached until {zone.iso(resets_at)}"
+            return Report(True, "", "usage_limit", detail, resets_at, cost_usd=script.cost_usd)
+    cause, detail = _cause_of(script, process.step.spec)
+    work = int(cause not in ACCOUNT_REASONS)
+    answer = _excerpt(script.output or "")
+    report = Report(
+        True, answer, cause, detail, cost_usd=script.cost_usd, turns=work, tool_calls=work
+    )
+    return structs.replace(report, finished=False, cause=None) if process.stopped else report
+
+
+def _cause_of(script: RunScript, spec: Flow) -> tuple[str | None, str]:
+    if script.cause:
+        return script.cause, script.output or f"the script says {script.cause}"
+    limit = spec.safety.max_cost_usd
+    if limit and (script.cost_usd or 0) > limit:
+        return "budget", f"it passed its max_cost_usd of ${limit:.2f}"
+    return None, ""
+
+
+def _excerpt(text: str) -> str:
+    return text.strip()[-limits.EXCERPT_CHARS :]

@@ -1,0 +1,59 @@
+"""What to do next, for each reason that a slot can have."""
+
+from fsmcron.core.state import FlowState
+from fsmcron.views.history import Row
+
+_READ_IT = "Read its output: fsmcron logs {flow} --run {run}"
+_WAITS = "Nothing: it goes ahead by itself once that is over."
+_RUN_IT = "To run it now: fsmcron run {flow}"
+
+ADVICE = {
+    "overlap": "To stop a run that is in the way: fsmcron kill {flow}",
+    "paused": "To resume it: fsmcron resume {flow}",
+    "budget": "Raise the budget, or see where it went: fsmcron cost",
+    "invalid": "Mend the file; its problems are listed by: fsmcron validate",
+    "waking": "Nothing: it goes ahead once the machine has been awake for 30 s.",
+    "usage_limit": "Nothing: the agent's flows resume by themselves when the limit resets.",
+    "auth": "Log in to the agent again; then check with: fsmcron doctor",
+    "unreachable": "Check the network. The agent's flows resume by themselves when it answers.",
+    "unhealthy": "Run config.json's health_check by hand. It is tried again every 30 s.",
+    "health_check": _WAITS,
+    "at_gate": _WAITS,
+    "lock": _WAITS,
+    "capacity": "Wait for a run to end, or raise max_concurrent_agents in config.json.",
+    "retry": "Nothing: it will be tried again. " + _READ_IT,
+    "not_ready": "Nothing: its preflight will be asked again.",
+    "preflight": "Nothing: there was no work. To run it anyway: fsmcron run {flow} --force",
+    "preflight_error": "Mend the preflight command, then try it: fsmcron run {flow} --wait",
+    "superseded": "Nothing: a newer slot took its place. See: fsmcron history {flow}",
+    "asleep": "For slots that must not wait, keep the machine awake or use a server. " + _RUN_IT,
+    "down": "To keep the daemon running across reboots: fsmcron service install",
+    "stalled": "Check the machine's load and the daemon: fsmcron doctor",
+    "too_old": "Raise schedule.catch_up_seconds to let older slots run. " + _RUN_IT,
+    "clock_step": _RUN_IT,
+    "timeout": "Raise safety.timeout_seconds, or find where it stuck. " + _READ_IT,
+    "spawn": "Check the command, its folder and the daemon's PATH: fsmcron doctor",
+    "max_turns": "Raise safety.max_turns, or give it less to do. " + _READ_IT,
+    "unknown_command": "Check that the slash command exists in context.working_directory.",
+    "needs_person": "Continue its conversation: fsmcron reopen {run}",
+    "tool_denied": "If the call is wanted, add it to safety.allowed_tools. " + _READ_IT,
+    "mcp_unavailable": "Check that the MCP server starts: fsmcron doctor",
+    "lost": "Its keeper ended without a result, as in a reboot. " + _READ_IT,
+}
+
+
+def advice(row: Row, flow: FlowState) -> list[str]:
+    text = ADVICE.get(row.reason or "", _READ_IT if row.run else "")
+    if row.reason == "budget" and row.run:
+        text = "Raise safety.max_cost_usd, or give it less to do. " + _READ_IT
+    elif row.outcome == "running":
+        text = "Follow it: fsmcron logs {flow} -f"
+    elif (row.reason == "paused" and not flow.pause) or (
+        row.reason == "overlap" and not flow.busy_slot
+    ):
+        text = "Nothing: that is over. " + _RUN_IT
+    steps = [text.format(flow=flow.id, run=row.run)] if text else []
+    if flow.pause and row.reason != "paused":
+        who = flow.pause.by or "the circuit breaker"
+        steps.append(f"The flow is now paused by {who}. To resume it: fsmcron resume {flow.id}")
+    return steps

@@ -1,0 +1,181 @@
+"""One row a slot, read from the end of the log backward, and only as far as is needed."""
+
+from collections.abc import Iterable, Iterator
+from heapq import heappush, heappushpop
+from typing import Any
+
+from msgspec import Struct
+
+from fsmcron.core.events import Ended, Missed, Voided
+from fsmcron.core.state import FlowState, Slot, State
+from fsmcron.core.values import Report
+from fsmcron.log.reader import Log
+from fsmcron.log.record import Record
+from fsmcron.schedule.zone import Zone
+
+# Jitter can close a one-shot this long before it is due.
+EARLY_SECONDS = 90
+
+
+class Row(Struct, gc=False):
+    """A slot's account. One row stands for `count` missed slots, from `due` to `last`."""
+
+    flow: str
+    trigger: str
+    due: float
+    outcome: str
+    seq: int
+    at: float
+    slot: str | None = None
+    count: int = 1
+    last: float | None = None
+    started: float | None = None
+    ended: float | None = None
+    reason: str | None = None
+    detail: str | None = None
+    rule: int | None = None
+    evidence: str | None = None
+    exit_code: int | None = None
+    cost_usd: float | None = None
+    attempts: int = 0
+    version: str | None = None
+    report: Report | None = None
+
+    @property
+    def run(self) -> str | None:
+        """The slot's id, if it was ever launched."""
+        return self.slot if self.attempts else None
+
+    def to_json(self, zone: Zone) -> dict[str, Any]:
+        report = self.report or Report()
+        return {
+            "flow": self.flow,
+            "run": self.run,
+            "trigger": self.trigger,
+            "count": self.count,
+            "due": zone.iso(self.due),
+            "started": self.started and zone.iso(self.started),
+            "ended": self.ended and zone.iso(self.ended),
+            "outcome": self.outcome,
+            "reason": self.reason,
+            "detail": self.detail,
+            "exit_code": self.exit_code,
+            "cost_usd": self.cost_usd,
+            "attempts": self.attempts,
+            "version": self.version,
+            "rule": self.rule,
+            "evidence": self.evidence,
+            "answer": report.answer or None,
+            "warnings": report.warnings,
+            "turns": report.turns if self.report else None,
+            "input_tokens": report.input_tokens,
+            "output_tokens": report.output_tokens,
+            "conversation": report.conversation,
+            "model": report.model,
+            "cli_version": report.cli_version,
+        }
+
+
+def history(log: Log, flow: str | None = None, limit: int | None = None) -> list[Row]:
+    """The last `limit` rows by due time, oldest first."""
+    if limit == 0:
+        return []
+    rows = list(open_rows(log.state, flow))
+    latest: list[float] = []
+    for row in closed_rows(log, flow):
+        # A slot is closed after it is due, so much older records cannot hold a later slot.
+        if len(latest) == limit and row.at + EARLY_SECONDS < latest[0]:
+            break
+        rows.append(row)
+        if limit:
+            (heappushpop if len(latest) == limit else heappush)(latest, row.due)
+    rows.sort(key=_order)
+    return rows[-limit:] if limit else rows
+
+
+def open_rows(state: State, flow: str | None = None) -> Iterator[Row]:
+    """The slots that are still held or running."""
+    for id in state.open_flows & {flow} if flow else state.open_flows:
+        for slot in state.flows[id].slots:
+            yield _open_row(state, state.flows[id], slot)
+
+
+def closed_rows(log: Log, flow: str | None = None, before: float | None = None) -> Iterator[Row]:
+    """The slots that are accounted for, the most recently closed first.
+
+    With `before`, those that were closed long after that instant may be left out.
+    """
+    return rows_in(log.backward(flow, before=before), flow)
+
+
+def rows_in(records: Iterable[Record], flow: str | None = None) -> Iterator[Row]:
+    """The rows that these records close. They come newest first, as a voiding must be met first."""
+    kept: dict[tuple[str, float], int] = {}
+    for record in records:
+        for event in reversed(record.events):
+            if isinstance(event, Voided):
+                kept.setdefault((event.flow, event.due), event.kept)
+            if not isinstance(event, (Ended, Missed)):
+                continue
+            row = row_of(event, record.seq, record.at)
+            if kept and row.outcome == "missed":
+                row.count = kept.pop((row.flow, row.due), row.count)
+            if row.count and flow in (None, row.flow):
+                yield row
+
+
+def find_run(log: Log, run: str) -> Row | None:
+    """The row of a run, live or over, by its id."""
+    for row in open_rows(log.state):
+        if row.slot == run:
+            return row
+    for record in log.backward(containing=f'"slot":"{run}"'.encode(errors="replace")):
+        for event in record.events:
+            if type(event) is Ended and event.slot == run:
+                return row_of(event, record.seq, record.at)
+    return None
+
+
+def row_of(event: Ended | Missed, seq: int, at: float) -> Row:
+    if isinstance(event, Missed):
+        row = Row(event.flow, "schedule", event.due, "missed", seq, at, count=event.count)
+        row.last, row.reason, row.detail = event.last, event.reason, event.detail
+        return row
+    verdict = event.verdict
+    return Row(
+        event.flow,
+        event.trigger,
+        event.due,
+        verdict.outcome,
+        seq,
+        at,
+        event.slot,
+        started=event.started,
+        ended=event.ended,
+        reason=verdict.reason,
+        detail=verdict.detail,
+        rule=verdict.rule,
+        evidence=verdict.evidence,
+        exit_code=verdict.exit_code,
+        cost_usd=event.cost_usd,
+        attempts=event.attempts,
+        version=event.version,
+        report=verdict.report,
+    )
+
+
+def _open_row(state: State, flow: FlowState, slot: Slot) -> Row:
+    row = Row(flow.id, slot.trigger, slot.due, "held", state.seq, state.at, slot.id)
+    row.attempts, row.cost_usd, row.version = slot.attempts, slot.cost_usd, slot.version
+    row.started = slot.started
+    if not slot.step:
+        row.reason, row.detail, row.evidence = slot.held, slot.detail, slot.evidence
+    elif slot.step.kind == "gate":
+        row.reason, row.detail = "at_gate", "its preflight is running"
+    else:
+        row.outcome = "running"
+    return row
+
+
+def _order(row: Row) -> tuple[float, int, str, str]:
+    return row.due, len(row.slot or ""), row.slot or "", row.flow

@@ -1,0 +1,89 @@
+"""Print a run's output, for `logs` and `run --wait`. An agent's is shown as a transcript."""
+
+import codecs
+import os
+import re
+import sys
+from collections.abc import Callable
+
+from fsmcron.agents.task import TRANSCRIPT_FILE, task_in
+from fsmcron.base.home import Home
+from fsmcron.base.text import ESCAPES, plain
+from fsmcron.views import terminal
+from fsmcron.views.output_tail import OutputTail
+
+# The next read may finish an escape sequence, or put a newline after a carriage return.
+UNFINISHED = r"(\x1b(\[[0-?]{0,64}|\][^\x07\x1b\n]{0,512})?|\r)\Z"
+STYLES = {
+    "text": ("", None),
+    "prompt": ("> ", terminal.BOLD),
+    "call": ("* ", terminal.BLUE),
+    "result": ("    ", terminal.DIM),
+    "error": ("  ! ", terminal.RED),
+    "note": ("-- ", terminal.DIM),
+}
+
+
+class OutputPrinter:
+    """Each `print_more` prints what has been added since the last."""
+
+    def __init__(self, home: Home, run: str, *, raw: bool = False) -> None:
+        self._home, self._run = home, run
+        self._tail = OutputTail(home, run)
+        self._print: Callable[[bytes], object] | None = sys.stdout.buffer.write if raw else None
+
+    def print_more(self) -> None:
+        self._print = self._print or self._choose()
+        while self._print and (data := self._tail.read()):
+            self._print(data)
+        sys.stdout.flush()
+
+    def _choose(self) -> Callable[[bytes], object] | None:
+        """Nothing, until the run has begun and its folder tells what kind it is."""
+        folder = self._home.run_folder(self._run)
+        if not os.path.exists(f"{folder}/output"):
+            return None
+        if not (task := task_in(folder)):
+            return _Text().print
+        if task.terminal:
+            self._tail = OutputTail(self._home, self._run, TRANSCRIPT_FILE)
+        return _Transcript(task.flow.agent).print
+
+
+class _Text:
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = ""
+
+    def print(self, data: bytes) -> None:
+        text = self._held + self._decoder.decode(data)
+        unfinished = re.search(UNFINISHED, text[-600:])
+        self._held = unfinished[0] if unfinished else ""
+        sys.stdout.write(_harmless(text.removesuffix(self._held)))
+
+
+class _Transcript:
+    def __init__(self, agent: str) -> None:
+        self._agent, self._held, self._is_mid_line = agent, b"", False
+
+    def print(self, data: bytes) -> None:
+        from fsmcron.agents.transcript import pieces_of
+
+        *lines, self._held = (self._held + data).split(b"\n")
+        for kind, said in (piece for line in lines for piece in pieces_of(self._agent, line)):
+            text = _harmless(said)
+            if kind == "delta":
+                print(text, end="")
+            else:
+                mark, colour = STYLES[kind]
+                text = mark + text.replace("\n", "\n" + " " * len(mark))
+                print("\n" * self._is_mid_line + (terminal.paint(text, colour) if colour else text))
+            self._is_mid_line = kind == "delta" and not text.endswith("\n")
+
+
+def _harmless(text: str) -> str:
+    if "\x1b" in text:
+        text = re.sub(ESCAPES, "", text)
+    if "\r" in text:
+        text = re.sub("\r+\n?", "\n", text)
+    return plain(text, lines=True)

@@ -1,3 +1,0 @@
-from tests.support.agents import agents
-
-__all__ = ["agents"]

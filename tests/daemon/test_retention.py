@@ -1,0 +1,100 @@
+import os
+import time
+
+from fsmcron.base.home import Home
+from fsmcron.control.requests import submit
+from fsmcron.core.inputs import CreateJob
+from fsmcron.core.values import Caller
+from fsmcron.daemon.cleanup import retention
+from fsmcron.flow.spec import Flow
+from fsmcron.schedule.spec import Schedule
+from tests.support.world import wait_for
+
+DAY = 86400
+MEGABYTE = "head -c 1000000 /dev/zero"
+
+
+def kept(world):
+    return sorted(path.name for path in (world.home / "runs").iterdir())
+
+
+def age(path, seconds):
+    os.utime(path, (time.time() - seconds,) * 2)
+
+
+def prune(world, days_on=0):
+    return retention.prune(Home(world.home), time.time() + days_on * DAY)
+
+
+def test_the_daemon_prunes_old_output_and_keeps_the_history(world, logged):
+    world.flow("job", command="echo hello")
+    old, new = (world.run("job")["run"] for _ in range(2))
+    age(world.home / "runs" / old, 31 * DAY)
+    age(world.home / "runs" / new, 29 * DAY)
+    world.start()
+    assert wait_for(lambda: logged("runs_pruned"))[0]["runs"] == 1
+    assert kept(world) == [new]
+    assert [row["run"] for row in world.history()] == [old, new]
+    assert "no longer kept" in world.cli("logs", "job", "--run", old, status=1).stderr
+
+
+def test_over_the_total_the_oldest_go_but_each_flows_latest_goes_last(world):
+    world.config(retention={"total_mb": 2})
+    world.flow("nightly", command=MEGABYTE)
+    world.flow("chatty", command=MEGABYTE)
+    runs = [world.run(id)["run"] for id in ("nightly", "chatty", "chatty", "chatty")]
+    assert prune(world)[0] == 2
+    assert kept(world) == [runs[0], runs[3]]
+
+
+def test_false_switches_the_limits_off(world):
+    world.config(retention={"days": False, "total_mb": False})
+    world.flow("job", command=MEGABYTE)
+    world.run("job")
+    assert prune(world, days_on=9999) == (0, 0)
+
+
+def test_a_live_run_and_an_unread_answer_are_never_pruned(world):
+    world.flow("live", command="sleep 600")
+    world.flow("over", command="true")
+    world.start()
+    job = Flow(id="job", command="echo 42", schedule=Schedule(cron="0 0 * * *"))
+    id = submit(Home(world.home), CreateJob(Caller("me"), job))[0].flow
+    unread, live = world.run(id)["run"], world.lines("run", "live")[0]["run"]
+    world.run("over")
+    assert prune(world, days_on=99)[0] == 1
+    assert kept(world) == [unread, live]
+
+
+def test_only_old_payloads_that_nothing_refers_to_are_removed(world):
+    world.flow("job", command="true")
+    world.cli("run", "job", "--queue", "--payload", "-", input="wanted")
+    folder = world.home / "payloads"
+    (folder / "orphan").write_text("orphan")
+    for path in folder.iterdir():
+        age(path, 3700)
+    (folder / "fresh").write_text("fresh")
+    prune(world)
+    assert {path.read_text() for path in folder.iterdir()} == {"wanted", "fresh"}
+
+
+def test_links_in_runs_are_not_followed(world):
+    (world.user / "mine").mkdir()
+    (world.user / "mine" / "file").write_text("precious")
+    world.flow("job", command='ln -s ~/mine "$FSMCRON_HOME/runs/$FSMCRON_RUN/link"')
+    world.run("job")
+    (world.home / "runs" / "zz").symlink_to(world.user / "mine")
+    prune(world, days_on=99)
+    assert kept(world) == ["zz"]
+    assert (world.user / "mine" / "file").exists()
+
+
+def test_a_folder_is_measured_once_and_a_damaged_cache_does_no_harm(world, monkeypatch):
+    world.flow("job", command="true")
+    run = world.run("job")["run"]
+    prune(world)
+    (world.home / "cache" / "run-sizes").write_bytes(b"\x83torn")
+    prune(world)
+    monkeypatch.setattr(retention, "_disk_used", None)
+    assert prune(world) == (0, 0)
+    assert kept(world) == [run]
