@@ -51,7 +51,7 @@ def lateness():
     ours, dagu, floor = together(
         ("lateness", "fsmcron", 120), ("lateness", "dagu", 3), ("lateness", "floor", 120)
     )
-    row("One job's lateness", ours["ms"], dagu["ms"], "ms", "Dagu", 0.25)
+    row("One run's lateness", ours["ms"], dagu["ms"], "ms", "Dagu", 0.25)
     note(f"floor {floor}")
 
 

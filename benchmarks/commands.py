@@ -165,7 +165,7 @@ def everyday(work, history_home, scale):
         took["top, first screen"] = _top_seconds(home)
         flood = {"command": f"yes 'a line of output' | head -c {scale}00000000"}
         (home / "flows" / "flood.json").write_text(json.dumps(flood))
-        took["a job that prints 100 MB; 1 GB"] = seconds(
+        took["a run that prints 100 MB; 1 GB"] = seconds(
             fsmcron(home, "run", "flood", "--wait", "--json")
         )
     return took

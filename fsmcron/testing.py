@@ -20,7 +20,7 @@ import msgspec
 from fsmcron.base.clock import FakeClock
 from fsmcron.core import inputs
 from fsmcron.core.events import Event
-from fsmcron.core.values import Report, Signal
+from fsmcron.core.values import Payload, Report
 from fsmcron.flow.config import Config
 from fsmcron.flow.document import Invalid, convert
 from fsmcron.flow.validation import after_cycles
@@ -132,7 +132,7 @@ class Simulation(Simulator):
 
     def queue(self, flow: str, payload: str | None = None) -> None:
         """Send the flow an event, as `run --queue` does."""
-        self.submit(inputs.Queue(flow, Signal("queue", payload), YOU))
+        self.submit(inputs.Queue(flow, Payload("queue", payload), YOU))
 
     def pause(self, flow: str | None = None, *, until: Time | None = None) -> None:
         """Pause one flow, or all."""
@@ -157,7 +157,7 @@ class Simulation(Simulator):
 
     def status(self, flow: str) -> dict[str, Any]:
         """The flow's entry in `status --json`."""
-        return flow_status(self.state, self.state.find(flow, past=True), self.now)
+        return flow_status(self.state, self.log.find(flow), self.now)
 
     @overload
     def events(self) -> list[Event]: ...

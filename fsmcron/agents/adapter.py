@@ -1,4 +1,4 @@
-"""The keeper's job for an agent's run: `python -m fsmcron.agents.adapter RUN_FOLDER/agent.json`.
+"""The keeper's child for an agent's run: `python -m fsmcron.agents.adapter RUN_FOLDER/agent.json`.
 
 It needs no daemon, so every limit and verdict holds while that is down.
 """

@@ -33,7 +33,7 @@ def checkup(
     if not program:
         remedy = f"install it with {adapter.install}, or put it on the daemon's PATH"
         return [Finding(False, f"{agent} is not on PATH", remedy)]
-    version = version_of(agent, kept)
+    version = installed_version(agent, kept)
     if not version:
         remedy = f"run {program} --version with the daemon's PATH; it may need node"
         return [Finding(False, f"{program} does not start", remedy)]
@@ -73,7 +73,7 @@ def output_of(
     return None if done.returncode else done.stdout.decode(errors="replace")
 
 
-def version_of(agent: str, environment: Mapping[str, str]) -> str | None:
+def installed_version(agent: str, environment: Mapping[str, str]) -> str | None:
     found = re.search(r"\d+\.\d+\.\d+", output_of([agent, "--version"], environment) or "")
     return found[0] if found else None
 

@@ -1,6 +1,6 @@
 """What the adapter process is asked to do. It is the file `agent.json` in the run's folder.
 
-The adapter is the keeper's job. Its standard output is kept as the run's output; it writes the
+The adapter is the keeper's child. Its standard output is kept as the run's output; it writes the
 full answer to `answer` in the folder, and appends `activity`, `detail`, `answered` and `report`
 to the step's journal. It holds no secret: those are in the adapter's environment.
 """

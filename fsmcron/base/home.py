@@ -47,7 +47,7 @@ class Home:
         return f"{self.worktrees}/{flow}-{run}"
 
     def journal(self, step: str) -> str:
-        """A live step's journal. It is outside the run's folder, which a job may delete."""
+        """A live step's journal. It is outside the run's folder, which a run may delete."""
         return f"{self.live}/{step}"
 
     def socket(self, name: str, *, create: bool = False) -> str:

@@ -25,14 +25,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
-    state = Log.open(home).state
-    check_control(state, current_caller(home), None)
-    _, step = sessions.interactive_run(home, state, args.flow)
+    log = Log.open(home)
+    check_control(log.state, current_caller(home), None)
+    _, process = sessions.interactive_run(home, log.find(args.flow))
     if not os.isatty(0):
         raise UserError(
             f"attach needs a terminal; over SSH, use ssh -t HOST fsmcron attach {args.flow}"
         )
-    path = home.journal(step.id)
+    path = home.journal(process.id)
     while journal.is_alive(path) and "job" not in journal.read_at(path):
         time.sleep(0.02)  # it has only just been launched, and has no session yet
-    sessions.attach(home, sessions.session_name(args.flow, step.id))
+    sessions.attach(home, sessions.session_name(args.flow, process.id))

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     log = Log.open(home)
     state, now = log.state, max(time.time(), log.state.at)
     if args.flow:
-        state.find(args.flow, past=True)
+        log.find(args.flow)
     midnight = (int(now) + state.zone.offset(now)) // DAY * DAY
     since = state.zone.first_instant(max(midnight - (args.days - 1) * DAY, 0))
     rows = spending(log, since, args.flow)

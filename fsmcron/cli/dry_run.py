@@ -18,8 +18,9 @@ from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.base.text import plain
 from fsmcron.control.lookup import current_flow
-from fsmcron.core.state import FlowState, Slot, Step
+from fsmcron.core.state import FlowState, Slot
 from fsmcron.flow.load import load_config
+from fsmcron.flow.plan import Plan, compile_steps
 from fsmcron.keeper.step import environment_for
 from fsmcron.log.reader import Log
 from fsmcron.runner.launch import step_spec
@@ -30,11 +31,11 @@ RUN = "RUN"
 
 def show(home: Home, flow_id: str, *, as_json: bool) -> int:
     try:
-        plan = _plan(home, flow_id)
+        shown = _preview(home, flow_id)
     except Refusal as refusal:
         raise UserError(f"{flow_id} would be refused: {refusal.detail}") from None
     if as_json:
-        terminal.print_json(plan)
+        terminal.print_json(shown)
         return 0
     words = {
         "argv": shlex.join,
@@ -42,24 +43,25 @@ def show(home: Home, flow_id: str, *, as_json: bool) -> int:
         "environment": " ".join,
         "withheld": " ".join,
     }
-    plan["timeout_seconds"] = f"{limit:.10g}" if (limit := plan["timeout_seconds"]) else None
-    plan["preflight"] = "\n".join(map(shlex.join, plan["preflight"]))
-    for name, value in plan.items():
+    shown["timeout_seconds"] = f"{limit:.10g}" if (limit := shown["timeout_seconds"]) else None
+    shown["preflight"] = "\n".join(map(shlex.join, shown["preflight"]))
+    for name, value in shown.items():
         if value:
             text = plain(words[name](value) if name in words else str(value), lines=True)
             print(f"{name:16} " + text.replace("\n", "\n" + " " * 17))
     return 0
 
 
-def _plan(home: Home, flow_id: str) -> dict[str, Any]:
+def _preview(home: Home, flow_id: str) -> dict[str, Any]:
     state, now = Log.open(home).state, time.time()
     state.config = load_config(home.config)
     flow, file = current_flow(home, state, flow_id)
     known = state.flows.get(flow_id) or FlowState(flow_id)
-    slot, step = Slot(RUN, "manual", now, 0, steps=1), Step(f"{RUN}.1", "run", 0, now, flow)
-    spec = step_spec(home, state, known, slot, step, (file and file.env) or {})
+    plan = Plan(flow, known.version, compile_steps(flow))
+    slot = Slot(RUN, "manual", now, 0, plan=plan, position=plan.position_of("run"), steps_started=1)
+    spec = step_spec(home, state, known, slot, f"{RUN}.1", (file and file.env) or {})
     environment = environment_for(spec, dict(os.environ))
-    plan: dict[str, Any] = {
+    shown: dict[str, Any] = {
         "flow": flow_id,
         "directory": spec["cwd"],
         "worktree": bool(flow.context.worktree),
@@ -69,13 +71,13 @@ def _plan(home: Home, flow_id: str) -> dict[str, Any]:
         "verify": flow.verify and argv_of(flow.verify),
     }
     if flow.command is not None:
-        return plan | {"argv": argv_of(flow.command), "environment": sorted(environment)}
+        return shown | {"argv": argv_of(flow.command), "environment": sorted(environment)}
     task = msgspec.json.decode(spec["files"][TASK_FILE] or b"", type=AgentTask)
     kept = agent_environment(environment, task.pass_env)
     with chdir(spec["cwd"]):
         prompt = prompt_of(task)
         invocation = vendor(flow.agent).preview(task, prompt, kept)
-    return plan | {
+    return shown | {
         "agent": flow.agent,
         "tier": flow.safety.tier,
         "prompt": prompt,

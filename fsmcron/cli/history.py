@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     log = Log.open(home)
     if args.flow:
-        log.state.find(args.flow, past=True)
+        log.find(args.flow)
     if args.timeline:
         from fsmcron.views.strips import print_strips
 

@@ -19,8 +19,8 @@ from fsmcron.cli.options import add_json_option
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import ReadInbox
-from fsmcron.core.state import State, Unread
-from fsmcron.core.values import Caller
+from fsmcron.core.state import State
+from fsmcron.core.values import Caller, Unread
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
 from fsmcron.views.history import Row, find_run
@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, home: Home) -> int:
     log, by = Log.open(home), current_caller(home)
-    wanted = [each for each in log.state.inbox if _is_for(each, log.state, by, args.here)]
+    wanted = [each for each in log.state.inbox if _is_for(each, by, args.here)]
     shown: list[str] = []
     room = HERE_CHARS
     for runs in _grouped(wanted, by_job=args.here):
@@ -65,10 +65,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
     return 0
 
 
-def _is_for(unread: Unread, state: State, by: Caller, here: bool) -> bool:
+def _is_for(unread: Unread, by: Caller, here: bool) -> bool:
     if by.agent:
-        job = state.flows[unread.flow].job
-        return bool(job and job.by.run == by.run)
+        return unread.maker == by.run
     if not here or not unread.directory:
         return True
     return f"{os.getcwd()}/".startswith(f"{os.path.realpath(unread.directory).rstrip('/')}/")

@@ -10,7 +10,7 @@ from typing import Any
 
 from fsmcron.base.home import Home
 from fsmcron.cli.options import add_json_option
-from fsmcron.core.state import FlowState, Slot, State, Step
+from fsmcron.core.state import FlowState, Process, Slot, State
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import session_name
@@ -25,9 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     state = Log.open(home).state
     sessions = [
-        _session(home, state, flow, slot, step)
-        for flow, slot, step in state.live_steps()
-        if step.kind != "gate" and journal.is_alive(home.journal(step.id))
+        _session(home, state, flow, slot, process)
+        for flow, slot, process in state.live_slots()
+        if slot.state != "at_gate" and journal.is_alive(home.journal(process.id))
     ]
     if args.json:
         terminal.print_json_lines(sessions)
@@ -40,19 +40,21 @@ def run(args: argparse.Namespace, home: Home) -> int:
     return 0
 
 
-def _session(home: Home, state: State, flow: FlowState, slot: Slot, step: Step) -> dict[str, Any]:
-    facts = journal.read_at(home.journal(step.id))
-    in_tmux = step.in_tmux
-    began = slot.started or step.began
+def _session(
+    home: Home, state: State, flow: FlowState, slot: Slot, process: Process
+) -> dict[str, Any]:
+    facts = journal.read_at(home.journal(process.id))
+    in_tmux = slot.in_tmux
+    began = slot.started or process.began
     return {
         "flow": flow.id,
         "run": slot.id,
         "started": state.zone.iso(began),
         "seconds": round(time.time() - began),
         "interactive": in_tmux,
-        "activity": "verifying" if step.kind == "verify" else facts.get("activity", "working"),
+        "activity": "verifying" if slot.state == "verifying" else facts.get("activity", "working"),
         "attached": facts.get("attached", False),
-        "session": session_name(flow.id, step.id) if in_tmux else None,
+        "session": session_name(flow.id, process.id) if in_tmux else None,
         "socket": home.socket("tmux") if in_tmux else None,
         "attach": f"fsmcron attach {flow.id}" if in_tmux else None,
     }

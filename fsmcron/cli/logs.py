@@ -25,13 +25,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", metavar="FLOW")
     parser.add_argument("-f", "--follow", action="store_true", help="keep printing until it ends")
     parser.add_argument("--run", metavar="RUN", help="a run's id, from fsmcron history")
-    parser.add_argument("--raw", action="store_true", help="the bytes as the job wrote them")
+    parser.add_argument("--raw", action="store_true", help="the bytes as the run wrote them")
     add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
     log = Log.open(home)
-    flow = log.state.find(args.flow, past=True)
+    flow = log.find(args.flow)
     run_id = _choose_run(log, flow, args.run)
     is_live = any(slot.id == run_id for slot in flow.slots)
     if not is_live and not os.path.isdir(home.run_folder(run_id)):
@@ -84,7 +84,7 @@ def _follow(log: Log, flow: FlowState, run_id: str, print_more: Callable[[], Non
 
     for _ in follow(log, drive=False):
         slot = next((slot for slot in flow.slots if slot.id == run_id), None)
-        is_alive = slot and slot.step and journal.is_alive(log.home.journal(slot.step.id))
+        is_alive = slot and slot.process and journal.is_alive(log.home.journal(slot.process.id))
         print_more()
         if not slot or (not is_alive and daemon_pid(log.home) is None):
             return

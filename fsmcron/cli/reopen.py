@@ -19,13 +19,14 @@ from fsmcron.agents.environment import agent_environment
 from fsmcron.agents.task import task_in
 from fsmcron.agents.vendor import vendor
 from fsmcron.base.children import module_command
-from fsmcron.base.errors import UserError
+from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.base.home import Home
 from fsmcron.cli.options import add_json_option, report
 from fsmcron.control.caller import current_caller
 from fsmcron.control.lookup import current_flow
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Note
+from fsmcron.core.rights import check_person
 from fsmcron.core.state import State
 from fsmcron.flow.variables import own_variables
 from fsmcron.keeper import pane
@@ -42,8 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, home: Home) -> int:
     log, by = Log.open(home), current_caller(home)
-    if by.agent:
-        raise UserError("an agent cannot reopen a run")
+    check_person(by, "reopen a run")
     if not which("tmux"):
         raise UserError("tmux is not on PATH")
     row = _finished_run(log, args.run)
@@ -61,8 +61,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 
 def _finished_run(log: Log, name: str) -> Row:
-    flow = log.state.flows.get(name)
-    row = find_run(log, name) or (flow and flow.last_run_id and find_run(log, flow.last_run_id))
+    if not (row := find_run(log, name)):
+        with suppress(UnknownFlow):
+            row = find_run(log, log.find(name).last_run_id or name)
     if not row or not row.run:
         raise UserError(f"there is no run {name}; fsmcron history lists them")
     if row.outcome in ("running", "held"):

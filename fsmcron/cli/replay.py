@@ -18,7 +18,7 @@ import msgspec
 
 from fsmcron.base.clock import SystemClock
 from fsmcron.base.home import Home
-from fsmcron.base.text import plain, plural
+from fsmcron.base.text import plain
 from fsmcron.cli.options import add_json_option
 from fsmcron.core.state import State
 from fsmcron.log.reader import Log
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     log = Log(home)
     zone, flows = look_at(log, lambda state: moment(state.zone), look)
     if args.flow:
-        log.state.find(args.flow, past=True)
+        log.find(args.flow)
     if args.json:
         terminal.print_json({"at": zone.iso(moment(zone)), "flows": flows})
     else:
@@ -78,7 +78,7 @@ def _print_transitions(home: Home, args: argparse.Namespace, until: float) -> No
         if not width:
             print("No transition yet.")
     if args.flow:
-        log.state.find(args.flow, past=True)
+        log.find(args.flow)
 
 
 def _as_json(move: Transition, zone: Zone) -> dict[str, Any]:
@@ -120,15 +120,6 @@ def _verify(home: Home, *, as_json: bool) -> int:
         print(f"integrity  {proof.records:,} records, {proof.events:,} events: whole and in order")
         print(f"decisions  {proof.decisions:,} made again from their inputs: the same")
         print(f"slots      {proof.slots:,} recomputed from the schedules: none missing or doubled")
-        if proof.other_rules:
-            print(
-                f"{proof.other_rules:,} records were written under older or newer rules, "
-                "and got the integrity and slot checks only."
-            )
-        if proof.lost:
-            print(
-                f"The log was repaired, with {plural(proof.lost, 'record')} lost. The "
-                f"{proof.after_gap:,} from the gap to the repair got the integrity check only."
-            )
-        print(terminal.paint("The log is verified.", terminal.GREEN))
+        colour = terminal.GREEN if proof.decisions == proof.records else terminal.YELLOW
+        print(terminal.paint(f"The log is {proof.conclusion()}.", colour))
     return 0

@@ -20,7 +20,6 @@ from fsmcron.control.lookup import owners
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import DeleteJob, Note
 from fsmcron.core.rights import check_control
-from fsmcron.core.state import State
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.log.reader import Log
 
@@ -31,13 +30,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
-    id, by, state = args.flow, current_caller(home), Log.open(home).state
+    id, by, log = args.flow, current_caller(home), Log.open(home)
+    state = log.state
     moved_to = None
     if id in state.jobs:
         submit(home, DeleteJob(id, by))
         sentence = f"Removed {id}."
     else:
-        path = _file_of(home, state, id)
+        path = _file_of(log, id)
         check_control(state, by, None)
         moved_to = _move_aside(home, path)
         if id in state.flows:
@@ -49,13 +49,15 @@ def run(args: argparse.Namespace, home: Home) -> int:
     return 0
 
 
-def _file_of(home: Home, state: State, id: str) -> str:
-    files = assign_ids(Folder(home.flows, unsupported_settings).scan(), owners(state))
+def _file_of(log: Log, id: str) -> str:
+    files = assign_ids(Folder(log.home.flows, unsupported_settings).scan(), owners(log.state))
     if id in files:
         return files[id][0].path
-    if id in state.flows:
-        raise UserError(f"{id} is already gone; fsmcron history {id} has its runs")
-    raise UnknownFlow(id, [*files, *state.jobs])
+    try:
+        log.find(id)
+    except UnknownFlow:
+        raise UnknownFlow(id, [*files, *log.state.jobs]) from None
+    raise UserError(f"{id} is already gone; fsmcron history {id} has its runs")
 
 
 def _move_aside(home: Home, path: str) -> str:

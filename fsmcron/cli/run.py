@@ -24,7 +24,7 @@ from fsmcron.control.protocol import daemon_pid
 from fsmcron.control.requests import ask_daemon, submit
 from fsmcron.core.events import Event, Opened
 from fsmcron.core.inputs import Kill, Queue, Run
-from fsmcron.core.values import Caller, Signal
+from fsmcron.core.values import Caller, Payload
 from fsmcron.log.payloads import store_payload
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     by = current_caller(home)
     payload = _payload(home, args.payload, "queue" if args.queue else "manual")
     if args.queue:
-        submit(home, Queue(args.flow, payload or Signal("queue"), by))
+        submit(home, Queue(args.flow, payload or Payload("queue"), by))
         report(args, f"Queued an event for {args.flow}.", flow=args.flow, queued=True)
         return 0
     # Noted, not raised: an interrupt must not land between logging a run and starting it.
@@ -84,7 +84,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     return EXIT_STATUS.get(row.outcome, 1) if args.wait or not row.attempts else 0
 
 
-def _payload(home: Home, path: str | None, kind: str) -> Signal | None:
+def _payload(home: Home, path: str | None, kind: str) -> Payload | None:
     if path is None:
         return None
     with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
@@ -98,7 +98,7 @@ def _opened(events: list[Event]) -> str:
 def _wait(
     log: Log, flow_id: str, slot_id: str, by: Caller, interrupts: list[int], *, quiet: bool
 ) -> None:
-    printer, flow = OutputPrinter(log.home, slot_id), log.state.flows[flow_id]
+    printer, flow = OutputPrinter(log.home, slot_id), log.find(flow_id)
     said = None
     for _ in follow(log):
         slot = next((slot for slot in flow.slots if slot.id == slot_id), None)
@@ -112,14 +112,14 @@ def _wait(
         news = None
         if slot.held and slot.held != "health_check":
             news = f"held for {slot.held}: {slot.detail}"
-        elif slot.step and slot.step.in_tmux:
+        elif slot.in_tmux:
             news = f"running in tmux; join it with fsmcron attach {flow_id}"
         if news and news != said:
             print(f"{flow_id}: {plain(said := news)}", file=sys.stderr)
 
 
 def _tidy_up(log: Log, flow_id: str) -> None:
-    spec = log.state.flows[flow_id].spec
+    spec = log.find(flow_id).spec
     if spec and spec.context.worktree and daemon_pid(log.home) is None:
         from fsmcron.runner.worktrees import sweep
 

@@ -35,8 +35,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
-    state, now = Log.open(home).state, time.time()
-    flows = [state.find(args.flow, past=True)] if args.flow else listed_flows(state)
+    log, now = Log.open(home), time.time()
+    state = log.state
+    flows = [log.find(args.flow)] if args.flow else listed_flows(state)
     daemon = daemon_status(home, state, now)
     if args.json:
         terminal.print_json(

@@ -19,6 +19,7 @@ from fsmcron.cli.options import add_json_option, report
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Note
+from fsmcron.core.rights import check_steer
 from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import interactive_run
 
@@ -35,13 +36,11 @@ def run(args: argparse.Namespace, home: Home) -> int:
         args.usage_error("the message is empty")
     if len(text.encode()) > limits.PROMPT_BYTES:
         raise UserError(f"a message is limited to {limits.PROMPT_BYTES >> 20} MiB")
-    by = current_caller(home)
-    if by.agent:
-        raise UserError("an agent cannot steer a run")
-    slot, step = interactive_run(home, Log.open(home).state, args.flow)
+    by, log = current_caller(home), Log.open(home)
+    flow = log.find(args.flow)
+    check_steer(by, flow, flow.busy_slot)
+    slot, _ = interactive_run(home, flow)
     attach = f"join it with fsmcron attach {args.flow}"
-    if not step.spec.is_agent:
-        raise UserError(f"{args.flow} runs a command, which would take text as input; {attach}")
     if obstacle := steer(home.run_folder(slot.id), text.strip()):
         raise UserError(f"{args.flow} did not get the message: {obstacle}; {attach}")
     submit(home, Note(args.flow, by, "steered", slot.id))

@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, home: Home) -> int:
     log, now = Log.open(home), SystemClock().read().wall
-    flow, zone = log.state.find(args.flow, past=True), log.state.zone
+    flow, zone = log.find(args.flow), log.state.zone
     answer = why(log, flow, now, None if args.at is None else parse_moment(args.at, zone, now))
     if args.json:
         terminal.print_json(_as_json(flow.id, answer, zone))

@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, home: Home) -> int:
     if args.flow:
-        Log.open(home).state.find(args.flow, past=True)
+        Log.open(home).find(args.flow)
     holds = {tree.path: work for tree, work in worktrees.sweep(home, again=True)}
     found: list[dict[str, Any]] = [
         msgspec.structs.asdict(tree) | {"kept": tree.path in holds, "holds": holds.get(tree.path)}

@@ -50,8 +50,8 @@ def _unrecorded(home: Home, state: State) -> list[dict[str, Any]]:
     from fsmcron.keeper import journal
 
     found = []
-    for flow, slot, step in state.live_steps():
-        if not journal.is_alive(path := home.journal(step.id)):
+    for flow, slot, process in state.live_slots():
+        if not journal.is_alive(path := home.journal(process.id)):
             result = journal.read_at(path).get("result", {})
             found.append({"flow": flow.id, "run": slot.id, "exit_code": result.get("code")})
     return found

@@ -29,8 +29,8 @@ def follow(log: Log, *, drive: bool = True) -> Iterator[list[Event]]:
 def wait_for_kills(log: Log, flow: str | None = None) -> None:
     deadline = time.monotonic() + KILL_SECONDS
     for _ in follow(log):
-        steps = (step for each, _, step in log.state.live_steps() if flow in (None, each.id))
-        if not any(step.stopping for step in steps) or time.monotonic() > deadline:
+        live = (process for each, _, process in log.state.live_slots() if flow in (None, each.id))
+        if not any(process.stopping for process in live) or time.monotonic() > deadline:
             return
 
 

@@ -16,6 +16,7 @@ from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.spec import Flow
+from fsmcron.flow.stored import version_of
 from fsmcron.schedule.tzdb import load_zone, machine_zone_name
 
 LONGEST_ERROR = 2000
@@ -86,7 +87,8 @@ def _change(state: State, id: str, file: FlowFile, problems: list[str]) -> Defin
         if was == (file.flow, error, source, directory):
             file.flow = known.spec  # one copy in memory, not two
             return None
-    return Define(id, file.flow, error, source, directory, file.modified_ns if file.env else 0)
+    version = version_of(file.flow, file.modified_ns if file.env else 0) if file.flow else ""
+    return Define(id, file.flow, error, source, directory, version)
 
 
 def _loggable(text: str) -> str:

@@ -9,11 +9,12 @@ from fsmcron.base.home import Home
 from fsmcron.control.follow import awaits_mending
 from fsmcron.control.home_files import HomeFiles, see_machine_zone
 from fsmcron.core.events import Event
-from fsmcron.core.inputs import Input, Pause, Queue, Request, Run, Tick
+from fsmcron.core.inputs import Input, Pause, Queue, Request, Run
 from fsmcron.core.state import State
 from fsmcron.flow.spec import Flow
 from fsmcron.keeper import journal
 from fsmcron.log.ledger import Ledger
+from fsmcron.log.turn import Mode, take_turn
 from fsmcron.runner import exits
 from fsmcron.runner.keepers import Keepers
 
@@ -34,36 +35,31 @@ def _take_turn(home: Home, request: Request | None) -> list[Event]:
     """Record the steps that have ended and then the request, and carry out what follows."""
     ledger, files = Ledger(home, SystemClock()), HomeFiles(home)
     keepers = Keepers(home, files.env)
-    state, events, refusal = ledger.state, [], None
+    state = ledger.state
     try:
         ended = [
             exits.wait_for_exit(home, step, flow)
             for step, flow in exits.expected_steps(state)
             if not journal.is_alive(home.journal(step))
         ]
-        ledger.begin(offline=True)
-        for input in (*_definitions(home, files, state, request), *ended, Tick()):
-            ledger.decide(input, offline=True)
-        try:
-            events = ledger.decide(request, offline=True) if request else []
-        except UserError as error:
-            refusal = error
-        failures = keepers.act(state, ledger.commit())
+        turn = take_turn(
+            ledger,
+            Mode.WAITING,
+            news=ended,
+            read_files=lambda state: _definitions(home, files, state, request),
+            requests=[request] if request else [],
+        )
+        failures = keepers.act(state, turn.events)
         for exit in ended:
             exits.file_away(home, exit.step)
         while failures:
-            ledger.begin(offline=True)
-            for exit in failures:
-                ledger.decide(exit, offline=True)
-            failures = keepers.act(state, ledger.commit())
+            failures = keepers.act(state, take_turn(ledger, Mode.RECORDING, news=failures).events)
         if state.seq - ledger.log.saved_seq > RECORDS_WORTH_CACHING:
             ledger.log.save_snapshot()
     finally:
         keepers.close()
         ledger.close()
-    if refusal:
-        raise refusal
-    return events
+    return turn.answer()
 
 
 def _definitions(

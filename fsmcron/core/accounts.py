@@ -7,7 +7,7 @@ at each backoff. While the account is down it fails before any work and goes bac
 from fsmcron.core import alerts
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.events import AccountMoved
-from fsmcron.core.state import Account, Step
+from fsmcron.core.state import Account
 from fsmcron.core.tables import ACCOUNT
 from fsmcron.core.values import ACCOUNT_REASONS, Report
 
@@ -24,18 +24,17 @@ def hold(d: Decision, agent: str) -> tuple[str, str, float] | None:
 
 
 def on_launch(d: Decision, agent: str) -> None:
-    account = d.state.accounts.get(agent)
-    if account and account.state in ("logged_out", "unreachable"):
+    if account := d.state.accounts.get(agent):
         until = d.now + backoff_seconds(account.tries)
         _move(d, agent, "probe", account.detail, until, account.tries)
 
 
-def on_report(d: Decision, step: Step, report: Report) -> None:
+def on_report(d: Decision, agent: str, began: float, report: Report) -> None:
+    """Of a run that `began` then."""
     if report.cause not in ACCOUNT_REASONS:
         if report.turns:
-            on_answer(d, step)
+            on_answer(d, agent, began)
         return
-    agent = step.spec.agent
     account = d.state.accounts.get(agent, Account())
     if report.cause != "usage_limit":
         until = d.now + backoff_seconds(account.tries)
@@ -43,7 +42,7 @@ def on_report(d: Decision, step: Step, report: Report) -> None:
         until = report.resets_at
     else:
         until = d.now + backoff_seconds(account.tries, first=300, longest=3600)
-    if account.state == "limited" and step.began <= account.since:
+    if account.state == "limited" and began <= account.since:
         until = max(until, account.until or 0)
     _move(d, agent, report.cause, report.detail, until, account.tries + 1)
     if report.cause == "auth":
@@ -53,12 +52,12 @@ def on_report(d: Decision, step: Step, report: Report) -> None:
     d.wake_held(*ACCOUNT_REASONS)
 
 
-def on_answer(d: Decision, step: Step) -> None:
+def on_answer(d: Decision, agent: str, began: float) -> None:
     """The model has replied. That proves nothing about trouble found after this run began."""
-    account = d.state.accounts.get(step.spec.agent)
-    if account and account.tries and (account.state == "ok" or step.began >= account.since):
-        _move(d, step.spec.agent, "answer")
-        alerts.logged_in(d, step.spec.agent)
+    account = d.state.accounts.get(agent)
+    if account and account.tries and (account.state == "ok" or began >= account.since):
+        _move(d, agent, "answer")
+        alerts.logged_in(d, agent)
         d.wake_held(*ACCOUNT_REASONS)
 
 
@@ -71,18 +70,18 @@ def on_new_settings(d: Decision) -> None:
 
 def on_tick(d: Decision) -> None:
     for agent, account in sorted(d.state.accounts.items()):
-        if account.state == "limited" and (account.until or 0) <= d.now:
+        if (account.until or 0) <= d.now:
             _move(d, agent, "reset", tries=account.tries)
 
 
 def _move(
     d: Decision,
     agent: str,
-    trigger: str,
+    move: str,
     detail: str = "",
     until: float | None = None,
     tries: int = 0,
 ) -> None:
     source = d.state.accounts.get(agent, Account()).state
-    dest = ACCOUNT.destination(source, trigger)
-    d.emit(AccountMoved(agent, trigger, source, dest, detail, until, tries))
+    if row := ACCOUNT.choose(source, move):
+        d.emit(AccountMoved(agent, move, source, row.dest or source, detail, until, tries))

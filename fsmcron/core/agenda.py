@@ -25,6 +25,9 @@ class Agenda:
             self._heap = [(at, id) for id, at in self._deadlines.items() if at != inf]
             heapify(self._heap)
 
+    def forget(self, id: str) -> None:
+        self._deadlines.pop(id, None)
+
     def next_deadline(self) -> float:
         """The instant of the next Tick that will matter, or infinity."""
         state, heap = self._state, self._heap
@@ -56,7 +59,7 @@ def _deadline_of(flow: FlowState) -> float:
     if flow.pause and flow.pause.until:
         deadline = min(deadline, flow.pause.until)
     for slot in flow.slots:
-        if not slot.step:
-            expires = None if slot.failed_attempts else slot.expires
+        if not slot.process:
+            expires = slot.expires if slot.state == "waiting" else None
             deadline = min(deadline, slot.until or inf, expires or inf)
     return deadline

@@ -4,7 +4,7 @@ from typing import get_args
 
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.events import AlertRaised, AlertTried, Ended, TroubleOver, TroubleSeen
-from fsmcron.core.inputs import Deliver
+from fsmcron.core.inputs import AlertResult
 from fsmcron.core.state import FlowState, Slot
 from fsmcron.core.values import ACCOUNT_REASONS, Alert, Progress
 from fsmcron.flow.config import DESKTOP
@@ -14,8 +14,6 @@ DEFAULT_KINDS = tuple(kind for kind in get_args(AlertKind) if kind != "success")
 GATE_ERRORS_TO_ALERT = 3
 CAUSES_REMEMBERED = 20
 DELIVERY_TRIES = 12
-# How an error starts when trying again cannot help, as on a machine with no desktop.
-UNDELIVERABLE = "undeliverable: "
 
 
 def slot_ended(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
@@ -106,11 +104,14 @@ def logged_in(d: Decision, agent: str) -> None:
         _raise(d, None, "recovery", f"{agent} works again", "")
 
 
-def on_deliver(d: Decision, result: Deliver) -> None:
+def forget(d: Decision, flow: FlowState) -> None:
+    for kind in get_args(AlertKind):
+        _over(d, f"{flow.id}:{kind}")
+
+
+def on_result(d: Decision, result: AlertResult) -> None:
     if pending := d.state.outbox.get(result.alert):
-        passing = {
-            to: why for to, why in result.failed.items() if not why.startswith(UNDELIVERABLE)
-        }
+        passing = {to: why for to, why in result.failed.items() if to not in result.permanent}
         retry = passing and pending.tries + 1 < DELIVERY_TRIES
         again = d.now + backoff_seconds(pending.tries, first=5, longest=3600) if retry else None
         d.emit(AlertTried(result.alert, passing if retry else result.failed, again))

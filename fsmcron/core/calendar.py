@@ -8,7 +8,6 @@ from fsmcron.core.decision import Decision
 from fsmcron.core.events import Missed, Planned, Rebased
 from fsmcron.core.fold_flow import HALF_SECOND
 from fsmcron.core.state import FlowState
-from fsmcron.core.values import Verdict
 from fsmcron.schedule.notation import format_duration
 from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.timetable import Timetable, timetable
@@ -46,7 +45,7 @@ def rebase(
 
 
 def last_fixed_wall(d: Decision, flow: FlowState) -> float | None:
-    """The latest local time that a fixed-time job has had, which it must not have again."""
+    """The latest local time that a fixed-time flow has had, which it must not have again."""
     table = table_of(d, flow)
     if not table or not table.fixed_time:
         return None
@@ -108,7 +107,7 @@ def _open(d: Decision, flow: FlowState, schedule: Schedule, table: Timetable, du
         return
     reason, cause = _why_late(d, flow, due)
     detail = f"{cause}; it was {format_duration(d.now - due)} late, and {rule}"
-    slots.close(d, flow, slot, Verdict("missed", reason, detail))
+    slots.miss(d, flow, slot, reason, detail)
 
 
 def _why_late(d: Decision, flow: FlowState, due: float) -> tuple[str, str]:

@@ -16,7 +16,6 @@ from fsmcron.core.events import (
 from fsmcron.core.fold_flow import HALF_SECOND
 from fsmcron.core.inputs import SeeZone, SetClock, Start, Wake
 from fsmcron.core.state import FlowState, Unsettled
-from fsmcron.core.values import Verdict
 from fsmcron.schedule.timetable import timetable
 
 SETTLE_SECONDS = 30.0
@@ -24,7 +23,8 @@ SETTLE_SECONDS = 30.0
 
 def on_start(d: Decision, start: Start) -> None:
     state = d.state
-    d.emit(Started(start.pid, start.version, start.path, state.served_at, state.serving))
+    before = state.served_at, state.serving
+    d.emit(Started(start.pid, start.version, start.path, *before, start.defaults))
     d.wake_held()
 
 
@@ -69,9 +69,9 @@ def on_see_zone(d: Decision, seen: SeeZone) -> None:
 def _set_back(d: Decision, flow: FlowState) -> None:
     """Give back the time after now, except where slots were settled in it."""
     for slot in tuple(flow.slots):
-        if slot.trigger == "schedule" and slot.due > d.now and not (slot.step or slot.attempts):
+        if slot.trigger == "schedule" and slot.due > d.now and not slot.attempts:
             detail = "the clock was set back to before it was due"
-            slots.close(d, flow, slot, Verdict("missed", "clock_set_back", detail))
+            slots.miss(d, flow, slot, "clock_set_back", detail)
     pause = flow.last_pause
     if pause and pause.ran_out and not flow.pause and (pause.until or 0) > d.now:
         d.emit(Paused(flow.id, pause.reason, pause.by, pause.until))

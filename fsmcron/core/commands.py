@@ -3,11 +3,10 @@
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.core import definitions, rights, slots
+from fsmcron.core.actions import Cause
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import (
     CursorSaved,
-    Extended,
-    KillOrdered,
     Noted,
     Paused,
     Resumed,
@@ -15,7 +14,7 @@ from fsmcron.core.events import (
 )
 from fsmcron.core.inputs import Extend, Kill, Note, Pause, Queue, Resume, Run, SetCursor, Stop
 from fsmcron.core.state import FlowState, Slot
-from fsmcron.core.values import Caller, Verdict
+from fsmcron.core.values import JOB_PREFIX, Caller, Verdict
 
 
 def on_run(d: Decision, request: Run) -> None:
@@ -33,7 +32,7 @@ def on_queue(d: Decision, request: Queue) -> None:
     flow = _controlled(d, request.flow, request.by)
     if request.by and len(flow.queue) >= limits.QUEUED_EVENTS:
         raise UserError(f"{flow.id} already has its limit of {limits.QUEUED_EVENTS} queued events")
-    slots.queue_event(d, flow, request.signal, request.by)
+    slots.queue_event(d, flow, request.payload, request.by)
 
 
 def on_pause(d: Decision, request: Pause) -> None:
@@ -90,23 +89,23 @@ def on_stop(d: Decision, request: Stop) -> None:
     rights.check_control(d.state, request.by, None)
     d.emit(Stopped(request.by))
     if request.kill:
-        for flow, slot, _ in list(d.state.live_steps()):
+        for flow, slot, _ in d.state.live_slots():
             _kill(d, flow, slot, request.by)
 
 
 def on_extend(d: Decision, request: Extend) -> None:
     rights.check_control(d.state, request.by, None)
     flow = d.state.find(request.flow, past=True)
-    step = flow.busy_slot.step if flow.busy_slot else None
-    if not step or step.kind != "run":
+    cause, slot = Cause(by=request.by, seconds=request.seconds), flow.busy_slot
+    if not slot or not slots.move(d, flow, slot, "extend", cause):
         raise UserError(f"{flow.id} is not running")
-    d.emit(Extended(flow.id, step.id, step.extra_seconds + request.seconds, request.by))
 
 
 def on_note(d: Decision, request: Note) -> None:
     rights.check_control(d.state, request.by, None)
-    flow = d.state.find(request.flow, past=True)
-    d.emit(Noted(flow.id, request.run, request.what, request.by))
+    if not request.flow.startswith(JOB_PREFIX):  # a job's run can be reopened once it is archived
+        d.state.find(request.flow, past=True)
+    d.emit(Noted(request.flow, request.run, request.what, request.by))
 
 
 def on_set_cursor(d: Decision, request: SetCursor) -> None:
@@ -123,8 +122,5 @@ def _controlled(d: Decision, id: str, by: Caller | None) -> FlowState:
 
 
 def _kill(d: Decision, flow: FlowState, slot: Slot, by: Caller) -> None:
-    if slot.step:
-        d.emit(KillOrdered(flow.id, slot.id, slot.step.id, by))
-    else:
-        detail = f"killed by {by} while it was held for {slot.held}"
-        slots.close(d, flow, slot, Verdict("killed", "killed", detail))
+    verdict = Verdict("killed", "killed", f"killed by {by} while it was held for {slot.held}")
+    slots.move(d, flow, slot, "kill", Cause(verdict, by=by))

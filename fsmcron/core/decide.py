@@ -10,20 +10,19 @@ from fsmcron.core import (
     clock,
     commands,
     definitions,
+    exits,
     gaps,
     health,
+    inbox,
     inputs,
     jobs,
     slots,
-    steps,
+    triggers,
 )
 from fsmcron.core.agenda import Agenda
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import Event, Resumed
 from fsmcron.core.state import FlowState, State
-
-# Raise this with any change that makes the same input and state give other events.
-RULES = 1
 
 
 class Core:
@@ -45,17 +44,21 @@ class Core:
             _tick(d, self.agenda.take_due(now))
         else:
             _RULES[type(input)](d, input)
+        may_archive = type(input) is inputs.Start
         while d.woken:
             # In an order that comes from the state: that of a set differs between processes.
             woken = sorted(d.woken.values(), key=lambda flow: (flow.fires or 0.0, flow.id))
             for flow in woken:
                 _meet_deadlines(d, flow)
             if len(woken) > 1:
-                woken.sort(key=slots.place_in_queue)
+                woken.sort(key=slots.place_in_line)
             for flow in woken:
                 del d.woken[flow.id]
                 slots.advance(d, flow)
+                may_archive |= flow.id in self.state.removed_jobs
             self.agenda.update(woken)
+        for id in jobs.archive(d) if may_archive else ():
+            self.agenda.forget(id)
         if type(input) in (inputs.SetClock, inputs.Repair):
             self.agenda.update(self.state.flows.values())
         return d.events
@@ -91,10 +94,11 @@ _RULES: dict[type, Callable[[Decision, Any], None]] = {
     inputs.Configure: definitions.on_configure,
     inputs.Define: definitions.on_define,
     inputs.Undefine: definitions.on_undefine,
-    inputs.Complain: definitions.on_complain,
-    inputs.Exit: steps.on_exit,
-    inputs.Observe: steps.on_observe,
-    inputs.Deliver: alerts.on_deliver,
+    inputs.Complain: triggers.on_complain,
+    inputs.ChangeFiles: triggers.on_change_files,
+    inputs.Exit: exits.on_exit,
+    inputs.Observe: exits.on_observe,
+    inputs.AlertResult: alerts.on_result,
     inputs.Repair: gaps.on_repair,
     inputs.Stop: commands.on_stop,
     inputs.Run: commands.on_run,
@@ -108,5 +112,5 @@ _RULES: dict[type, Callable[[Decision, Any], None]] = {
     inputs.SetWakeup: jobs.on_set_wakeup,
     inputs.CreateJob: jobs.on_create,
     inputs.DeleteJob: jobs.on_delete,
-    inputs.ReadInbox: jobs.on_read_inbox,
+    inputs.ReadInbox: inbox.on_read,
 }

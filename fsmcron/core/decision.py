@@ -25,12 +25,15 @@ class Decision:
         self.events.append(event)
         fold(self.state, (event,), self.seq, self.now, self.offline)
 
-    def move(self, flow: FlowState, trigger: str) -> None:
-        dest = FLOW.destination(flow.state, trigger, is_paused=flow.pause is not None)
-        self.emit(Moved(flow.id, trigger, flow.state, dest))
+    def move(self, flow: FlowState, move: str, **facts: bool) -> bool:
+        """False if the flow's table refuses the move."""
+        row = FLOW.choose(flow.state, move, is_paused=flow.pause is not None, **facts)
+        if row and row.dest:
+            self.emit(Moved(flow.id, move, flow.state, row.dest))
+        return row is not None
 
     def wake(self, flow: FlowState) -> None:
-        """Have the flow's slots meet the checks again before this decision ends."""
+        """Have the flow's slots meet their obstacles again before this decision ends."""
         self.woken[flow.id] = flow
 
     def wake_held(self, *reasons: str) -> None:
@@ -38,7 +41,7 @@ class Decision:
         for id in self.state.open_flows:
             flow = self.state.flows[id]
             for slot in flow.slots:
-                if not slot.step and (not reasons or slot.held in reasons):
+                if not slot.process and (not reasons or slot.held in reasons):
                     self.woken[id] = flow
 
     def when(self, instant: float) -> str:

@@ -1,16 +1,12 @@
 """Flow files and settings coming, changing and going. An edit applies from when it is seen."""
 
-from zlib import crc32
-
-import msgspec
-
-from fsmcron.core import accounts, alerts, calendar
+from fsmcron.core import accounts, alerts, calendar, slots
+from fsmcron.core.actions import Cause
 from fsmcron.core.decision import Decision
-from fsmcron.core.events import Broken, Configured, Defined, KillOrdered, Removed, TriggerFailed
-from fsmcron.core.inputs import Complain, Configure, Define, Undefine
+from fsmcron.core.events import Broken, Configured, Defined, Removed
+from fsmcron.core.inputs import Configure, Define, Undefine
 from fsmcron.core.state import FlowState
 from fsmcron.core.values import Caller
-from fsmcron.flow.spec import Flow
 
 
 def on_configure(d: Decision, seen: Configure) -> None:
@@ -25,7 +21,7 @@ def on_configure(d: Decision, seen: Configure) -> None:
 def on_define(d: Decision, seen: Define) -> None:
     flow = d.state.flows.get(seen.flow) or FlowState(seen.flow)
     if seen.spec:
-        version = version_of(seen.spec, seen.stamp)
+        version = seen.version
         known = (flow.spec, flow.version, flow.source, flow.directory, flow.removed)
         if known != (seen.spec, version, seen.source, seen.directory, None):
             flow = _define(
@@ -45,13 +41,6 @@ def on_undefine(d: Decision, gone: Undefine) -> None:
         alerts.file_checked(d, flow, None)
 
 
-def on_complain(d: Decision, complaint: Complain) -> None:
-    flow = d.state.flows[complaint.flow]
-    if bool(complaint.error) != bool(flow.trigger_error):
-        d.emit(TriggerFailed(flow.id, complaint.error))
-        alerts.trigger_checked(d, flow)
-
-
 def remove(d: Decision, flow: FlowState, reason: str, by: Caller | None = None) -> None:
     """A live run finishes. A slot that has not launched is skipped."""
     calendar.collect(d, flow, hurry=True)
@@ -61,14 +50,10 @@ def remove(d: Decision, flow: FlowState, reason: str, by: Caller | None = None) 
 
 def stop_gate(d: Decision, flow: FlowState) -> None:
     """The slot at a gate can no longer launch, so the gate's answer is not worth waiting for."""
-    slot = flow.busy_slot
-    if slot and slot.step and slot.step.kind == "gate" and not slot.step.stopping:
-        d.emit(KillOrdered(flow.id, slot.id, slot.step.id))
+    for slot in flow.slots:
+        if slot.process:
+            slots.move(d, flow, slot, "cancel", Cause(), is_stopping=slot.process.stopping)
     d.wake(flow)
-
-
-def version_of(spec: Flow, stamp: int = 0) -> str:
-    return f"{crc32(msgspec.json.encode(spec), stamp & 0xFFFFFFFF):08x}"
 
 
 def _define(d: Decision, flow: FlowState, event: Defined) -> FlowState:

@@ -8,19 +8,23 @@ from fsmcron.core.values import (
     Alert,
     Caller,
     Job,
+    Payload,
     Progress,
-    Signal,
-    StepKind,
+    Sentence,
+    Unread,
     Verdict,
     Wakeup,
     snake_case,
 )
 from fsmcron.flow.config import Config
+from fsmcron.flow.plan import StepKind
 from fsmcron.flow.spec import Flow
 from fsmcron.schedule.zone import Zone
 
 
-class _Event(Struct, tag=snake_case, omit_defaults=True, frozen=True, gc=False):
+class _Event(
+    Struct, tag=snake_case, forbid_unknown_fields=True, omit_defaults=True, frozen=True, gc=False
+):
     pass
 
 
@@ -38,6 +42,7 @@ class Started(_Event, frozen=True):
     path: str
     since: float | None = None
     crashed: bool = False
+    defaults: Flow | None = None
 
 
 class Stopped(_Event, frozen=True):
@@ -85,7 +90,7 @@ class AccountMoved(_Event, frozen=True):
     trigger: str
     source: str
     dest: str
-    detail: str = ""
+    detail: Sentence = ""
     until: float | None = None
     tries: int = 0
 
@@ -99,7 +104,7 @@ class HealthAsked(_Event, frozen=True):
 class HealthKnown(_Event, frozen=True):
     """The health check's answer. A failure stands until `until`."""
 
-    error: str | None = None
+    error: Sentence | None = None
     until: float | None = None
 
 
@@ -128,6 +133,12 @@ class AlertTried(_Event, frozen=True):
     alert: int
     failed: dict[str, str] = {}
     again: float | None = None
+
+
+class InboxAdded(_Event, frozen=True):
+    """A job's answer waits to be read."""
+
+    unread: Unread
 
 
 class InboxRead(_Event, frozen=True):
@@ -176,6 +187,10 @@ class Removed(FlowEvent, frozen=True):
     by: Caller | None = None
 
 
+class Archived(FlowEvent, frozen=True):
+    """A job that is over leaves the state. Its history stays in the log."""
+
+
 class Rebased(FlowEvent, frozen=True):
     """Recurring slots are counted afresh from now.
 
@@ -201,7 +216,7 @@ class Missed(FlowEvent, frozen=True):
     last: float
     count: int
     reason: str
-    detail: str
+    detail: Sentence
 
 
 class Voided(FlowEvent, frozen=True):
@@ -221,7 +236,7 @@ class Opened(FlowEvent, frozen=True):
     durable: bool = False
     force: bool = False
     replaces: str | None = None
-    payload: Signal | None = None
+    payload: Payload | None = None
     prompt: str | None = None
     by: Caller | None = None
 
@@ -231,13 +246,19 @@ class Held(FlowEvent, frozen=True):
 
     slot: str
     reason: str
-    detail: str
+    detail: Sentence
     until: float | None = None
     evidence: str | None = None
 
 
+class SentBack(FlowEvent, frozen=True):
+    """The slot goes to the back of the line of those that are waiting."""
+
+    slot: str
+
+
 class Moved(FlowEvent, frozen=True):
-    """A transition of the flow's state machine."""
+    """A transition in the flow's table. `trigger` is the name of the move."""
 
     trigger: str
     source: str
@@ -245,9 +266,9 @@ class Moved(FlowEvent, frozen=True):
 
 
 class StepStarted(FlowEvent, frozen=True):
-    """Order: start gate number `index`, the run, or `verify`, for the definition `version`.
+    """Order: start step number `index` of this `kind`, in the plan of the definition `version`.
 
-    The slot takes the first `events` of the flow's queue. With `into`, the prompt goes to the
+    The slot takes these queued `events`. With `into`, the prompt goes to the
     conversation of that live step.
     """
 
@@ -256,12 +277,12 @@ class StepStarted(FlowEvent, frozen=True):
     kind: StepKind
     version: str
     index: int = 0
-    events: int = 0
+    events: tuple[str, ...] = ()
     into: str | None = None
 
 
 class StepEnded(FlowEvent, frozen=True):
-    """A step ended and its slot goes on, with the attempt's `verdict` or a gate's `cursor`.
+    """A step ended. Its slot goes on to `dest`, with the attempt's `verdict` or a gate's `cursor`.
 
     A failed verdict that is `deferred` was the account's fault, and costs no retry.
     """
@@ -270,6 +291,7 @@ class StepEnded(FlowEvent, frozen=True):
     verdict: Verdict | None = None
     cursor: str | None = None
     deferred: bool = False
+    dest: str = "waiting"
 
 
 class KillOrdered(FlowEvent, frozen=True):
@@ -283,6 +305,7 @@ class KillOrdered(FlowEvent, frozen=True):
 class Extended(FlowEvent, frozen=True):
     """Order: allow this step `seconds` in all beyond its timeout."""
 
+    slot: str
     step: str
     seconds: float
     by: Caller
@@ -344,15 +367,29 @@ class Resumed(FlowEvent, frozen=True):
 class Queued(FlowEvent, frozen=True):
     """An event joined the flow's queue."""
 
-    signal: Signal
+    id: str
+    payload: Payload
     by: Caller | None = None
 
 
 class Dequeued(FlowEvent, frozen=True):
-    """The first `count` events are dealt with. Any that a run failed go out again at `again`."""
+    """These queued `events` are dealt with. Any that a run failed go out again at `again`."""
 
-    count: int = 0
+    events: tuple[str, ...] = ()
     again: float | None = None
+
+
+class FollowedUp(FlowEvent, frozen=True):
+    """This many runs in a row have been for changes made during the run before."""
+
+    count: int
+
+
+class FollowUpHeld(FlowEvent, frozen=True):
+    """These changes get no run before `until`; with none, not before some other change."""
+
+    payload: Payload
+    until: float | None = None
 
 
 class CursorSaved(FlowEvent, frozen=True):
@@ -384,6 +421,7 @@ Event = (
     | TroubleOver
     | AlertRaised
     | AlertTried
+    | InboxAdded
     | InboxRead
     | Gap
     | Repaired
@@ -391,12 +429,14 @@ Event = (
     | Broken
     | TriggerFailed
     | Removed
+    | Archived
     | Rebased
     | Planned
     | Missed
     | Voided
     | Opened
     | Held
+    | SentBack
     | Moved
     | StepStarted
     | StepEnded
@@ -410,6 +450,8 @@ Event = (
     | Resumed
     | Queued
     | Dequeued
+    | FollowedUp
+    | FollowUpHeld
     | CursorSaved
     | WakeupSet
 )

@@ -29,6 +29,8 @@ def fold(state: State, events: Iterable[e.Event], seq: int, at: float, offline: 
         try:
             flow = flows[event.flow]
         except KeyError:
+            if type(event) is e.Noted:  # about a job that has been archived
+                continue
             flow = flows[event.flow] = FlowState(event.flow)
         flow.seq = seq
         apply(state, flow, event)
@@ -58,13 +60,16 @@ def _gap(state: State, event: e.Gap) -> None:
 def _repaired(state: State, event: e.Repaired) -> None:
     state.in_gap, state.slots_opened = False, event.slots_opened
     state.open_flows = {id for id, flow in state.flows.items() if flow.slots}
-    steps = [(flow.id, step.spec) for flow, _, step in state.live_steps()]
-    state.agents_busy = {id for id, spec in steps if spec.is_agent}
-    state.locks = {spec.safety.lock: id for id, spec in steps if spec.safety.lock}
+    state.live, state.agents_busy, state.locks = {}, set(), {}
+    for flow in state.flows.values():
+        for slot in flow.slots:
+            if slot.process:
+                fold_flow.reserve(state, flow, slot)
 
 
 def _started(state: State, event: e.Started) -> None:
     state.serving, state.path = True, event.path
+    state.defaults = event.defaults or state.defaults
     if event.since is not None:
         state.absence = Absence("down", event.since, state.at)
 
@@ -101,8 +106,8 @@ def _clock_stepped(state: State, event: e.ClockStepped) -> None:
             flow.wakeup = structs.replace(flow.wakeup, at=flow.wakeup.at + step)
         for slot in flow.slots:
             slot.until = moved(slot.until)
-            if slot.step:
-                slot.step.began += step
+            if slot.process:
+                slot.process.began += step
 
 
 def _zone_learned(state: State, event: e.ZoneLearned) -> None:
@@ -151,6 +156,10 @@ def _alert_tried(state: State, event: e.AlertTried) -> None:
         state.outbox[event.alert] = PendingAlert(left, pending.tries + 1, event.again)
 
 
+def _inbox_added(state: State, event: e.InboxAdded) -> None:
+    state.inbox.append(event.unread)
+
+
 def _inbox_read(state: State, event: e.InboxRead) -> None:
     state.inbox = [unread for unread in state.inbox if unread.run not in event.runs]
 
@@ -173,5 +182,6 @@ _FOR_HOME: dict[type, Callable[[State, Any], None]] = {
     e.TroubleOver: _trouble_over,
     e.AlertRaised: _alert_raised,
     e.AlertTried: _alert_tried,
+    e.InboxAdded: _inbox_added,
     e.InboxRead: _inbox_read,
 }

@@ -4,12 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 from fsmcron.core import events as e
-from fsmcron.core.state import FlowState, PauseState, Slot, Spend, State, Step, Unread, Unsettled
+from fsmcron.core.state import (
+    STATE_AT,
+    FlowState,
+    PauseState,
+    Process,
+    Slot,
+    Spend,
+    State,
+    Unsettled,
+)
+from fsmcron.core.values import QueuedEvent
+from fsmcron.flow.plan import Plan, compile_steps
 from fsmcron.schedule.zone import DAY
 
 DEFINITIONS_KEPT = 8
 SPANS_KEPT = 8
-UNREAD_KEPT = 1000
 # Recurring slots are whole seconds, so half of one separates a slot from its neighbours.
 HALF_SECOND = 0.5
 
@@ -17,6 +27,7 @@ HALF_SECOND = 0.5
 def _defined(state: State, flow: FlowState, event: e.Defined) -> None:
     _unindex(state, flow)
     flow.spec, flow.version, flow.job = event.spec, event.version, event.job
+    flow.steps = compile_steps(event.spec, has_session=bool(event.job and event.job.session))
     flow.source, flow.directory = event.source, event.directory
     flow.removed, flow.defined_at = None, state.at
     flow.defined_in = (*flow.defined_in, state.seq)[-DEFINITIONS_KEPT:]
@@ -39,11 +50,19 @@ def _removed(state: State, flow: FlowState, event: e.Removed) -> None:
     flow.removed = event.reason
     flow.error = flow.due = flow.fires = flow.wakeup = flow.redeliver_at = None
     if event.reason != "expired":  # a clock set back can undo an expiry
-        flow.spec = None
+        flow.spec, flow.steps = None, ()
+    if flow.job:
+        state.removed_jobs[flow.id] = None
+
+
+def _archived(state: State, flow: FlowState, event: e.Archived) -> None:
+    _unindex(state, flow)
+    del state.flows[flow.id]
 
 
 def _unindex(state: State, flow: FlowState) -> None:
     state.jobs.discard(flow.id)
+    state.removed_jobs.pop(flow.id, None)
     for on in flow.spec.on if flow.spec else ():
         if on.after and flow.id in state.followers.get(on.after, ()):
             state.followers[on.after].remove(flow.id)
@@ -128,68 +147,76 @@ def _moved(state: State, flow: FlowState, event: e.Moved) -> None:
     flow.state = event.dest
 
 
+def _sent_back(state: State, flow: FlowState, event: e.SentBack) -> None:
+    flow.slot(event.slot).ticket = state.tickets = state.tickets + 1
+
+
 def _step_started(state: State, flow: FlowState, event: e.StepStarted) -> None:
     slot = flow.slot(event.slot)
-    # `verify` belongs to the definition that ran, whatever has been edited since.
-    spec = slot.step.spec if slot.step and event.kind == "verify" else flow.spec
-    assert spec is not None
-    slot.step = Step(event.step, event.kind, event.index, state.at, spec, event.into)
-    slot.steps += 1
-    slot.version, slot.events = event.version, event.events
+    if slot.state in ("waiting", "retrying"):  # an attempt begins
+        assert flow.spec is not None
+        slot.plan = Plan(flow.spec, flow.version, flow.steps)
+    slot.position = slot.plan.position_of(event.kind, event.index)
+    slot.state, slot.process = STATE_AT[event.kind], Process(event.step, state.at, event.into)
+    slot.steps_started += 1
+    slot.events = event.events
     slot.held = slot.detail = slot.until = slot.evidence = None
-    if spec.command is None:
-        state.agents_busy.add(flow.id)
-    if spec.safety.lock:
-        state.locks[spec.safety.lock] = flow.id
-    if event.kind == "run":
+    reserve(state, flow, slot)
+    if slot.state == "running":
         slot.attempts += 1
         slot.started = slot.started or state.at
         flow.gate_errors, flow.gate_error = 0, None
         flow.last_run, flow.last_run_id = state.at, slot.id
-    elif event.kind == "gate" and event.index == 0:
+    elif slot.position == 0:
         slot.cursor = None
 
 
 def _step_ended(state: State, flow: FlowState, event: e.StepEnded) -> None:
     slot, verdict = flow.slot(event.slot), event.verdict
+    _release(state, slot)
+    slot.state = event.dest
     slot.cursor = slot.cursor if event.cursor is None else event.cursor
     if verdict:
         slot.verdict = verdict
-        if verdict.outcome == "succeeded":
-            return  # the step lingers, with what it reserved, until `verify` replaces it
-        if event.deferred:
-            # To the back of the queue, so that flows take turns to try the account.
-            slot.ticket = state.tickets = state.tickets + 1
-        else:
-            slot.failed_attempts += 1
-    _release(state, flow, slot)
+        slot.failed_attempts += verdict.outcome != "succeeded" and not event.deferred
 
 
-def _release(state: State, flow: FlowState, slot: Slot) -> None:
-    if step := slot.step:
-        slot.step = None
-        state.agents_busy.discard(flow.id)
-        if step.spec.safety.lock:
-            state.locks.pop(step.spec.safety.lock, None)
+def reserve(state: State, flow: FlowState, slot: Slot) -> None:
+    """Index what a slot holds for as long as it has a process."""
+    spec = slot.plan.spec
+    state.live[slot.id] = flow.id
+    if spec.command is None:
+        state.agents_busy.add(slot.id)
+    if spec.safety.lock:
+        state.locks[spec.safety.lock] = slot.id
+
+
+def _release(state: State, slot: Slot) -> None:
+    if slot.process:
+        slot.process = None
+        del state.live[slot.id]
+        state.agents_busy.discard(slot.id)
+        if lock := slot.plan.spec.safety.lock:
+            state.locks.pop(lock, None)
 
 
 def _kill_ordered(state: State, flow: FlowState, event: e.KillOrdered) -> None:
-    if step := flow.slot(event.slot).step:
-        step.stopping, step.killed_by = True, event.by
+    if process := flow.slot(event.slot).process:
+        process.stopping, process.killed_by = True, event.by
 
 
 def _extended(state: State, flow: FlowState, event: e.Extended) -> None:
-    if (slot := flow.busy_slot) and slot.step:
-        slot.step.extra_seconds = event.seconds
+    if process := flow.slot(event.slot).process:
+        process.extra_seconds = event.seconds
 
 
 def _progressed(state: State, flow: FlowState, event: e.Progressed) -> None:
-    if step := flow.slot(event.slot).step:
-        step.progress = event.progress
+    if process := flow.slot(event.slot).process:
+        process.progress = event.progress
 
 
-def _noted(state: State, flow: FlowState, event: e.Noted) -> None:
-    """It is for people to read."""
+def _change_nothing(state: State, flow: FlowState, event: e.FlowEvent) -> None:
+    """It is for a person or a trigger to read."""
 
 
 def _charged(state: State, flow: FlowState, event: e.Charged) -> None:
@@ -198,8 +225,8 @@ def _charged(state: State, flow: FlowState, event: e.Charged) -> None:
     if event.usd:
         _spend(state.spend, state.at, event.usd)
         _spend(flow.spend, state.at, event.usd)
-        if event.payer:
-            _spend(state.flows[event.payer].spend, state.at, event.usd)
+        if payer := state.flows.get(event.payer or ""):
+            _spend(payer.spend, state.at, event.usd)
 
 
 def _spend(spend: Spend, at: float, usd: float) -> None:
@@ -210,7 +237,8 @@ def _spend(spend: Spend, at: float, usd: float) -> None:
 
 def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
     slot, verdict = flow.slot(event.slot), event.verdict
-    _release(state, flow, slot)
+    _release(state, slot)
+    slot.state = "closed"
     flow.slots.remove(slot)
     if not flow.slots:
         state.open_flows.discard(flow.id)
@@ -229,10 +257,6 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
             flow.conversation = verdict.report.conversation
     elif event.trigger == "schedule" and not event.attempts:  # one that was launched stays spent
         _add_unsettled(flow, Unsettled(event.due, event.due, 1))
-    if flow.job and verdict.outcome != "killed":
-        directory = flow.spec.context.working_directory if flow.spec else None
-        state.inbox.append(Unread(flow.id, slot.id, state.at, verdict.outcome, directory))
-        del state.inbox[:-UNREAD_KEPT]
 
 
 def _paused(state: State, flow: FlowState, event: e.Paused) -> None:
@@ -250,12 +274,17 @@ def _resumed(state: State, flow: FlowState, event: e.Resumed) -> None:
 
 
 def _queued(state: State, flow: FlowState, event: e.Queued) -> None:
-    flow.queue.append(event.signal)
+    flow.queue.append(QueuedEvent(event.id, event.payload))
 
 
 def _dequeued(state: State, flow: FlowState, event: e.Dequeued) -> None:
-    del flow.queue[: event.count]
+    done = set(event.events)
+    flow.queue = [each for each in flow.queue if each.id not in done]
     flow.redeliver_at = event.again
+
+
+def _followed_up(state: State, flow: FlowState, event: e.FollowedUp) -> None:
+    flow.follow_ups = event.count
 
 
 def _cursor_saved(state: State, flow: FlowState, event: e.CursorSaved) -> None:
@@ -271,25 +300,29 @@ APPLY: dict[type, Callable[[State, FlowState, Any], None]] = {
     e.Broken: _broken,
     e.TriggerFailed: _trigger_failed,
     e.Removed: _removed,
+    e.Archived: _archived,
     e.Rebased: _rebased,
     e.Planned: _planned,
     e.Missed: _missed,
     e.Voided: _voided,
     e.Opened: _opened,
     e.Held: _held,
+    e.SentBack: _sent_back,
     e.Moved: _moved,
     e.StepStarted: _step_started,
     e.StepEnded: _step_ended,
     e.KillOrdered: _kill_ordered,
     e.Extended: _extended,
     e.Progressed: _progressed,
-    e.Noted: _noted,
+    e.Noted: _change_nothing,
     e.Charged: _charged,
     e.Ended: _ended,
     e.Paused: _paused,
     e.Resumed: _resumed,
     e.Queued: _queued,
     e.Dequeued: _dequeued,
+    e.FollowedUp: _followed_up,
+    e.FollowUpHeld: _change_nothing,
     e.CursorSaved: _cursor_saved,
     e.WakeupSet: _wakeup_set,
 }

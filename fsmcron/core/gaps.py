@@ -3,7 +3,7 @@
 Whatever the lost records may have launched is taken as launched: a doubt never runs a slot twice.
 """
 
-from fsmcron.core import calendar
+from fsmcron.core import calendar, inbox
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import (
     Ended,
@@ -16,9 +16,8 @@ from fsmcron.core.events import (
 )
 from fsmcron.core.fold_flow import HALF_SECOND
 from fsmcron.core.inputs import Repair
-from fsmcron.core.slots import base36
 from fsmcron.core.state import FlowState
-from fsmcron.core.values import Verdict
+from fsmcron.core.values import Verdict, base36
 from fsmcron.schedule.timetable import EARLIEST_SECONDS, Timetable
 
 DETAIL = "its record was lost from a damaged log, so it may or may not have run"
@@ -46,7 +45,8 @@ def on_repair(d: Decision, repair: Repair) -> None:
         for slot in doubted:
             verdict = Verdict("lost", "log_gap", DETAIL)
             facts = slot.started, None, slot.attempts, slot.cost_usd, slot.version, flow.failures
-            d.emit(Ended(flow.id, slot.id, slot.trigger, slot.due, verdict, *facts))
+            d.emit(row := Ended(flow.id, slot.id, slot.trigger, slot.due, verdict, *facts))
+            inbox.slot_ended(d, flow, row)
         if (state := _true_state(flow)) != flow.state:
             d.emit(Moved(flow.id, "repair", flow.state, state))
     d.emit(Repaired(number))
@@ -61,5 +61,5 @@ def _write_off(d: Decision, flow: FlowState, table: Timetable, after: float, upt
 
 def _true_state(flow: FlowState) -> str:
     if busy := flow.busy_slot:
-        return "running" if busy.step and busy.step.kind != "gate" else "gated"
+        return "gated" if busy.state in ("at_gate", "retrying") else "running"
     return "paused" if flow.pause else "gated" if flow.slots else "idle"

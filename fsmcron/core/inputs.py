@@ -2,13 +2,15 @@
 
 from msgspec import Struct
 
-from fsmcron.core.values import Caller, Progress, Report, Session, Signal, snake_case
+from fsmcron.core.values import Caller, Payload, Progress, Report, Session, snake_case
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow
 from fsmcron.schedule.zone import Zone
 
 
-class _Input(Struct, tag=snake_case, omit_defaults=True, frozen=True, gc=False):
+class _Input(
+    Struct, tag=snake_case, forbid_unknown_fields=True, omit_defaults=True, frozen=True, gc=False
+):
     pass
 
 
@@ -17,11 +19,15 @@ class Tick(_Input, frozen=True):
 
 
 class Start(_Input, frozen=True):
-    """A daemon has read the home and will now fire schedules."""
+    """A daemon has read the home and will now fire schedules.
+
+    `defaults` is an empty flow, as this release fills it in.
+    """
 
     pid: int = 0
     version: str = ""
     path: str = ""
+    defaults: Flow | None = None
 
 
 class Stop(_Input, frozen=True):
@@ -58,14 +64,14 @@ class Configure(_Input, frozen=True):
 
 
 class Define(_Input, frozen=True):
-    """A flow's file as now seen. `stamp` changes when values that the log omits may have."""
+    """A flow's file as now seen."""
 
     flow: str
     spec: Flow | None = None
     error: str | None = None
     source: str = ""
     directory: str = ""
-    stamp: int = 0
+    version: str = ""
 
 
 class Undefine(_Input, frozen=True):
@@ -112,11 +118,28 @@ class Complain(_Input, frozen=True):
     error: str | None = None
 
 
-class Deliver(_Input, frozen=True):
-    """An attempt to deliver an alert has ended. `failed` maps each destination to its error."""
+class AlertResult(_Input, frozen=True):
+    """An attempt to deliver an alert has ended. `failed` maps each destination to its error.
+
+    For the `permanent` ones, trying again cannot help, as on a machine with no desktop.
+    """
 
     alert: int
     failed: dict[str, str] = {}
+    permanent: tuple[str, ...] = ()
+
+
+class ChangeFiles(_Input, frozen=True):
+    """Files that a flow watches have changed.
+
+    `run_ended` is set if every change came before the flow's last run ended, and so may be the
+    run's own. It `is_news` if one is to a file that the runs before had left alone.
+    """
+
+    flow: str
+    payload: Payload
+    run_ended: float | None = None
+    is_news: bool = False
 
 
 class Repair(_Input, frozen=True):
@@ -134,14 +157,14 @@ class Run(_Input, frozen=True):
     flow: str
     by: Caller
     force: bool = False
-    payload: Signal | None = None
+    payload: Payload | None = None
 
 
 class Queue(_Input, frozen=True):
     """An event for a flow. `by` is set when a person or a script sent it."""
 
     flow: str
-    signal: Signal
+    payload: Payload
     by: Caller | None = None
 
 
@@ -252,7 +275,8 @@ Input = (
     | Exit
     | Observe
     | Complain
-    | Deliver
+    | ChangeFiles
+    | AlertResult
     | Repair
     | Request
 )

@@ -1,22 +1,26 @@
 """Flows that live only in the log, and flows that set their own next fire."""
 
+from zlib import crc32
+
 from msgspec import structs
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
-from fsmcron.core import calendar, definitions, rights, slots
+from fsmcron.core import alerts, calendar, definitions, rights, slots
 from fsmcron.core.decision import Decision
-from fsmcron.core.events import Defined, InboxRead, WakeupSet
-from fsmcron.core.inputs import CreateJob, DeleteJob, ReadInbox, SetWakeup
+from fsmcron.core.events import Archived, Defined, WakeupSet
+from fsmcron.core.inputs import CreateJob, DeleteJob, SetWakeup
 from fsmcron.core.state import FlowState
-from fsmcron.core.values import Job, Session, Signal, Wakeup
-from fsmcron.flow.spec import Context, Flow, Gate, Safety
+from fsmcron.core.values import JOB_PREFIX, Job, Payload, Wakeup, base36
+from fsmcron.flow.spec import Flow
 from fsmcron.schedule.timetable import timetable
 from fsmcron.schedule.zone import DAY
 
 LIFETIME_SECONDS = 7 * DAY
 # "In one second" can be over by the time that the request arrives.
 TRANSIT_SECONDS = 30
+# A job that expired under a wrong date comes back when the clock is put right.
+EXPIRED_KEPT = 100
 
 
 def on_create(d: Decision, request: CreateJob) -> None:
@@ -30,8 +34,8 @@ def on_create(d: Decision, request: CreateJob) -> None:
     expires = (d.now if table.once is None else first) + LIFETIME_SECONDS
     payer = None
     if by.agent:
-        creator, step = rights.calling_run(state, by) or (None, None)
-        spec = _as_agents_job(d, request, step.spec if step else None)
+        creator, slot = rights.calling_run(state, by) or (None, None)
+        spec = _as_agents_job(d, request, slot.plan.spec if slot else None)
         if creator:
             payer = (creator.job and creator.job.payer) or creator.id
         if creator and creator.job:
@@ -39,14 +43,14 @@ def on_create(d: Decision, request: CreateJob) -> None:
             expires = min(expires, creator.job.expires)
             if table.once is None:  # a successor gets no last fire after its expiry
                 spec = structs.replace(
-                    spec, schedule=structs.replace(schedule, until=d.when(expires))
+                    spec, schedule=structs.replace(schedule, until=state.zone.iso(expires))
                 )
     number = d.seq
-    while (id := f"job-{slots.base36(number)}") in state.flows:
+    while (id := JOB_PREFIX + base36(number)) in state.flows:
         number += 1
     spec = structs.replace(spec, id=id)
     job = Job(by, expires, payer, request.conversation, request.session)
-    d.emit(Defined(id, spec, definitions.version_of(spec), job=job))
+    d.emit(Defined(id, spec, f"{crc32(id.encode()):08x}", job=job))  # it has only one version
     calendar.rebase(d, state.flows[id])
 
 
@@ -72,39 +76,39 @@ def on_set_wakeup(d: Decision, request: SetWakeup) -> None:
     d.wake(flow)
 
 
-def on_read_inbox(d: Decision, request: ReadInbox) -> None:
-    if runs := tuple(unread.run for unread in d.state.inbox if unread.run in request.runs):
-        d.emit(InboxRead(runs))
-
-
 def open_wakeup(d: Decision, flow: FlowState, wakeup: Wakeup) -> None:
     """An agent may reword its own job. To a user's flow its words are only a payload."""
     prompt = wakeup.prompt if flow.job else None
-    payload = Signal("wakeup", wakeup.prompt) if wakeup.prompt and not flow.job else None
+    payload = Payload("wakeup", wakeup.prompt) if wakeup.prompt and not flow.job else None
     slots.open_slot(d, flow, "wakeup", wakeup.at, durable=True, prompt=prompt, payload=payload)
 
 
-def session_gate(python: str, session: Session) -> Gate:
-    """It skips the slot if the session is over, however recently and whoever was watching."""
-    return Gate([python, "-P", "-m", "fsmcron.runner.session_gate", str(session.pid), session.born])
+def archive(d: Decision) -> list[str]:
+    """Take jobs that are over out of the state, which every command loads. Returns their ids."""
+    over = [flow for id in d.state.removed_jobs if not (flow := d.state.flows[id]).slots]
+    expired = [flow.id for flow in over if flow.removed == "expired"]
+    kept = set(expired[-EXPIRED_KEPT:])
+    for flow in (leaving := [flow for flow in over if flow.id not in kept]):
+        alerts.forget(d, flow)
+        d.emit(Archived(flow.id))
+    return [flow.id for flow in leaving]
 
 
 def _as_agents_job(d: Decision, request: CreateJob, creator: Flow | None) -> Flow:
     """Built afresh from the few fields that an agent may choose, so that no other slips through."""
-    spec, session = request.spec, request.session
-    gates = (session_gate(spec.gates[0].command[0], session),) if session and spec.gates else ()
+    spec, defaults = request.spec, d.state.defaults
     if spec.prompt is None:
         raise UserError("an agent can schedule only a prompt, never a shell command")
     jobs = (d.state.flows[id].job for id in d.state.jobs)
     if sum(1 for job in jobs if job and job.by.agent) >= limits.AGENT_JOBS:
         raise UserError(f"agents already have the limit of {limits.AGENT_JOBS} jobs; delete one")
-    safety = Safety(spec.safety.tier, spec.safety.allowed_tools)
-    context = Context(spec.context.working_directory, spec.context.model)
+    tier, tools = spec.safety.tier, spec.safety.allowed_tools
+    safety = structs.replace(defaults.safety, tier=tier, allowed_tools=tools)
+    directory, model = spec.context.working_directory, spec.context.model
+    context = structs.replace(defaults.context, working_directory=directory, model=model)
     agent = spec.agent
     if creator:
-        inherited = structs.replace(
-            creator.safety, tier=safety.tier, allowed_tools=safety.allowed_tools, retries=0
-        )
+        inherited = structs.replace(creator.safety, tier=tier, allowed_tools=tools, retries=0)
         safety = rights.limited_to(inherited, creator.safety)
         # A job that can write keeps out of others' way as its creator does. But a tmux run holds
         # its lock while it waits for this very job.
@@ -114,12 +118,12 @@ def _as_agents_job(d: Decision, request: CreateJob, creator: Flow | None) -> Flo
         worktree = writes and creator.context.worktree
         context = structs.replace(creator.context, env={}, worktree=worktree, resume=False)
         agent = creator.agent
-    return Flow(
+    return structs.replace(
+        defaults,
         name=spec.name,
         prompt=spec.prompt,
         agent=agent,
         schedule=spec.schedule,
-        preflight=gates,
         safety=safety,
         context=context,
     )

@@ -1,15 +1,16 @@
-"""The checks that a slot meets before its gates, in order. The first that says no decides."""
+"""What can keep a slot from starting, in the order in which it is met. The first decides."""
 
 from typing import NamedTuple
 
 from fsmcron.core import accounts, health
 from fsmcron.core.decision import Decision
 from fsmcron.core.state import FlowState, PauseState, Slot, Spend, spent_today
+from fsmcron.core.tables import FLOW
 from fsmcron.schedule.zone import DAY
 
 # A slot held for one of these is waiting out a delay of its own.
 DELAYS = ("retry", "not_ready", "preflight_error")
-DOING = {"gate": "at a gate", "run": "running", "verify": "in verify"}
+DOING = {"at_gate": "at a gate", "verifying": "in verify", "retrying": "between retries"}
 
 
 class Obstacle(NamedTuple):
@@ -32,29 +33,40 @@ def first_obstacle(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
 
 
 def obstacle_after_gate(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
-    """A gate takes time, in which any check that reserves nothing can change its answer."""
+    """A gate takes time, in which any obstacle but a reservation can come up."""
     return refusal(d, flow, slot) or _not_now(d, flow, slot)
 
 
 def refusal(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
-    """The checks that skip a slot."""
+    """The obstacles that skip a slot."""
     if flow.removed:
         return Obstacle("removed", "the flow was removed", skips=True)
-    if (busy := flow.busy_slot) and busy is not slot:
-        doing = "between retries" if not busy.step else DOING[busy.step.kind]
-        return Obstacle("overlap", f"run {busy.id} was still {doing}", skips=True)
+    if obstacle := _not_let_in(d, flow, slot):
+        return obstacle
     if slot.force:
         return None
-    if pause := flow.pause or _pause_when_due(flow, slot):
+    if pause := _pause_when_due(flow, slot):
         return Obstacle("paused", _describe_pause(d, pause), skips=True)
     return _over_budget(d, flow) if flow.spec and flow.spec.is_agent else None
+
+
+def _not_let_in(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
+    """The flow's table decides. This only puts its refusal into words."""
+    other = busy if (busy := flow.busy_slot) is not slot else None
+    facts = {"is_taken": bool(other), "is_paused": bool(flow.pause), "is_forced": slot.force}
+    if FLOW.choose(flow.state, "due", **facts):
+        return None
+    if flow.pause and not other:
+        return Obstacle("paused", _describe_pause(d, flow.pause), skips=True)
+    who, state = (f"run {other.id}", other.state) if other else ("the flow", flow.state)
+    return Obstacle("overlap", f"{who} was still {DOING.get(state, state)}", skips=True)
 
 
 def _pause_when_due(flow: FlowState, slot: Slot) -> PauseState | None:
     """Catch-up must not run a slot that came due in a pause that has since ended."""
     pause = flow.last_pause
     if pause and pause.ended and slot.trigger == "schedule" and not slot.durable:
-        return pause if pause.since < slot.due < pause.ended and not slot.steps else None
+        return pause if pause.since < slot.due < pause.ended and not slot.steps_started else None
     return None
 
 
@@ -117,7 +129,8 @@ def _taken(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     spec = flow.spec
     assert spec is not None
     if spec.safety.lock and (holder := d.state.locks.get(spec.safety.lock)):
-        return Obstacle("lock", f"the flow {holder} holds the lock {spec.safety.lock}")
+        detail = f"the flow {d.state.live[holder]} holds the lock {spec.safety.lock}"
+        return Obstacle("lock", detail)
     cap = d.state.config.max_concurrent_agents
     if spec.is_agent and cap and not slot.force and len(d.state.agents_busy) >= cap:
         return Obstacle("capacity", f"max_concurrent_agents is {cap}, and that many are running")

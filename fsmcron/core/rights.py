@@ -3,20 +3,19 @@
 from msgspec import structs
 
 from fsmcron.base.errors import UserError
-from fsmcron.core.state import FlowState, State, Step
+from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.core.values import Caller
 from fsmcron.flow.spec import TIERS, Safety
 
 OWN_TOOLS = "mcp__fsmcron__"
 
 
-def calling_run(state: State, by: Caller) -> tuple[FlowState, Step] | None:
+def calling_run(state: State, by: Caller) -> tuple[FlowState, Slot] | None:
     """The live run that a request came from. One that names a run that is over is refused."""
     if by.run is None:
         return None
-    flow = state.flows.get(by.flow or "")
-    if flow and (slot := flow.busy_slot) and slot.id == by.run and slot.step:
-        return flow, slot.step
+    if (live := state.live_slot(by.run)) and live[0].id == by.flow:
+        return live[:2]
     raise UserError(f"the run {by.run} that this came from is over")
 
 
@@ -32,8 +31,21 @@ def check_control(
     if state.at >= flow.job.expires and not to_end:
         raise UserError(f"the job {flow.id} has expired")
     run = calling_run(state, by)
-    if run and flow.spec and not is_within(flow.spec.safety, run[1].spec.safety):
+    if run and flow.spec and not is_within(flow.spec.safety, run[1].plan.spec.safety):
         raise UserError(f"the job {flow.id} has more rights than this run")
+
+
+def check_person(by: Caller, doing: str) -> None:
+    """Typing into a conversation, or opening one, would give an agent that run's rights."""
+    if by.agent:
+        raise UserError(f"an agent cannot {doing}")
+
+
+def check_steer(by: Caller, flow: FlowState, slot: Slot | None) -> None:
+    check_person(by, "steer a run")
+    if slot and slot.in_tmux and not slot.step.agent:
+        attach = f"join it with fsmcron attach {flow.id}"
+        raise UserError(f"{flow.id} runs a command, which would take text as input; {attach}")
 
 
 def is_within(inner: Safety, outer: Safety) -> bool:
@@ -54,13 +66,12 @@ def conversation_to_join(state: State, flow: FlowState) -> str | None:
     """The live tmux step that made this job, if a prompt gains no rights by landing there."""
     if not flow.job or not flow.spec or not flow.job.by.agent:
         return None
-    creator = state.flows.get(flow.job.by.flow or "")
-    slot = creator.busy_slot if creator else None
-    if not slot or slot.id != flow.job.by.run or not (step := slot.step):
+    if not (maker := state.live_slot(flow.job.by.run or "")):
         return None
-    is_open = step.in_tmux and not step.stopping
+    _, slot, process = maker
+    is_open = slot.in_tmux and not process.stopping
     # The run needed these tools to make the job, and they make nothing stronger than the job.
-    held = step.spec.safety
+    held = slot.plan.spec.safety
     others = tuple(tool for tool in held.allowed_tools if not f"{tool}__".startswith(OWN_TOOLS))
     is_safe = is_within(structs.replace(held, allowed_tools=others), flow.spec.safety)
-    return step.id if is_open and is_safe else None
+    return process.id if is_open and is_safe else None

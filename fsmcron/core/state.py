@@ -1,56 +1,53 @@
 """The state of a whole home. Only the fold changes it."""
 
-from collections.abc import Iterator
-
 from msgspec import Struct, field
 
 from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.core.values import (
+    JOB_PREFIX,
     Alert,
     Caller,
     Job,
+    Payload,
     Progress,
-    Signal,
-    StepKind,
+    QueuedEvent,
+    Unread,
     Verdict,
     Wakeup,
 )
 from fsmcron.flow.config import Config
+from fsmcron.flow.plan import NO_PLAN, Plan, Step, StepKind
 from fsmcron.flow.spec import Flow
+from fsmcron.flow.stored import all_absent
 from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.zone import DAY, UTC, Zone
 
 Spend = list[tuple[float, float]]
+# The state that a slot is in while a step of each kind is alive.
+STATE_AT: dict[StepKind, str] = {"gate": "at_gate", "run": "running", "verify": "verifying"}
 
 
 class Mutable(Struct, omit_defaults=True, gc=False):
     pass
 
 
-class Step(Mutable):
-    """A process that should be alive: a gate, the run or `verify`."""
+class Process(Mutable):
+    """A step that should be alive. Its id is the slot's, a dot and a number."""
 
     id: str
-    kind: StepKind
-    index: int
     began: float
-    spec: Flow
     into: str | None = None
     progress: Progress = Progress()
     extra_seconds: float = 0.0
     stopping: bool = False
     killed_by: Caller | None = None
 
-    @property
-    def in_tmux(self) -> bool:
-        """Gates and `verify` are headless, even in an interactive flow."""
-        return self.kind == "run" and self.spec.interactive
-
 
 class Slot(Mutable):
-    """A slot that is not yet accounted for: it is at a step, or held.
+    """A slot that is not yet accounted for. `state` is its state in the slot's table.
 
-    `verdict` is that of its latest attempt. `ticket` is its place in any queue.
+    `plan` is that of its latest attempt, and `position` the step of it that was last started.
+    `verdict` is that of its latest attempt, and `ticket` its place among the slots that wait.
     """
 
     id: str
@@ -60,19 +57,21 @@ class Slot(Mutable):
     expires: float | None = None
     durable: bool = False
     force: bool = False
-    payload: Signal | None = None
+    payload: Payload | None = None
     prompt: str | None = None
-    step: Step | None = None
-    steps: int = 0
+    state: str = "waiting"
+    plan: Plan = NO_PLAN
+    position: int = 0
+    process: Process | None = None
+    steps_started: int = 0
     held: str | None = None
     detail: str | None = None
     evidence: str | None = None
     until: float | None = None
     gate_errors: int = 0
     not_ready: int = 0
-    events: int = 0
+    events: tuple[str, ...] = ()
     cursor: str | None = None
-    version: str | None = None
     started: float | None = None
     attempts: int = 0
     failed_attempts: int = 0
@@ -80,9 +79,21 @@ class Slot(Mutable):
     cost_usd: float | None = None
 
     @property
+    def step(self) -> Step:
+        return self.plan.steps[self.position]
+
+    @property
+    def version(self) -> str | None:
+        return self.plan.version or None
+
+    @property
     def is_busy(self) -> bool:
-        """At a gate, running, in `verify` or between retries: later slots overlap it."""
-        return self.step is not None or self.failed_attempts > 0
+        """At a step or between retries: later slots overlap it."""
+        return self.state != "waiting"
+
+    @property
+    def in_tmux(self) -> bool:
+        return self.process is not None and self.step.in_tmux
 
 
 class PauseState(Mutable):
@@ -108,12 +119,13 @@ class Unsettled(Mutable):
 
 
 class FlowState(Mutable):
-    """All that is known about one id. It outlives edits and removal."""
+    """All that is known about one id. It outlives edits and removal, unless it is a job's."""
 
     id: str
     state: str = "idle"
     spec: Flow | None = None
     version: str = ""
+    steps: tuple[Step, ...] = ()
     source: str = ""
     directory: str = ""
     job: Job | None = None
@@ -133,7 +145,8 @@ class FlowState(Mutable):
     wakeup: Wakeup | None = None
 
     slots: list[Slot] = []
-    queue: list[Signal] = []
+    queue: list[QueuedEvent] = []
+    follow_ups: int = 0
     redeliver_at: float | None = None
     pause: PauseState | None = None
     last_pause: PauseState | None = None
@@ -158,6 +171,7 @@ class FlowState(Mutable):
 
     @property
     def busy_slot(self) -> Slot | None:
+        """The run that a person means by the flow's name."""
         for slot in self.slots:
             if slot.is_busy:
                 return slot
@@ -200,23 +214,14 @@ class PendingAlert(Mutable):
     again: float | None = None
 
 
-class Unread(Mutable):
-    """A job's run whose answer nobody has been shown."""
-
-    flow: str
-    run: str
-    ended: float
-    outcome: str
-    directory: str | None = None
-
-
 class State(Mutable):
     """`seq` and `at` are those of the last record folded."""
 
     seq: int = 0
     at: float = 0.0
     flows: dict[str, FlowState] = {}
-    config: Config = field(default_factory=Config)
+    config: Config = field(default_factory=lambda: all_absent(Config))
+    defaults: Flow = field(default_factory=lambda: all_absent(Flow))
     config_error: str | None = None
     zones: dict[str, Zone] = {}
     zone_name: str = "UTC"
@@ -238,10 +243,12 @@ class State(Mutable):
 
     # Indexes, so that no decision scans all flows.
     open_flows: set[str] = set()
-    agents_busy: set[str] = set()
-    locks: dict[str, str] = {}
+    live: dict[str, str] = {}  # each slot that has a process, with its flow
+    agents_busy: set[str] = set()  # the slots that count toward max_concurrent_agents
+    locks: dict[str, str] = {}  # each lock that is held, with its slot
     followers: dict[str, list[str]] = {}
     jobs: set[str] = set()
+    removed_jobs: dict[str, None] = {}  # those not yet archived, oldest first
 
     @property
     def zone(self) -> Zone:
@@ -258,15 +265,21 @@ class State(Mutable):
             return flow
         if flow and flow.removed:
             raise UserError(f"the flow {id} has been removed")
+        if id.startswith(JOB_PREFIX):
+            raise UserError(f"there is no job {id} now; if it is over, see fsmcron history {id}")
         known = (each.id for each in self.flows.values() if past or each.exists)
         raise UnknownFlow(id, known)
 
-    def live_steps(self) -> Iterator[tuple[FlowState, Slot, Step]]:
-        for id in sorted(self.open_flows):
-            flow = self.flows[id]
-            for slot in flow.slots:
-                if slot.step:
-                    yield flow, slot, slot.step
+    def live_slot(self, id: str) -> tuple[FlowState, Slot, Process] | None:
+        if id not in self.live:
+            return None
+        slot = (flow := self.flows[self.live[id]]).slot(id)
+        assert slot.process is not None
+        return flow, slot, slot.process
+
+    def live_slots(self) -> list[tuple[FlowState, Slot, Process]]:
+        """By flow, and then in the order in which they started."""
+        return list(filter(None, map(self.live_slot, sorted(self.live, key=self.live.__getitem__))))
 
 
 def spent_today(spend: Spend, now: float) -> float:

@@ -1,69 +1,109 @@
-"""Every legal move of a flow, and of an agent's account.
+"""The three state machines: of a slot, of a flow, and of an agent's account.
 
-The rules choose a trigger; these tables choose the destination, and refuse any pair that they do
-not list. The diagrams in the docs are drawn from them.
+A rule states a move and the facts. The table alone says what follows, and where no row fits, the
+move is refused and changes nothing. The diagrams in the docs are drawn from these rows.
 """
 
-from functools import cache
-from typing import Any
+from fsmcron.core.table import Row, Table
 
-from transitions import Machine
+STAY = None
 
-FLOW_STATES = ["idle", "gated", "running", "succeeded", "failed", "paused"]
-FLOW_TABLE: list[dict[str, Any]] = [
-    {"trigger": "due", "source": ["idle", "paused"], "dest": "gated"},
-    {"trigger": "skip", "source": "gated", "dest": "paused", "conditions": "is_paused"},
-    {"trigger": "skip", "source": "gated", "dest": "idle"},
-    {"trigger": "launch", "source": "gated", "dest": "running"},
-    {"trigger": "retry", "source": "running", "dest": "gated"},
-    {"trigger": "succeed", "source": "running", "dest": "succeeded"},
-    {"trigger": "fail", "source": ["running", "gated"], "dest": "failed"},
-    {
-        "trigger": "settle",
-        "source": ["succeeded", "failed"],
-        "dest": "paused",
-        "conditions": "is_paused",
-    },
-    {"trigger": "settle", "source": ["succeeded", "failed"], "dest": "idle"},
-    {"trigger": "pause", "source": ["idle", "gated"], "dest": "paused"},
-    {"trigger": "resume", "source": "paused", "dest": "idle"},
-]
+# Besides a row's action, entering a state does something. `at_gate`, `running` and `verifying`
+# start the plan's next step of that kind, and `closed` gives the slot its row in the history.
+SLOT = Table(
+    ["waiting", "at_gate", "running", "verifying", "retrying", "closed"],
+    [
+        Row("waiting", "start", "at_gate", when="has_gates", unless="is_forced"),
+        Row("waiting", "start", "running"),
+        Row("waiting", "hold", STAY, "hold"),
+        Row("waiting", "skip", STAY, "hold", when="is_durable", unless="is_removed"),
+        Row("waiting", "skip", "closed"),
+        Row("waiting", "supersede", "closed"),
+        Row("waiting", "merge", "closed"),
+        Row("waiting", "miss", "closed"),
+        Row("waiting", "kill", "closed"),
+        # A gate that was stopped gave no answer, and one since edited gave a stale one. One that
+        # is lost, as in a reboot, is asked again at once the first time, and is an error after.
+        Row("at_gate", "exit", "closed", "call_killed", when="was_killed"),
+        Row("at_gate", "exit", "waiting", "drop_answer", when="was_cancelled"),
+        Row("at_gate", "exit", "waiting", "drop_answer", when="was_edited"),
+        Row("at_gate", "exit", "waiting", "drop_answer", when="is_first_loss"),
+        Row("at_gate", "exit", "closed", when="has_no_work"),
+        Row("at_gate", "exit", "waiting", "ask_when_ready", when="is_not_ready"),
+        Row("at_gate", "exit", "waiting", "ask_after_error", when="has_failed has_tries"),
+        Row("at_gate", "exit", "closed", when="has_failed"),
+        Row("at_gate", "exit", "waiting", "drop_answer", when="is_obstructed"),
+        Row("at_gate", "exit", "at_gate", "keep_cursor", when="gate_is_next"),
+        Row("at_gate", "exit", "running", "keep_cursor"),
+        Row("at_gate", "cancel", STAY, "stop", unless="is_stopping"),
+        Row("at_gate", "kill", STAY, "stop"),
+        # A kill that came after the run had ended by itself does not rewrite its result. But it
+        # does keep anything more from starting, and a success that is not verified is none.
+        Row("running", "exit", "closed", "call_killed", when="was_killed was_stopped"),
+        Row(
+            "running", "exit", "closed", "call_killed", when="was_killed has_passed verify_is_next"
+        ),
+        Row("running", "exit", "verifying", "keep_verdict", when="has_passed verify_is_next"),
+        Row("running", "exit", "closed", "save_cursor", when="has_passed"),
+        Row("running", "exit", "closed", when="was_killed"),
+        # The account's failure costs no retry if nothing was done. A person would rather be told.
+        Row("running", "exit", "closed", when="account_failed is_manual"),
+        Row("running", "exit", "retrying", "defer", "account_failed is_retry", unless="did_work"),
+        Row("running", "exit", "waiting", "defer", "account_failed", unless="did_work"),
+        Row("running", "exit", "retrying", "retry", when="has_failed has_tries"),
+        Row("running", "exit", "closed"),
+        Row("running", "extend", STAY, "extend"),
+        Row("running", "kill", STAY, "stop"),
+        Row("verifying", "exit", "closed", "save_cursor", when="has_passed"),
+        Row("verifying", "exit", "closed", "call_killed", when="was_killed"),
+        Row("verifying", "exit", "retrying", "retry", when="has_failed has_tries"),
+        Row("verifying", "exit", "closed"),
+        Row("verifying", "kill", STAY, "stop"),
+        # It has passed its gates and has run, so it can be neither skipped nor missed.
+        Row("retrying", "start", "running"),
+        Row("retrying", "hold", STAY, "hold"),
+        Row("retrying", "skip", "closed", "call_failed"),
+        Row("retrying", "kill", "closed"),
+    ],
+)
 
-ACCOUNT_STATES = ["ok", "limited", "unreachable", "logged_out"]
-ACCOUNT_TABLE: list[dict[str, Any]] = [
-    {"trigger": "usage_limit", "source": ACCOUNT_STATES, "dest": "limited"},
-    {"trigger": "unreachable", "source": ACCOUNT_STATES, "dest": "unreachable"},
-    {"trigger": "auth", "source": ACCOUNT_STATES, "dest": "logged_out"},
-    {"trigger": "probe", "source": ["unreachable", "logged_out"], "dest": "="},
-    {"trigger": "reset", "source": "limited", "dest": "ok"},
-    {"trigger": "answer", "source": ACCOUNT_STATES, "dest": "ok"},
-]
+# A slot gets no further than its flow's `due`, and no run starts without a `launch`.
+FLOW = Table(
+    ["idle", "gated", "running", "succeeded", "failed", "paused"],
+    [
+        Row("idle", "due", "gated", unless="is_paused"),
+        Row("idle", "pause", "paused"),
+        Row("idle", "finish", STAY),
+        Row("gated", "due", STAY, unless="is_taken is_paused"),
+        Row("gated", "due", STAY, when="is_forced", unless="is_taken"),
+        Row("gated", "launch", "running"),
+        Row("gated", "skip", "paused", when="is_paused"),
+        Row("gated", "skip", "idle", unless="is_paused"),
+        Row("gated", "fail", "failed"),
+        Row("gated", "pause", "paused", unless="is_taken is_forced"),
+        Row("running", "retry", "gated"),
+        Row("running", "succeed", "succeeded"),
+        Row("running", "fail", "failed"),
+        Row("succeeded", "settle", "paused", when="is_paused"),
+        Row("succeeded", "settle", "idle", unless="is_paused"),
+        Row("failed", "settle", "paused", when="is_paused"),
+        Row("failed", "settle", "idle", unless="is_paused"),
+        Row("paused", "due", "gated", when="is_forced"),
+        Row("paused", "resume", "idle"),
+        Row("paused", "finish", STAY),
+    ],
+)
 
-
-class _Token:
-    """What the library moves, so that real state changes only in the fold."""
-
-    __slots__ = ("is_paused", "state")
-
-    def __init__(self, state: str, is_paused: bool) -> None:
-        self.state, self.is_paused = state, is_paused
-
-
-class Table:
-    def __init__(self, states: list[str], rows: list[dict[str, Any]]) -> None:
-        self.states, self.rows = states, rows
-        self._machine = Machine(
-            model=None, states=states, transitions=rows, initial=states[0], auto_transitions=False
-        )
-        # The answer depends on the question alone, and asking is a third of a decision's cost.
-        self.destination = cache(self._destination)
-
-    def _destination(self, source: str, trigger: str, *, is_paused: bool = False) -> str:
-        """Raises transitions.MachineError if the table has no such move."""
-        token = _Token(source, is_paused)
-        self._machine.events[trigger].trigger(token)
-        return token.state
-
-
-FLOW = Table(FLOW_STATES, FLOW_TABLE)
-ACCOUNT = Table(ACCOUNT_STATES, ACCOUNT_TABLE)
+_ACCOUNT_STATES = ["ok", "limited", "unreachable", "logged_out"]
+ACCOUNT = Table(
+    _ACCOUNT_STATES,
+    [
+        *(Row(state, "usage_limit", "limited") for state in _ACCOUNT_STATES),
+        *(Row(state, "unreachable", "unreachable") for state in _ACCOUNT_STATES),
+        *(Row(state, "auth", "logged_out") for state in _ACCOUNT_STATES),
+        *(Row(state, "answer", "ok") for state in _ACCOUNT_STATES),
+        Row("limited", "reset", "ok"),
+        Row("unreachable", "probe", "unreachable"),
+        Row("logged_out", "probe", "logged_out"),
+    ],
+)

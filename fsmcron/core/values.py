@@ -1,13 +1,17 @@
 """The small records that inputs, events and state have in common. Times are epoch seconds."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Outcome = Literal["succeeded", "failed", "killed", "lost", "skipped", "missed"]
-StepKind = Literal["gate", "run", "verify"]
 Activity = Literal["starting", "working", "waiting", "finished", "failed"]
 
+# Words for people. No rule reads one, and the proof does not compare them, so they may be reworded.
+Sentence = Annotated[str, Meta(description="Words for people, which any release may change.")]
+
+DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
+JOB_PREFIX = "job-"
 RUN_OUTCOMES = ("succeeded", "failed", "killed", "lost")
 ACCOUNT_REASONS = ("usage_limit", "auth", "unreachable")
 
@@ -17,7 +21,11 @@ def snake_case(name: str) -> str:
     return "".join(f"_{c.lower()}" if c.isupper() else c for c in name)[1:]
 
 
-class Value(Struct, omit_defaults=True, frozen=True, gc=False):
+def base36(number: int) -> str:
+    return (base36(number // 36) if number >= 36 else "") + DIGITS[number % 36]
+
+
+class Value(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True, gc=False):
     """Immutable, and written to the log without its defaults."""
 
 
@@ -33,12 +41,25 @@ class Caller(Value, frozen=True):
         return f"run {self.run} of {self.flow}" if self.run else self.name
 
 
-class Signal(Value, frozen=True):
-    """One event that fires a flow. Its payload is `text`, or `file` under the home's payloads/."""
+class Payload(Value, frozen=True):
+    """What a trigger of this `kind` hands to a run: `text`, or `file` in the home's payloads/."""
 
     kind: str
     text: str | None = None
     file: str | None = None
+
+
+class QueuedEvent(Value, frozen=True):
+    """Something that happened, for which a flow has yet to run."""
+
+    id: str
+    payload: Payload
+
+
+def queued_event_id(seq: int, latest: str | None, length: int) -> str:
+    """From its record's number. `latest` is the last id in the queue, which has this `length`."""
+    id = f"e{base36(seq)}"
+    return f"{id}.{length}" if latest and latest.partition(".")[0] == id else id
 
 
 class Session(Value, frozen=True):
@@ -101,7 +122,7 @@ class Verdict(Value, frozen=True):
 
     outcome: Outcome
     reason: str | None = None
-    detail: str | None = None
+    detail: Sentence | None = None
     rule: int | None = None
     evidence: str | None = None
     exit_code: int | None = None
@@ -113,9 +134,18 @@ class Alert(Value, frozen=True):
 
     id: int
     kind: str
-    title: str
-    text: str
+    title: Sentence
+    text: Sentence
     to: tuple[str, ...]
     flow: str | None = None
     run: str | None = None
     with_answer: bool = False
+
+
+class Unread(Value, frozen=True):
+    """A job's run whose answer nobody has been shown. `maker` is the run that made the job."""
+
+    flow: str
+    run: str
+    directory: str | None = None
+    maker: str | None = None

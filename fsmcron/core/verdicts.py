@@ -8,9 +8,8 @@ from msgspec import structs
 
 from fsmcron.core.inputs import Exit
 from fsmcron.core.values import ACCOUNT_REASONS, Report, Verdict
-from fsmcron.flow.spec import Flow, Gate
+from fsmcron.flow.plan import Plan, Step
 
-VERIFY_SECONDS = 600.0
 NOT_YET = 75  # EX_TEMPFAIL
 
 
@@ -34,22 +33,22 @@ def process_failure(exit: Exit, timeout_seconds: float | None) -> Verdict | None
     return Verdict("failed", reason, detail, 1, exit.stderr or exit.output or None, code)
 
 
-def judge_run(spec: Flow, exit: Exit, extra_seconds: float) -> Verdict:
+def judge_run(plan: Plan, step: Step, exit: Exit, extra_seconds: float) -> Verdict:
     """A success here is provisional if the flow has `verify`."""
-    limit = spec.timeout_seconds
+    limit = step.timeout_seconds
     failure = process_failure(exit, limit and limit + extra_seconds)
-    if spec.is_agent:
+    if step.agent:
         failure = _agent_failure(exit, exit.report or Report(), failure)
-    if not failure and not spec.verify:
+    if not failure and not plan.spec.verify:
         failure = _failure_in_answer(exit)
     if failure:
         return structs.replace(failure, report=exit.report)
     return Verdict("succeeded", exit_code=exit.code, report=exit.report)
 
 
-def judge_verify(run: Verdict, exit: Exit) -> Verdict:
+def judge_verify(step: Step, run: Verdict, exit: Exit) -> Verdict:
     """Rule 3."""
-    failure = process_failure(exit, VERIFY_SECONDS)
+    failure = process_failure(exit, step.timeout_seconds)
     if not failure:
         return run
     reason = "lost" if exit.lost else "verify"
@@ -57,9 +56,9 @@ def judge_verify(run: Verdict, exit: Exit) -> Verdict:
     return Verdict(failure.outcome, reason, detail, 3, failure.evidence, run.exit_code, run.report)
 
 
-def judge_gate(gate: Gate, exit: Exit) -> tuple[str, str]:
+def judge_gate(gate: Step, exit: Exit) -> tuple[str, str]:
     """`pass`, `preflight` (nothing to do), `not_ready` or `preflight_error`, and a sentence."""
-    failure = process_failure(exit, gate.timeout_seconds or None)
+    failure = process_failure(exit, gate.timeout_seconds)
     if not failure:
         if exit.matched is not None:
             return "preflight", f"printed {gate.skip_when!r}, which is its skip_when"

@@ -21,14 +21,23 @@ LEFT_OUT = {
     "config",
     "verdict",
     "payload",
-    "signal",
+    "defaults",
+    "events",
     "prompt",
     "job",
     "wakeup",
     "path",
     "cursor",
 }
-QUIET = (e.Planned, e.Rebased, e.TroubleSeen, e.TroubleOver, e.Dequeued, e.ZoneLearned)
+QUIET: tuple[type, ...] = (
+    e.Planned,
+    e.Rebased,
+    e.TroubleSeen,
+    e.TroubleOver,
+    e.Dequeued,
+    e.ZoneLearned,
+)
+QUIET += (e.SentBack, e.InboxAdded, e.Archived, e.FollowedUp)
 # A transition is logged with the slot, and the reason, that led to it.
 CAUSES = (e.Opened, e.Held, e.StepEnded, e.Ended, e.Paused, e.Resumed)
 
@@ -123,7 +132,7 @@ def _json(_: object, level: str, keys: MutableMapping[str, Any]) -> bytes:
 
 
 def _text(logger: object, level: str, keys: MutableMapping[str, Any]) -> str:
-    # With repr, an escape sequence in a job's output cannot act on the terminal.
+    # With repr, an escape sequence in a run's output cannot act on the terminal.
     renderer = structlog.dev.ConsoleRenderer(repr_native_str=True, sort_keys=False)
     shown = {name: value for name, value in keys.items() if value is not None}
     return renderer(

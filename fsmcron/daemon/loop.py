@@ -24,13 +24,16 @@ from fsmcron.control.protocol import CHECKUP, CHECKUP_SECONDS, PING, Pong, Reply
 from fsmcron.core import inputs
 from fsmcron.core.events import Defined, Event
 from fsmcron.core.inputs import Input
+from fsmcron.core.state import State
 from fsmcron.core.values import Caller
 from fsmcron.daemon.logger import log_events
 from fsmcron.daemon.reload import Reloader
 from fsmcron.daemon.server import Client, ControlServer, answer_by_child
 from fsmcron.daemon.step_watch import StepWatch
 from fsmcron.daemon.worker import Worker, WorkerContext, workers
+from fsmcron.flow.spec import Flow
 from fsmcron.log.ledger import Ledger
+from fsmcron.log.turn import Mode, Turn, is_stop, take_turn
 from fsmcron.runner import exits, file_limit
 from fsmcron.runner.keepers import Keepers
 
@@ -68,7 +71,7 @@ class Daemon:
         self._inbox: deque[Input] = deque()
         self._steps = StepWatch(home, self.post)
         self._trouble: OSError | None = None
-        self._is_serving = False
+        self._has_started = False
         self._leave_by: float | None = None
         self._next_chores = 0.0
 
@@ -100,7 +103,7 @@ class Daemon:
         if self._trouble or self._leave_by:
             seconds = LOG_RETRY_SECONDS
         else:
-            due_in = self._ledger.core.agenda.next_deadline() - self._clock.read().wall
+            due_in = self._ledger.next_deadline - self._clock.read().wall
             # The kernel may overshoot a wait by 0.1%, so a long one is taken in two parts.
             due_in = due_in * 0.99 if due_in > 0.1 else due_in
             seconds = min(due_in, self._reloader.deadline - now, self._next_chores - now)
@@ -119,21 +122,19 @@ class Daemon:
     def _turn(self, clients: list[Client]) -> None:
         """Nothing is launched, and no request is acknowledged, until the log has it."""
         posted = [self._inbox.popleft() for _ in range(len(self._inbox))]
-        asking = [client for client in clients if not client.received.startswith((PING, CHECKUP))]
-        was_serving = self._is_serving
+        asked = {c: _read_request(c) for c in clients if not c.received.startswith((PING, CHECKUP))}
+        requests = {client: it for client, it in asked.items() if not isinstance(it, UserError)}
         try:
-            check_disk(self._home)
-            if self._trouble:
-                self._ledger.reopen()
-            replies = self._decide(posted, asking)
-            events = self._ledger.commit()
+            turn = self._decide(posted, list(requests.values()))
         except OSError as error:
-            self._is_serving = was_serving
             self._note_trouble(error, posted)
-            replies = [self._refuse(client) for client in asking]
+            answers = {client: self._refuse(request) for client, request in requests.items()}
         else:
-            self._act(events, posted, has_started=self._is_serving and not was_serving)
-        for client, reply in zip(asking, replies, strict=True):
+            self._act(turn, posted)
+            answers = dict(zip(requests, turn.answers, strict=True))
+        for client in asked:
+            answer = answers.get(client, asked[client])
+            reply = Reply(answer) if isinstance(answer, list) else Reply(error=str(answer))
             self._control.reply(client, reply)
         for client in clients:
             if client.received == PING:
@@ -143,67 +144,39 @@ class Daemon:
                     client.connection, bytes(client.received), self._doctor, CHECKUP_SECONDS
                 )
 
-    def _decide(self, posted: list[Input], asking: list[Client]) -> list[Reply]:
-        ledger = self._ledger
-        if not self._is_serving and not self._leave_by:
-            self._take_over()
-        else:
-            ledger.begin(offline=bool(self._leave_by))
-        # Exits come first: a run that ends just as its next slot comes does not overlap it.
-        for input in posted:
-            self._submit(input)
-        if ledger.core.agenda.next_deadline() <= ledger.now and not self._leave_by:
-            ledger.decide(inputs.Tick())
-        if self._reloader.deadline <= time.monotonic():
-            self._reload()
-        return [self._answer(client) for client in asking]
+    def _decide(self, posted: list[Input], requests: list[inputs.Request]) -> Turn:
+        ledger, reloader = self._ledger, self._reloader
+        check_disk(self._home)
+        if self._trouble:
+            ledger.reopen()
+        if not self._has_started and not self._leave_by:
+            path = encodable(os.environ.get("PATH", ""))
+            start = inputs.Start(os.getpid(), __version__, path, Flow())
+            news = [*exits.finished_steps(self._home, ledger.state), *posted]
+            return take_turn(
+                ledger,
+                Mode.SERVING,
+                start=start,
+                news=news,
+                read_files=reloader.read,
+                requests=requests,
+            )
+        if requests:  # a file saved a moment ago must count, though its change has not settled yet
+            reloader.look_around()
+        is_due = reloader.deadline <= time.monotonic() or (requests and reloader.is_stale)
+        mode = Mode.RECORDING if self._leave_by else Mode.SERVING
+        read_files = self._reload if is_due else None
+        return take_turn(ledger, mode, news=posted, read_files=read_files, requests=requests)
 
-    def _take_over(self) -> None:
-        """Learn all that happened while no daemon ran, before anything can launch."""
-        ledger, state = self._ledger, self._ledger.state
-        seen = [*self._reloader.read(state), *exits.finished_steps(self._home, state)]
-        ledger.begin(offline=True)
-        for input in seen:
-            ledger.decide(input, offline=True)
-        ledger.decide(inputs.Start(os.getpid(), __version__, encodable(os.environ.get("PATH", ""))))
-        self._is_serving = True
-
-    def _submit(self, input: Input) -> list[Event]:
+    def _reload(self, state: State) -> list[Input]:
         try:
-            return self._ledger.decide(input, offline=self._is_leaving(input))
-        except UserError as error:
-            self._logger.warning("input_refused", reason=str(error))
-            return []
-
-    def _is_leaving(self, input: Input) -> bool:
-        """A daemon that is stopping records what ends, and starts nothing new."""
-        if isinstance(input, inputs.Stop) and not input.by.agent and not self._leave_by:
-            self._leave_by = time.monotonic() + KILL_PATIENCE_SECONDS * input.kill
-        return bool(self._leave_by)
-
-    def _reload(self) -> None:
-        try:
-            seen = self._reloader.read(self._ledger.state)
+            return self._reloader.read(state)
         except (UserError, OSError) as error:
             self._logger.error("reload_failed", reason=str(error))
-            return
-        for input in seen:
-            self._submit(input)
+            return []
 
-    def _answer(self, client: Client) -> Reply:
-        try:
-            if len(client.received) > limits.REQUEST_BYTES:
-                raise UserError(f"a request is limited to {limits.REQUEST_BYTES >> 20} MiB")
-            request = _decode_request(client.received)
-            # A file saved a moment ago must count, though its change has not settled yet.
-            self._reloader.look_around()
-            if self._reloader.is_stale:
-                self._reload()
-            return Reply(self._ledger.decide(request, offline=self._is_leaving(request)))
-        except UserError as error:
-            return Reply(error=str(error))
-        except UNREADABLE as error:
-            return Reply(error=f"the daemon cannot read this request ({error}); restart it")
+    def _leave(self, stop: inputs.Stop) -> None:
+        self._leave_by = self._leave_by or time.monotonic() + KILL_PATIENCE_SECONDS * stop.kill
 
     def _note_trouble(self, error: OSError, posted: list[Input]) -> None:
         if not self._trouble:
@@ -211,22 +184,27 @@ class Daemon:
         self._trouble = error
         self._inbox.extendleft(reversed(posted))
         self._reloader.mark_stale()
-        for input in posted:
-            self._is_leaving(input)
+        for stop in filter(is_stop, posted):
+            self._leave(stop)
 
-    def _refuse(self, client: Client) -> Reply:
+    def _refuse(self, request: inputs.Request) -> list[Event] | UserError:
         """Stopping needs no log."""
-        with suppress(*UNREADABLE):
-            request = _decode_request(client.received)
-            if isinstance(request, inputs.Stop) and not request.kill and self._is_leaving(request):
-                return Reply()
-        return Reply(error=self._complaint())
+        if is_stop(request) and not request.kill:
+            self._leave(request)
+            return []
+        return UserError(self._complaint())
 
     def _complaint(self) -> str | None:
         cause = self._trouble and (self._trouble.strerror or self._trouble)
         return f"the event log cannot be written, so nothing launches: {cause}" if cause else None
 
-    def _act(self, events: Sequence[Event], posted: list[Input], *, has_started: bool) -> None:
+    def _act(self, turn: Turn, posted: list[Input]) -> None:
+        events, has_started = turn.events, turn.has_started
+        self._has_started |= has_started
+        if turn.stop:
+            self._leave(turn.stop)
+        for refusal in turn.refused:
+            self._logger.warning("input_refused", reason=str(refusal))
         state, recovered = self._ledger.state, self._has_recovered(events)
         self._steps.watch_new(events, self._keepers.act(state, events))
         self._steps.forget(posted)
@@ -277,7 +255,7 @@ class Daemon:
     def _may_leave(self) -> bool:
         if self._leave_by is None:
             return False
-        stopping = (step for _, _, step in self._ledger.state.live_steps() if step.stopping)
+        stopping = (process.stopping for _, _, process in self._ledger.state.live_slots())
         return time.monotonic() >= self._leave_by or not any(stopping)
 
     def _close(self) -> None:
@@ -294,3 +272,13 @@ class Daemon:
 
     def _on_stop_signal(self, number: int, frame: object) -> None:
         self.post(inputs.Stop(Caller(signal.Signals(number).name)))
+
+
+def _read_request(client: Client) -> inputs.Request | UserError:
+    if len(client.received) > limits.REQUEST_BYTES:
+        return UserError(f"a request is limited to {limits.REQUEST_BYTES >> 20} MiB")
+    try:
+        request: inputs.Request = _decode_request(client.received)
+    except UNREADABLE as error:
+        return UserError(f"the daemon cannot read this request ({error}); restart it")
+    return request

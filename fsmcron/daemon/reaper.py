@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 
 PASSED_ON = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
-# Docker kills a container 10 s after asking it to stop, and a keeper gives its job 5 s.
+# Docker kills a container 10 s after asking it to stop, and a keeper gives its child 5 s.
 FAREWELL_SECONDS = 8.0
 
 

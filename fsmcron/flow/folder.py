@@ -62,7 +62,7 @@ def assign_ids(
         return file.id or owners.get(os.path.basename(file.path)) or _as_id(stem(file.path))
 
     assigned: dict[str, tuple[FlowFile, list[str]]] = {}
-    rivals = []
+    duplicates = []
     for file in files:
         id = wanted(file)
         if id not in assigned:
@@ -70,8 +70,8 @@ def assign_ids(
         else:
             winner, loser = sorted((assigned[id][0], file), key=claim)
             assigned[id] = winner, winner.problems
-            rivals.append((id, loser))
-    for id, file in rivals:
+            duplicates.append((id, loser))
+    for id, file in duplicates:
         owner = os.path.basename(assigned[id][0].path)
         label = _as_id(stem(file.path))
         while label in assigned:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from typing import Any
 
 from msgspec import Struct, structs
@@ -86,5 +87,11 @@ def _for_the_log(flow: Flow, id: str | None, real_path: str) -> Flow:
     )
     prompt_file = flow.prompt_file and absolute(flow.prompt_file)
     return structs.replace(
-        flow, schema=None, id=id, context=context, on=on, prompt_file=prompt_file
+        flow,
+        schema=None,
+        id=id,
+        agent=sys.intern(flow.agent),
+        context=context,
+        on=on,
+        prompt_file=prompt_file,
     )

@@ -7,16 +7,15 @@ LINES_SEARCHED = 20
 AGENT_GAVE_UP = ("API Error:", "Reached max turns", "I wasn't able to complete", "FSMCRON-FAILED:")
 
 
-def gate_match(output: str, skip_when: str | None) -> str | None:
-    return skip_when if skip_when is not None and output.strip() == skip_when.strip() else None
-
-
-def failure_match(text: str, patterns: Sequence[str] | None, *, is_agent: bool) -> str | None:
-    """The first of the last 20 lines that a failure pattern finds."""
-    lines = text.rstrip().splitlines()
+def matching_line(
+    text: str, skip_when: str | None, patterns: Sequence[str] | None, *, is_agent: bool
+) -> str | None:
+    """A gate's `skip_when`, or the first of the last 20 lines that a failure pattern finds."""
+    if skip_when is not None:
+        return skip_when if text.strip() == skip_when.strip() else None
     if patterns is None:
-        return _agent_gave_up(lines) if is_agent else None
-    for line in lines[-LINES_SEARCHED:]:
+        return _agent_gave_up(text.rstrip().splitlines()) if is_agent else None
+    for line in text.rstrip().splitlines()[-LINES_SEARCHED:]:
         if any(re.search(pattern, line) for pattern in patterns):
             return line
     return None

@@ -14,8 +14,17 @@ import fcntl
 import json
 import os
 from typing import Any
+from zlib import crc32
 
-VERSION = 1
+VERSION = 2
+
+
+def mark_of(path: str, version: int = VERSION) -> str:
+    """What the step's processes are known by. It does not lead them to their own orders."""
+    if version == 1:
+        return path
+    name = os.fsencode(path)
+    return f"{os.path.basename(path)}@{crc32(name):08x}{crc32(name[::-1]):08x}"
 
 
 def create(path: str) -> int:

@@ -13,7 +13,6 @@ class Pane(TypedDict):
 
 
 class StepSpec(TypedDict, total=False):
-    kind: str  # gate, run, verify or health
     journal: str
     argv: list[str]
     cwd: str
@@ -23,6 +22,8 @@ class StepSpec(TypedDict, total=False):
     state_folder: str
     files: dict[str, bytes | None]  # to put in the folder first; None removes one
     payload: list[str | bytes]  # paths and contents to join into the file `payload`
+    output: str  # the file in the folder that keeps what it prints
+    is_gate: bool  # its stdout is an answer, which the run will read
     output_bytes: int | None
     skip_when: str | None
     patterns: list[str] | None
@@ -34,6 +35,7 @@ class StepSpec(TypedDict, total=False):
 
 
 # Set for everything that a step starts, so that strays can be found once their parents are gone.
+# Its value is `journal.mark_of` the step's journal.
 STEP_MARK = "FSMCRON_STEP"
 # Set for the daemon and the tmux server: a run that happens to start one must not end it.
 DETACHED_MARK = "FSMCRON_DETACHED"

@@ -87,14 +87,14 @@ def write_result(journal_fd: int, result: dict[str, Any]) -> None:
 def _run(
     spec: StepSpec, journal_fd: int, environment: dict[str, str], screen: Screen | None
 ) -> tuple[dict[str, Any], bool]:
-    kind, folder = spec["kind"], spec.get("folder")
+    is_gate, folder = spec.get("is_gate"), spec.get("folder")
     if folder and not screen:
         lay_out(spec)
-    path = f"{folder}/{OUTPUT_FILES[kind]}" if folder else None
+    path = f"{folder}/{spec['output']}" if folder else None
     # The run must read a gate's output as it was printed, so that is masked only afterwards.
-    out = Output(path, spec.get("output_bytes"), () if kind == "gate" else spec["credentials"])
+    out = Output(path, spec.get("output_bytes"), () if is_gate else spec["credentials"])
     # A gate's stdout is its answer, and whether it wrote to stderr is part of it.
-    err = Output(None) if kind == "gate" else out
+    err = Output(None) if is_gate else out
     child = Child(spec, journal_fd, out, err, screen)
     result = child.run(environment)
     out.close()
@@ -104,7 +104,7 @@ def _run(
     if err is not out:
         result["stderr"] = excerpt(err.tail(), spec["secrets"])
     if folder:
-        if kind == "gate":
+        if is_gate:
             with suppress(OSError):
                 _publish_gate_output(folder, spec["credentials"])
         result |= _offered_cursor(f"{folder}/cursor", spec["credentials"])
@@ -121,14 +121,10 @@ def _evidence(spec: StepSpec, output: str, report: dict[str, Any] | None) -> dic
         texts = {name: excerpt(report[name], secrets) for name in REPORT_TEXTS if report.get(name)}
         warnings = [excerpt(warning, secrets) for warning in report.get("warnings", ())[:10]]
         found["report"] = report | texts | {"warnings": warnings}
-    if spec["kind"] == "gate":
-        matched = evidence.gate_match(output, spec.get("skip_when"))
-    elif spec["kind"] == "run":
-        signal.alarm(PATTERN_SECONDS)  # a pattern can take for ever; the run is then lost, not hung
-        matched = evidence.failure_match(output, spec.get("patterns"), is_agent=report is not None)
-        signal.alarm(0)
-    else:
-        matched = None
+    signal.alarm(PATTERN_SECONDS)  # a pattern can take for ever; the run is then lost, not hung
+    wanted = spec.get("skip_when"), spec.get("patterns")
+    matched = evidence.matching_line(output, *wanted, is_agent=report is not None)
+    signal.alarm(0)
     if matched is not None:
         found["matched"] = mask(matched, secrets)[: limits.EXCERPT_CHARS]
     return found

@@ -6,12 +6,12 @@ import msgspec
 
 from fsmcron.base.clock import Clock, Reading
 from fsmcron.base.home import Home
-from fsmcron.core.decide import RULES, Core
+from fsmcron.core.decide import Core
 from fsmcron.core.events import Event
 from fsmcron.core.inputs import Input, SetClock, Wake
 from fsmcron.core.state import State
 from fsmcron.log.reader import Log
-from fsmcron.log.record import FORMAT, LogError, Record, encode_line
+from fsmcron.log.record import FORMAT, RULES, LogError, Record, encode_line
 from fsmcron.log.writer import Writer
 
 # Less than this is the clock being trimmed, or the three readings being taken a moment apart.
@@ -21,7 +21,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Ledger:
-    """A turn is `begin`, any number of `decide`, and `commit`: one instant, and one sync.
+    """`begin`, any number of `decide`, and `commit` share one instant and one sync. See `turn`.
 
     The caller holds the writer's lock. After an OSError from any of them, nothing in the turn has
     happened; `reopen` forgets it.
@@ -39,12 +39,16 @@ class Ledger:
     def state(self) -> State:
         return self.core.state
 
+    @property
+    def next_deadline(self) -> float:
+        return self.core.agenda.next_deadline()
+
     def has_work(self) -> bool:
         """Whether time alone calls for a turn: a deadline has come, or the clock has jumped."""
         reading = self._clock.read()
         slept, stepped = _jumps(self._committed_reading, reading)
         has_jumped = max(slept, abs(stepped)) >= NOTICEABLE_SECONDS
-        return has_jumped or self.core.agenda.next_deadline() <= reading.wall
+        return has_jumped or self.next_deadline <= reading.wall
 
     def begin(self, *, offline: bool = False) -> None:
         """Read the clock, and tell the core of any sleep or step since the last turn."""
@@ -64,11 +68,11 @@ class Ledger:
 
     def decide(self, input: Input, *, offline: bool = False) -> list[Event]:
         """Raises UserError if the core refuses. An input that changes nothing is not logged."""
-        raw = msgspec.Raw(_encode(input))
+        _encode(input)  # text that the log could not hold must fail before the state changes
         events = self.core.decide(input, self.now, offline=offline)
         if events:
             awake = round(self._reading.awake, 3)
-            record = Record(FORMAT, self.state.seq, self.now, awake, RULES, raw, events, offline)
+            record = Record(FORMAT, self.state.seq, self.now, awake, RULES, input, events, offline)
             self._lines += encode_line(record)
             self._events += events
         return events
@@ -77,7 +81,7 @@ class Ledger:
         """Make the turn durable, and return its events, whose orders may now be carried out."""
         events = self._events
         if events:
-            self._writer.append(memoryview(self._lines), self.now)
+            self._writer.append(self._lines, self.now)
             self._lines, self._events = bytearray(), []
         self._committed_reading = self._reading
         return events

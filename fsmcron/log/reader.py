@@ -1,14 +1,18 @@
 """Read the log. It needs no lock: a reader sees whole records only, so always a true state."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 from zlib import crc32
 
+from fsmcron.base.errors import UnknownFlow
 from fsmcron.base.home import Home
+from fsmcron.core.events import Archived, FlowEvent
 from fsmcron.core.fold import DOES_NOT_FOLLOW, fold, fold_after_gap
-from fsmcron.core.state import State
+from fsmcron.core.state import FlowState, State
+from fsmcron.core.values import JOB_PREFIX
 from fsmcron.log import snapshot
-from fsmcron.log.record import FORMAT, LogError, Record, decode_line
+from fsmcron.log.record import LogError, Record, decode_line
 from fsmcron.log.segments import (
     Segment,
     damage,
@@ -21,7 +25,8 @@ from fsmcron.log.segments import (
 )
 
 RECORDS_WORTH_CACHING = 5000
-_NUMBERED = b'"v":%d,"seq":%d,'
+_NUMBERED = b',"seq":%d,"at":'
+_ARCHIVED = b'{"type":"archived","flow":"'
 
 
 class Log:
@@ -73,18 +78,19 @@ class Log:
                 self.begin_segment(names[index])
             segment = self.segments[index]
             data = read_from(f"{self.home.events}/{segment.name}", segment.size)
-            for record in parse(data, segment, self.state.seq, is_last=index == len(names) - 1):
+            for record in parse(data, segment, self.state, is_last=index == len(names) - 1):
                 if record.at < segment.first_at:
                     segment.first_at = record.at
+                segment.format = record.v
                 yield record
-            self.extend_segment(memoryview(data)[: data.rfind(b"\n") + 1])
+            self.extend_segment(data)
             del data  # before the next is read, or memory would hold two files
 
     def begin_segment(self, name: str) -> None:
         if self.segments:
             full = self.segments[-1]
             flows = (flow.id for flow in self.state.flows.values() if flow.seq >= full.first_seq)
-            full.flows = f" {' '.join(flows)} "
+            full.flows, full.archived = f" {' '.join([*flows, *full.archived])} ", []
             full.stamp = stamp_of(f"{self.home.events}/{full.name}")
         segment = Segment(name, self.state.seq + 1)
         if name != segment_name(segment.first_seq):
@@ -92,13 +98,29 @@ class Log:
             raise damage(segment, segment.first_seq, cause)
         self.segments.append(segment)
 
-    def extend_segment(self, data: memoryview) -> None:
-        segment = self.segments[-1]
-        segment.size, segment.crc = segment.size + len(data), crc32(data, segment.crc)
+    def extend_segment(self, data: bytes | bytearray) -> None:
+        """The whole lines in `data` come next in the last file."""
+        segment, whole = self.segments[-1], memoryview(data)[: data.rfind(b"\n") + 1]
+        segment.size, segment.crc = segment.size + len(whole), crc32(whole, segment.crc)
+        if _ARCHIVED in data:
+            segment.archived += [id.decode() for id in re.findall(_ARCHIVED + b'([^"]+)', whole)]
 
     def save_snapshot(self) -> None:
         snapshot.save(self.home, snapshot.Snapshot(self.segments, self.state))
         self.saved_seq = self.state.seq
+
+    def find(self, id: str) -> FlowState:
+        """The flow that a person named, even a job that has left the state. Raises UserError."""
+        if id in self.state.flows or not id.startswith(JOB_PREFIX):
+            return self.state.find(id, past=True)
+        past = State(zones=self.state.zones, zone_name=self.state.zone_name)
+        for record in reversed(list(self.backward(id))):
+            own = [e for e in record.events if isinstance(e, FlowEvent) and e.flow == id]
+            kept = (event for event in own if not isinstance(event, Archived))
+            fold_after_gap(past, kept, record.seq, record.at, record.offline)
+        if id not in past.flows:
+            raise UnknownFlow(id, self.state.flows)
+        return past.flows[id]
 
     def place_of(self, seq: int) -> str:
         return place(next(s for s in reversed(self.segments) if s.first_seq <= seq), seq)
@@ -118,7 +140,7 @@ class Log:
         With `before`, whole files written later than that are passed over. Only records numbered
         above `after`, and up to `upto`, are given.
         """
-        mention = f'"flow":"{flow}"'.encode() if flow else b""
+        mention = f'"flow":"{flow}"'.encode(errors="replace") if flow else b""
         needle = containing if mention in containing else mention
         for segment in reversed(self.segments):
             if (
@@ -138,7 +160,7 @@ class Log:
     ) -> Iterator[Record]:
         data = self._bytes_of(segment)
         end = len(data) - 1
-        if upto is not None and (found := data.rfind(_NUMBERED % (FORMAT, upto))) >= 0:
+        if upto is not None and (found := data.rfind(_NUMBERED % upto)) >= 0:
             end = data.find(b"\n", found)
         while end > 0 and (found := data.rfind(needle, 0, end)) >= 0:
             start = data.rfind(b"\n", 0, found) + 1

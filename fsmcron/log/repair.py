@@ -1,11 +1,13 @@
 """Rewrite a damaged log: every whole record in its place, and a `gap` for each that is lost.
 
 Files are replaced one at a time and the last one last, so an interrupted repair can be run again.
+No line whose checksum is right is ever dropped: if one cannot be kept, nothing is changed.
 """
 
 import os
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
@@ -13,13 +15,22 @@ import msgspec
 from fsmcron.base.disk import sync_folder, write_durably
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
-from fsmcron.core.decide import RULES, Core
+from fsmcron.core.decide import Core
 from fsmcron.core.events import FlowEvent, Gap
 from fsmcron.core.inputs import Repair
 from fsmcron.core.state import State
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
-from fsmcron.log.record import FORMAT, LogError, NewerFormat, Record, decode_line, encode_line
+from fsmcron.log.record import (
+    FORMAT,
+    RULES,
+    LaterRelease,
+    LogError,
+    Record,
+    decode_line,
+    encode_line,
+    is_intact,
+)
 from fsmcron.log.segments import list_segments, read_from, segment_name
 from fsmcron.schedule.tzdb import load_zone
 
@@ -42,16 +53,18 @@ def repair(home: Home, now: float) -> Outcome:
         if not log.state.in_gap:
             return Outcome(saved=log.state.seq)
     salvage = _Salvage(home)
-    names = list_segments(home.events)
+    found = list_segments(home.events)
+    names = sorted({segment_name(1), *found})
+    starts = [int(name.partition(".")[0]) for name in names]
+    spans = dict(zip(names, map(range, starts, [*starts[1:], sys.maxsize]), strict=True))
+    for name in found:
+        salvage.note_misplaced(name, spans[name])
     changed = {}
-    for index, name in enumerate(
-        names if names[0] == segment_name(1) else [segment_name(1), *names]
-    ):
-        later = [each for each in names[max(index - 1, 0) : index + 2] if each > name]
-        path = f"{home.events}/{name}"
-        data = read_from(path) if name in names else b""
-        whole = salvage.rewrite(data, int(later[0].partition(".")[0]) if later else None)
-        if not later and salvage.log.state.in_gap:
+    for name in names:
+        path, is_last = f"{home.events}/{name}", name == names[-1]
+        data = read_from(path) if name in found else b""
+        whole = salvage.rewrite(name, data, spans[name], is_last=is_last)
+        if is_last and salvage.log.state.in_gap:
             whole += salvage.settle(now, os.stat(path).st_mtime)
         if whole != data:
             changed[path] = whole
@@ -71,34 +84,40 @@ class _Salvage:
     def __init__(self, home: Home) -> None:
         self.log, self.outcome = Log(home), Outcome()
         self._doubted: set[str] = set()
+        self._misplaced: dict[int, bytes] = {}
         self._runs = {"r0"}
         self._horizon: float | None = None
 
-    def rewrite(self, data: bytes, next_file_starts: int | None) -> bytes:
-        """One file's content. Repeats are dropped, and lines that changed places put back."""
+    def note_misplaced(self, name: str, span: range) -> None:
+        """Remember the file's records that belong in another, as when two files were joined."""
+        data = read_from(f"{self.log.home.events}/{name}")
+        _add_records(self._misplaced, (r for r in _whole_records(name, data) if r[0] not in span))
+
+    def rewrite(self, name: str, data: bytes, span: range, *, is_last: bool) -> bytes:
+        """One file's content. Exact repeats are dropped, and lines that moved are put back."""
         state, lines = self.log.state, []
-        found = dict(_whole_records(data))
-        if next_file_starts is None:
-            last = max(found, default=state.seq)
+        found = {seq: line for seq, line in self._misplaced.items() if seq in span}
+        _add_records(found, (r for r in _whole_records(name, data) if r[0] in span))
+        last = max(found, default=state.seq) if is_last else span[-1]
+        if is_last:
             after_last = data.rpartition(found[last])[2] if found else data
             # A last line with no newline is a torn write, which nobody was told had happened.
-            last += len([line for line in after_last.split(b"\n")[:-1] if len(line) > 20])
-        else:
-            last = next_file_starts - 1
+            tail = after_last.split(b"\n")[:-1]
+            last += sum(len(line) > 20 and not is_intact(line.rstrip()) for line in tail)
         for seq in range(state.seq + 1, last + 1):
             if seq in found:
                 lines.append(found[seq] + b"\n")
                 self.outcome.saved += 1
             else:
-                gap = Record(FORMAT, seq, state.at, 0, RULES, msgspec.Raw(b"null"), [Gap()], True)
+                gap = Record(FORMAT, seq, state.at, 0, RULES, None, [Gap()], True)
                 lines.append(encode_line(gap))
                 self.outcome.lost.append(seq)
-            self._fold(decode_line(lines[-1][:-1]))
+            self._fold(decode_line(lines[-1][:-1], state))
         return b"".join(lines)
 
     def settle(self, now: float, last_written: float) -> bytes:
         state, home = self.log.state, self.log.home
-        steps = {step.id: slot.id for _, slot, step in state.live_steps()}
+        steps = {process.id: slot.id for _, slot, process in state.live_slots()}
         journals = os.listdir(home.live)
         for name in journals:
             if name not in steps and journal.is_alive(home.journal(name)):
@@ -112,8 +131,7 @@ class _Salvage:
         )
         at = max(now, state.at)
         events = Core(state).decide(request, at, offline=True)
-        raw = msgspec.Raw(msgspec.json.encode(request))
-        return encode_line(Record(FORMAT, state.seq, at, 0, RULES, raw, events, True))
+        return encode_line(Record(FORMAT, state.seq, at, 0, RULES, request, events, True))
 
     def _fold(self, record: Record) -> None:
         state = self.log.state
@@ -131,16 +149,25 @@ class _Salvage:
         self._runs = {max([*self._runs, *slots], key=lambda run: (len(run), run))}
 
 
-def _whole_records(data: bytes) -> Iterator[tuple[int, bytes]]:
+def _whole_records(name: str, data: bytes) -> Iterator[tuple[int, bytes]]:
     for piece in RECORD_START.split(data):
         # Whatever follows the closing brace, such as a carriage return, is not the record's.
-        for line in {piece, piece[:-1], piece[: piece.rfind(b"}") + 1]}:
+        for line in filter(is_intact, {piece, piece[:-1], piece[: piece.rfind(b"}") + 1]}):
             try:
                 yield decode_line(line).seq, line
-            except NewerFormat:
-                raise
-            except LogError:
-                continue
+            except LaterRelease as error:
+                number = data.count(b"\n", 0, data.index(line)) + 1
+                raise LogError(f"events/{name}, line {number}: {error}") from None
+
+
+def _add_records(found: dict[int, bytes], more: Iterable[tuple[int, bytes]]) -> None:
+    for seq, line in more:
+        if seq < 1 or found.setdefault(seq, line) != line:
+            raise LogError(
+                f"two different records have the number {seq}, as when two logs have been mixed."
+                " Both are whole, so repair has changed nothing. Move the wrong one's lines out"
+                " of events/, and run it again"
+            )
 
 
 def _zones_in_use(state: State) -> set[str]:

@@ -6,7 +6,8 @@ from math import inf
 
 from msgspec import Struct
 
-from fsmcron.log.record import LogError, NewerFormat, Record, decode_line, is_intact
+from fsmcron.core.state import State
+from fsmcron.log.record import FORMAT, LaterRelease, LogError, Record, decode_line, is_intact
 
 SEGMENT_BYTES = 2 * 1024 * 1024
 
@@ -16,6 +17,7 @@ class Segment(Struct, gc=False):
 
     A full one is sealed with its `stamp` and the ids of its `flows`, each between spaces.
     `first_at` is the earliest time in it, which after a clock step need not be its first record's.
+    `format` is that of its last record, and `archived` the jobs that it takes out of the state.
     """
 
     name: str
@@ -25,6 +27,8 @@ class Segment(Struct, gc=False):
     first_at: float = inf
     stamp: tuple[int, int, int] | None = None
     flows: str | None = None
+    format: int = FORMAT
+    archived: list[str] = []
 
 
 def segment_name(first_seq: int) -> str:
@@ -57,20 +61,21 @@ def place(segment: Segment, seq: int) -> str:
 
 
 def damage(segment: Segment, seq: int, cause: object) -> LogError:
-    remedy = "" if isinstance(cause, NewerFormat) else "; fsmcron repair saves what is whole"
+    remedy = "" if isinstance(cause, LaterRelease) else "; fsmcron repair saves what is whole"
     return LogError(f"{place(segment, seq)}: {cause}{remedy}")
 
 
-def parse(data: bytes, segment: Segment, seq: int, *, is_last: bool) -> Iterator[Record]:
-    """The records in `data`, which must be numbered on from `seq`.
+def parse(data: bytes, segment: Segment, state: State, *, is_last: bool) -> Iterator[Record]:
+    """The records in `data`, which must be numbered on from `state`, and folded into it in turn.
 
     Only the last file may end in mid-line: that write is under way, or was never acknowledged.
     """
     *lines, rest = data.split(b"\n")
+    seq = state.seq
     for line in lines:
         seq += 1
         try:
-            record = decode_line(line)
+            record = decode_line(line, state)
         except LogError as error:
             raise damage(segment, seq, error) from None
         if record.seq != seq:

@@ -8,11 +8,16 @@ import msgspec
 
 from fsmcron import __version__
 from fsmcron.base.home import Home, private
-from fsmcron.core.state import FlowState, Slot, State, Step
+from fsmcron.core.state import FlowState, Process, Slot, State
+from fsmcron.flow.plan import Step
+from fsmcron.flow.stored import CHANGED_DEFAULTS
+from fsmcron.log.record import FORMAT
 from fsmcron.log.segments import Segment, list_segments, read_from, stamp_of
 
-_LAYOUT = repr([__version__, *(k.__struct_fields__ for k in (State, FlowState, Slot, Step))])
-_SEED = crc32(_LAYOUT.encode())
+# It leaves defaults out, so it is only good for code with the same ones.
+_KINDS = (State, FlowState, Slot, Process, Step, Segment)
+_LAYOUT = [__version__, FORMAT, CHANGED_DEFAULTS, *(kind.__struct_fields__ for kind in _KINDS)]
+_SEED = crc32(repr(_LAYOUT).encode())
 
 
 class Snapshot(msgspec.Struct):

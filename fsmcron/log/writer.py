@@ -7,6 +7,7 @@ from contextlib import suppress
 from fsmcron.base.disk import sync, sync_folder, write_durably
 from fsmcron.base.home import private
 from fsmcron.log.reader import Log
+from fsmcron.log.record import FORMAT
 from fsmcron.log.segments import SEGMENT_BYTES, read_from, segment_name
 
 
@@ -18,14 +19,18 @@ class Writer:
         self._fd: int | None = None
 
     def prepare(self) -> None:
-        """Start a new file if this one is full. Call it before deciding, while all is folded."""
+        """Start a new file if this one is full, or an older format's, which is never touched.
+
+        Call it before deciding, while all is folded.
+        """
         log = self._log
-        if not log.segments or log.segments[-1].size >= SEGMENT_BYTES:
+        last = log.segments[-1] if log.segments else None
+        if not last or last.size >= SEGMENT_BYTES or last.format != FORMAT:
             self._open()  # so that no torn tail is sealed into the full file
             self.close()
             log.begin_segment(segment_name(log.state.seq + 1))
 
-    def append(self, data: memoryview, first_at: float) -> None:
+    def append(self, data: bytearray, first_at: float) -> None:
         """Write and sync whole lines. After an OSError, the log must be opened afresh."""
         fd, segment = self._open(), self._log.segments[-1]
         assert fd is not None
@@ -34,7 +39,7 @@ class Writer:
         try:
             written = 0
             while written < len(data):
-                written += os.write(fd, data[written:])
+                written += os.write(fd, memoryview(data)[written:])
             if self._durable:
                 sync(fd)
         except OSError:

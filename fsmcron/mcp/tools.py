@@ -9,13 +9,13 @@ from typing import Any
 from msgspec import structs
 
 from fsmcron.base import limits
-from fsmcron.base.errors import UserError
+from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.base.home import Home
 from fsmcron.control.caller import current_caller
 from fsmcron.control.protocol import daemon_pid
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import DeleteJob, SetWakeup
-from fsmcron.core.state import FlowState, State
+from fsmcron.core.state import FlowState
 from fsmcron.core.values import Caller, Session
 from fsmcron.flow.spec import Context, Flow, Safety
 from fsmcron.keeper.strays import birth_of
@@ -56,7 +56,7 @@ class Tools:
                 timing = partial(cron_schedule, arguments.cron, arguments.recurring)
                 return self._create(by, arguments.prompt, timing, durable=arguments.durable)
             case schemas.CronDelete():
-                _agents_job(Log.open(self._home).state, arguments.id)
+                _agents_job(Log.open(self._home), arguments.id)
                 submit(self._home, DeleteJob(arguments.id, by))
                 return {"id": arguments.id, "deleted": True}
             case schemas.CronHistory():
@@ -97,7 +97,7 @@ class Tools:
 
     def _history(self, id: str) -> Facts:
         log = Log.open(self._home)
-        flow, zone = _agents_job(log.state, id), log.state.zone
+        flow, zone = _agents_job(log, id), log.state.zone
         return {
             "id": id,
             "state": flow.removed or flow.state,
@@ -156,8 +156,10 @@ def _after(seconds: float, now: float, zone: Zone) -> Schedule:
     return Schedule(at=zone.iso(round(now + seconds)))
 
 
-def _agents_job(state: State, id: str) -> FlowState:
-    flow = state.flows.get(id)
+def _agents_job(log: Log, id: str) -> FlowState:
+    flow = None
+    with suppress(UnknownFlow):
+        flow = log.find(id)
     if not flow or not flow.job or not flow.job.by.agent:
         raise UserError(
             f"no agent has made a job {id[:100]!r}; CronList has the ids."

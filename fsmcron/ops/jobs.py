@@ -1,7 +1,6 @@
 """Make a job, for `at` and the MCP server alike. None is accepted that could not fire."""
 
 import os
-import sys
 import time
 from collections.abc import Callable, Collection
 
@@ -15,7 +14,7 @@ from fsmcron.base.home import Home
 from fsmcron.control.caller import ancestors
 from fsmcron.control.protocol import daemon_pid
 from fsmcron.control.requests import submit
-from fsmcron.core import jobs, rights
+from fsmcron.core import rights
 from fsmcron.core.events import Defined, Planned, WakeupSet
 from fsmcron.core.inputs import CreateJob, SetWakeup
 from fsmcron.core.state import FlowState, State
@@ -47,8 +46,6 @@ def make_job(
         _check(by, draft, timing, Log.open(home).state, user_zone(), _path_for(home, by))
     state = ensure_daemon(home, by)
     spec = _check(by, draft, timing, state, state.zone, state.path)
-    if session:
-        spec = structs.replace(spec, preflight=jobs.session_gate(sys.executable, session))
     conversation = None
     if by.agent:
         conversation = vendor(spec.agent).calling_conversation([each.pid for each in ancestors()])
@@ -82,7 +79,7 @@ def _check(by: Caller, draft: Flow, timing: Timing, state: State, zone: Zone, pa
     if by.agent and draft.command is not None:
         raise UserError("an agent can schedule only a prompt, never a shell command")
     if by.agent and (run := rights.calling_run(state, by)):
-        draft = structs.replace(draft, agent=run[1].spec.agent)
+        draft = structs.replace(draft, agent=run[1].plan.spec.agent)
     spec = structs.replace(draft, schedule=timing(time.time(), zone))
     problems = [
         *flow_problems(spec, unsupported_settings),
@@ -100,7 +97,7 @@ def _daemon_environment(home: Home, by: Caller) -> dict[str, str]:
     passed.update(load_config(home.config).pass_env)
     environment = _without_agent(passed)
     if run := rights.calling_run(state, by):  # one flow's secrets must not reach all the others
-        context = run[1].spec.context
+        context = run[1].plan.spec.context
         for name in (*context.env, *(read_env_file(context.env_file) if context.env_file else ())):
             environment.pop(name, None)
     return environment | {"PATH": _path_for(home, by)}

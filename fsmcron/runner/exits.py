@@ -20,8 +20,8 @@ def expected_steps(state: State) -> Iterator[tuple[str, str | None]]:
     """Each step that the log says is alive, with its flow."""
     if state.health.step:
         yield state.health.step, None
-    for flow, _, step in state.live_steps():
-        yield step.id, flow.id
+    for flow, _, process in state.live_slots():
+        yield process.id, flow.id
 
 
 def finished_steps(home: Home, state: State) -> list[Exit]:
@@ -29,9 +29,10 @@ def finished_steps(home: Home, state: State) -> list[Exit]:
     found = []
     marks = cache(strays.living_marks)
     for step, flow in expected_steps(state):
-        is_alive = journal.is_alive(path := home.journal(step))
+        if journal.is_alive(path := home.journal(step)):
+            continue
         facts = journal.read_at(path)
-        if "result" in facts or not (is_alive or _living_child(facts) or path in marks()):
+        if "result" in facts or not (_living_child(facts) or _mark(path, facts) in marks()):
             found.append(_exit(step, flow, facts))
     return found
 
@@ -46,20 +47,21 @@ def wait_for_exit(home: Home, step: str, flow: str | None) -> Exit:
     except FileNotFoundError:
         facts = {}
     if "result" not in facts:
-        strays.end_all(path, _living_child(facts))
+        strays.end_all(_mark(path, facts), _living_child(facts))
     return _exit(step, flow, facts)
 
 
 def observations(home: Home, state: State) -> Iterator[Observe]:
     """What live agents and tmux runs are doing, where the log does not yet say so."""
-    for flow, _, step in state.live_steps():
-        if step.kind == "run" and (step.spec.interactive or step.spec.is_agent):
-            facts = journal.read_at(home.journal(step.id))
-            if not step.spec.is_agent:
-                facts["activity"] = "working"
+    for flow, slot, process in state.live_slots():
+        if slot.step.in_tmux or slot.step.agent:
+            facts = journal.read_at(home.journal(process.id))
+            shown = {name: facts[name] for name in Progress.__struct_fields__ if name in facts}
+            if not slot.step.agent:
+                shown["activity"] = "working"
             with suppress(msgspec.ValidationError):
-                if (progress := msgspec.convert(facts, Progress)) != step.progress:
-                    yield Observe(flow.id, step.id, progress)
+                if (progress := msgspec.convert(shown, Progress)) != process.progress:
+                    yield Observe(flow.id, process.id, progress)
 
 
 def file_away(home: Home, step: str) -> None:
@@ -72,8 +74,12 @@ def file_away(home: Home, step: str) -> None:
             os.unlink(home.journal(step))
 
 
+def _mark(path: str, facts: dict[str, Any]) -> str:
+    return journal.mark_of(path, facts.get("version", journal.VERSION))
+
+
 def _living_child(facts: dict[str, Any]) -> int | None:
-    """The job's pid, unless that is now nobody's or a stranger's."""
+    """The child's pid, unless that is now nobody's or a stranger's."""
     pid, born = facts.get("job", (None, None))
     return pid if born and strays.birth_of(pid) == born else None
 

@@ -3,7 +3,7 @@
 import resource
 from contextlib import suppress
 
-# What the user's shell allowed. Jobs get this back, since some cannot cope with more.
+# What the user's shell allowed. Steps get this back, since some cannot cope with more.
 USERS_FILE_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 MACOS_MOST_FILES = 10240
 

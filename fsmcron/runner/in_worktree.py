@@ -1,4 +1,4 @@
-"""Become a job, inside its run's worktree: `python -m fsmcron.runner.in_worktree BASE ARGV...`.
+"""Become a step, inside its run's worktree: `python -m fsmcron.runner.in_worktree BASE ARGV...`.
 
 The keeper starts this in the flow's directory, so the run's timeout and `kill` cover git too.
 """
@@ -25,7 +25,7 @@ def main(base: str, *argv: str) -> int:
         return NOT_PREPARED
     env = {name: value for name, value in os.environ.items() if name not in CHECKOUT_VARIABLES}
     env |= {"PWD": place, "FSMCRON_WORKTREE": home.worktree(flow, run)}
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them; a job must not
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them; a step must not
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execvpe(argv[0], list(argv), env)

@@ -49,11 +49,11 @@ class Keepers:
 
     def repeat_orders(self, state: State) -> None:
         """A crash may have come between logging an order and passing it on."""
-        for _, _, step in state.live_steps():
-            if step.stopping:
-                self._tell(step.id, kill=True)
-            if step.extra_seconds:
-                self._tell(step.id, extend=step.extra_seconds)
+        for _, _, process in state.live_slots():
+            if process.stopping:
+                self._tell(process.id, kill=True)
+            if process.extra_seconds:
+                self._tell(process.id, extend=process.extra_seconds)
 
     def warm_up(self) -> socket.socket:
         """Start the launcher, if it is not running, and return the way to it."""
@@ -90,8 +90,7 @@ class Keepers:
             return health_spec(self._home, state.config.health_check or "true", event.step)
         flow = state.flows[event.flow]
         slot = flow.slot(event.slot)
-        assert slot.step is not None
-        return step_spec(self._home, state, flow, slot, slot.step, self._env.get(flow.id, {}))
+        return step_spec(self._home, state, flow, slot, event.step, self._env.get(flow.id, {}))
 
     def start(self, spec: StepSpec) -> None:
         data = marshal.dumps(spec)  # type: ignore[arg-type]

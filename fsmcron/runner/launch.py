@@ -6,15 +6,17 @@ from functools import cache
 from shutil import which
 
 import msgspec
+from msgspec.structs import replace
 
 from fsmcron.agents.task import TASK_FILE, AgentTask, Joined, Terminal
 from fsmcron.base.children import argv_of, module_command
 from fsmcron.base.fields import Command
 from fsmcron.base.home import Home
-from fsmcron.core import health, verdicts
-from fsmcron.core.state import FlowState, Slot, State, Step
+from fsmcron.core import health
+from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.flow.spec import Worktree
 from fsmcron.flow.variables import credentials_in, own_variables, secrets_in
+from fsmcron.keeper import journal
 from fsmcron.keeper.spec import DETACHED_MARK, OUTPUT_FILES, STEP_MARK, Pane, StepSpec
 from fsmcron.runner.sessions import session_name
 
@@ -24,13 +26,12 @@ NOT_INHERITED = dict.fromkeys((DETACHED_MARK, AGENT_MARK, "TMUX", "TMUX_PANE", "
 
 
 def health_spec(home: Home, command: Command, step: str) -> StepSpec:
-    journal = home.journal(step)
+    path = home.journal(step)
     return StepSpec(
-        kind="health",
-        journal=journal,
+        journal=path,
         argv=argv_of(command),
         cwd=_user_home(),
-        env={**NOT_INHERITED, "FSMCRON_HOME": home.path, STEP_MARK: journal},
+        env={**NOT_INHERITED, "FSMCRON_HOME": home.path, STEP_MARK: journal.mark_of(path)},
         timeout=health.TIMEOUT_SECONDS,
         secrets=secrets_in({}),
         credentials=[],
@@ -38,82 +39,80 @@ def health_spec(home: Home, command: Command, step: str) -> StepSpec:
 
 
 def step_spec(
-    home: Home, state: State, flow: FlowState, slot: Slot, step: Step, env: Mapping[str, str]
+    home: Home, state: State, flow: FlowState, slot: Slot, id: str, env: Mapping[str, str]
 ) -> StepSpec:
-    """`env` holds the values of the flow's own `env`. Raises UserError for a bad `env_file`."""
-    context = step.spec.context
-    own = own_variables(step.spec, env)
+    """For the slot's step. `env` has the values of the flow's `env`. Raises UserError."""
+    step, context = slot.step, slot.plan.spec.context
+    own = own_variables(slot.plan.spec, env)
     megabytes = state.config.retention.run_mb
     cwd = context.working_directory or _user_home()
     spec = StepSpec(
-        kind=step.kind,
-        journal=home.journal(step.id),
+        journal=home.journal(id),
         cwd=cwd,
-        env={**NOT_INHERITED, "PWD": cwd, **own, **_variables(home, state, flow, slot, step)},
+        env={**NOT_INHERITED, "PWD": cwd, **own, **_variables(home, state, flow, slot, id)},
+        timeout=step.timeout_seconds,
         folder=home.run_folder(slot.id),
         state_folder=f"{home.state}/{flow.id}",
-        files=_files(slot, step),
+        files=_files(slot),
+        output=OUTPUT_FILES[step.kind],
+        is_gate=step.kind == "gate",
         output_bytes=megabytes * 2**20 if megabytes else None,
+        skip_when=step.skip_when,
+        patterns=None if step.failure_patterns is None else list(step.failure_patterns),
         secrets=secrets_in(own),
         credentials=credentials_in(own),
     )
-    if step.kind != "verify" and step.index == 0:
-        signals = [*filter(None, [slot.payload]), *flow.queue[: slot.events]]
-        spec["payload"] = [
-            f"{home.payloads}/{each.file}" if each.file else (each.text or "").encode()
-            for each in signals
-        ]
-    if step.kind == "gate":
-        gate = step.spec.gates[step.index]
-        spec["argv"], spec["timeout"] = argv_of(gate.command), gate.timeout_seconds or None
-        spec["skip_when"] = gate.skip_when
-    elif step.kind == "verify":
-        assert step.spec.verify is not None
-        spec["argv"], spec["timeout"] = argv_of(step.spec.verify), verdicts.VERIFY_SECONDS
+    if slot.position in (0, slot.plan.position_of("run")):
+        spec["payload"] = _payload(home, flow, slot)
+    if step.in_tmux:
+        spec["pane"] = Pane(
+            program=which("tmux") or "tmux",
+            socket=home.socket("tmux", create=True),
+            session=session_name(flow.id, id),
+            starter=module_command("fsmcron.runner.tmux"),
+        )
+    if step.agent:
+        task = _agent_task(spec, home, state, flow, slot, tuple(own))
+        spec["files"][TASK_FILE] = msgspec.json.encode(task)
+        spec["argv"] = module_command("fsmcron.agents.adapter", f"{spec['folder']}/{TASK_FILE}")
+        spec["is_agent"], spec["env"][AGENT_MARK] = True, "1"
     else:
-        _add_run(spec, home, step, flow.id)
-        if step.spec.is_agent:
-            task = _agent_task(spec, home, state, flow, slot, step)
-            spec["files"][TASK_FILE] = msgspec.json.encode(
-                msgspec.structs.replace(task, pass_env=(*task.pass_env, *own))
-            )
-    if context.worktree and step.kind != "gate":
+        spec["argv"] = _session_gate(flow) if step.command is None else argv_of(step.command)
+    if step.folder == "worktree":
         base = context.worktree.base if isinstance(context.worktree, Worktree) else None
         spec["argv"] = module_command("fsmcron.runner.in_worktree", base or "", *spec["argv"])
     return spec
 
 
-def _add_run(spec: StepSpec, home: Home, step: Step, flow_id: str) -> None:
-    patterns = step.spec.failure_patterns
-    spec["timeout"] = step.spec.timeout_seconds
-    spec["patterns"] = None if patterns is None else list(patterns)
-    if step.spec.command is not None:
-        spec["argv"] = argv_of(step.spec.command)
-    else:
-        task = f"{spec['folder']}/{TASK_FILE}"
-        spec["argv"] = module_command("fsmcron.agents.adapter", task)
-        spec["is_agent"], spec["env"][AGENT_MARK] = True, "1"
-    if step.spec.interactive:
-        socket = home.socket("tmux", create=True)
-        program = which("tmux") or "tmux"
-        spec["pane"] = Pane(
-            program=program,
-            socket=socket,
-            session=session_name(flow_id, step.id),
-            starter=module_command("fsmcron.runner.tmux"),
-        )
+def _payload(home: Home, flow: FlowState, slot: Slot) -> list[str | bytes]:
+    taken = set(slot.events)
+    payloads = [slot.payload, *(event.payload for event in flow.queue if event.id in taken)]
+    return [
+        f"{home.payloads}/{each.file}" if each.file else (each.text or "").encode()
+        for each in filter(None, payloads)
+    ]
+
+
+def _session_gate(flow: FlowState) -> list[str]:
+    """It skips the slot if the session is over, however recently and whoever was watching."""
+    session = flow.job.session if flow.job else None
+    assert session is not None
+    return module_command("fsmcron.runner.session_gate", str(session.pid), session.born)
 
 
 def _agent_task(
-    spec: StepSpec, home: Home, state: State, flow: FlowState, slot: Slot, step: Step
+    spec: StepSpec, home: Home, state: State, flow: FlowState, slot: Slot, own: tuple[str, ...]
 ) -> AgentTask:
-    definition, job, pane = step.spec, flow.job, spec.get("pane")
-    if slot.prompt:
-        definition = msgspec.structs.replace(definition, prompt=slot.prompt)
-    into = None
-    if step.into and job and job.by.flow and job.by.run:
-        terminal = Terminal(home.socket("tmux"), session_name(job.by.flow, step.into))
-        into = Joined(home.run_folder(job.by.run), home.journal(step.into), terminal)
+    """`own` names the flow's own variables, which its agent keeps whatever they are."""
+    definition, step, job, pane = slot.plan.spec, slot.step, flow.job, spec.get("pane")
+    safety = replace(definition.safety, tier=step.tier)
+    definition = replace(
+        definition, agent=step.agent, safety=safety, prompt=slot.prompt or definition.prompt
+    )
+    host, into = slot.process and slot.process.into, None
+    if host and job and job.by.flow and job.by.run:
+        terminal = Terminal(home.socket("tmux"), session_name(job.by.flow, host))
+        into = Joined(home.run_folder(job.by.run), home.journal(host), terminal)
     continues = definition.context.resume or (job and slot.trigger == "wakeup")
     resume = flow.conversation if continues else None
     return AgentTask(
@@ -121,7 +120,7 @@ def _agent_task(
         spec["folder"],
         spec["journal"],
         spec["state_folder"],
-        pass_env=state.config.pass_env + definition.context.pass_env,
+        pass_env=state.config.pass_env + definition.context.pass_env + own,
         terminal=Terminal(pane["socket"], pane["session"]) if pane else None,
         resume=resume,
         fork=job.conversation if job and not resume else None,
@@ -130,7 +129,7 @@ def _agent_task(
     )
 
 
-def _variables(home: Home, state: State, flow: FlowState, slot: Slot, step: Step) -> dict[str, str]:
+def _variables(home: Home, state: State, flow: FlowState, slot: Slot, id: str) -> dict[str, str]:
     folder = home.run_folder(slot.id)
     return {
         "FSMCRON_HOME": home.path,
@@ -143,15 +142,15 @@ def _variables(home: Home, state: State, flow: FlowState, slot: Slot, step: Step
         "FSMCRON_GATE_OUTPUT": f"{folder}/gate-output",
         "FSMCRON_CURSOR": flow.cursor or "",
         "FSMCRON_CURSOR_FILE": f"{folder}/cursor",
-        STEP_MARK: home.journal(step.id),
+        STEP_MARK: journal.mark_of(home.journal(id)),
     }
 
 
-def _files(slot: Slot, step: Step) -> dict[str, bytes | None]:
-    if slot.steps == 1:
+def _files(slot: Slot) -> dict[str, bytes | None]:
+    if slot.steps_started == 1:
         return {"gate-output": b""}
-    if step.kind == "verify":
-        return {OUTPUT_FILES["verify"]: None}
+    if slot.position > slot.plan.position_of("run"):
+        return {OUTPUT_FILES[slot.step.kind]: None}
     # What an attempt that failed offered must not be saved by one that succeeds.
     offer = None if slot.cursor is None else slot.cursor.encode()
     return {"cursor": offer, OUTPUT_FILES["gate"]: None}

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
-from fsmcron.core.state import Slot, State, Step
+from fsmcron.core.state import FlowState, Process, Slot
 from fsmcron.keeper import journal
 
 
@@ -13,16 +13,15 @@ def session_name(flow: str, step: str) -> str:
     return f"{flow}-{step.replace('.', '-')}"
 
 
-def interactive_run(home: Home, state: State, flow_id: str) -> tuple[Slot, Step]:
+def interactive_run(home: Home, flow: FlowState) -> tuple[Slot, Process]:
     """Raises UserError, saying what to do instead, unless the flow is running in tmux."""
-    flow = state.find(flow_id, past=True)
     slot = flow.busy_slot
-    step = slot.step if slot else None
-    if not slot or not step or step.kind != "run" or not journal.is_alive(home.journal(step.id)):
+    process = slot.process if slot and slot.state == "running" else None
+    if not slot or not process or not journal.is_alive(home.journal(process.id)):
         raise UserError(f"{flow.id} is not running; fsmcron logs {flow.id} shows its last run")
-    if not step.spec.interactive:
+    if not slot.in_tmux:
         raise UserError(f"{flow.id} is running headless; fsmcron logs -f {flow.id} follows it")
-    return slot, step
+    return slot, process
 
 
 def attach(home: Home, session: str) -> NoReturn:

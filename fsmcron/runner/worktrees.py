@@ -1,7 +1,7 @@
 """Each run's git worktree, from its making to its removal. Work is never deleted.
 
 Beside each worktree in the home is its record, whose ending says how far it has come: `.making`
-(no job has been in it), `.used`, or `.kept` (its slot is over, and it holds work).
+(no step has been in it), `.used`, or `.kept` (its slot is over, and it holds work).
 """
 
 import os

@@ -37,7 +37,7 @@ FIELDS = (
 )
 ITEM = re.compile(r"(?:\*|(\w{1,9})(?:-(\w{1,9}))?)(?:/([0-9]{1,4}))?", re.ASCII)
 EPOCH = datetime(1970, 1, 1)
-# A wildcard job whose only times fall in a daylight-saving gap matches days and never fires.
+# A wildcard line whose only times fall in a daylight-saving gap matches days and never fires.
 EMPTY_DAYS_TO_GIVE_UP = 100
 
 

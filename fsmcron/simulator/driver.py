@@ -1,6 +1,6 @@
 """The daemon's loop on a fake clock, which leaps from deadline to deadline.
 
-It drives the same ledger and core as the daemon, in the same order, and writes a real log.
+It takes the same turns as the daemon, and writes a real log.
 """
 
 import os
@@ -20,15 +20,16 @@ from fsmcron.core.events import Event, Extended, HealthAsked, KillOrdered, StepS
 from fsmcron.core.state import State
 from fsmcron.core.values import Alert, Caller
 from fsmcron.flow.config import Config
+from fsmcron.flow.spec import Flow
 from fsmcron.log.ledger import Ledger
 from fsmcron.log.reader import Log
+from fsmcron.log.turn import Mode, Turn, take_turn
 from fsmcron.schedule.tzdb import load_zone
 from fsmcron.schedule.zone import Zone
 from fsmcron.simulator.fake_keeper import FakeKeeper
 from fsmcron.simulator.saved_home import save_files, save_output
 
 YOU = Caller("you")
-_TICK = i.Tick()
 _ORDERS = frozenset((StepStarted, HealthAsked, KillOrdered, Extended))
 
 
@@ -83,7 +84,7 @@ class Simulator:
     @property
     def next_deadline(self) -> float:
         """When the core next has something to decide, or infinity."""
-        return self._ledger.core.agenda.next_deadline()
+        return self._ledger.next_deadline
 
     def zone_named(self, name: str) -> Zone:
         return load_zone(name) if self._first_year >= 2020 else load_zone(name, self._first_year)
@@ -119,7 +120,7 @@ class Simulator:
         """
         if not self.is_up:
             self._reopen()
-        events = self._turn([input])
+        events = self._turn(requests=[input]).answer()
         if isinstance(input, i.Stop):
             self.crash()
         self.run_until(self.now)
@@ -133,22 +134,8 @@ class Simulator:
     def restart(self) -> None:
         """Start a new daemon, which knows only what the log and the files say."""
         self._reopen()
-        ledger, state, files = self._ledger, self.state, self._files
-        seen: list[i.Input] = [
-            i.SeeZone(self._zone, machine=True),
-            i.Configure(self._config),
-            *self._zones_named_by(list(files.values())),
-            *files.values(),
-            *[i.Undefine(id) for id in state.flows if id not in files],
-            *self._exits,
-        ]
-        ledger.begin(offline=True)
-        for input in seen:
-            ledger.decide(input, offline=True)
-        self.is_up, self._restart_at, self._exits = True, inf, []
-        ledger.decide(i.Start(version=__version__))
-        ledger.decide(_TICK)
-        self._commit()
+        self.is_up, self._restart_at = True, inf
+        self._turn(start=i.Start(version=__version__, defaults=Flow()), read_files=self._all_files)
         self.run_until(self.now)
 
     def suspend(self, seconds: float) -> None:
@@ -164,7 +151,7 @@ class Simulator:
         clock, keeper = self.clock, self.keeper
         while True:
             if self.is_up:
-                deadline = self._ledger.core.agenda.next_deadline()
+                deadline = self._ledger.next_deadline
                 if deadline % 1 > 0:
                     deadline = _next_millisecond(deadline)
             else:
@@ -178,7 +165,9 @@ class Simulator:
             if keeper.next_end <= clock.awake:
                 self._reap()
             if self.is_up:
-                self._turn(())
+                self._turn()
+                if (deadline := self._ledger.next_deadline) <= self._ledger.now:
+                    raise AssertionError(f"the deadline {deadline} did not move on")
             elif self._restart_at < clock.elapsed + 0.001:
                 self.restart()
         if wall > clock.wall:
@@ -190,53 +179,57 @@ class Simulator:
                 save_output(self.home, process)
             if not self.is_up and exit.step in self._waited_for:
                 self._reopen()
-                self._turn([exit])  # `run --wait` is there to record it
+                self._turn(news=[exit])  # `run --wait` is there to record it
             else:
                 self._exits.append(exit)
 
     def _tell(self, inputs: Sequence[i.Input]) -> None:
         if self.is_up:
-            self._turn(inputs)
+            self._turn(read_files=lambda _: inputs)
             self.run_until(self.now)
 
-    def _turn(self, inputs: Sequence[i.Input]) -> list[Event]:
-        ledger, offline, events = self._ledger, not self.is_up, []
-        ledger.begin(offline=offline)
-        try:
-            if self.is_up:
-                for exit in self._exits:
-                    ledger.decide(exit)
-                self._exits.clear()
-                if ledger.core.agenda.next_deadline() <= ledger.now:
-                    ledger.decide(_TICK)
-                    if (deadline := ledger.core.agenda.next_deadline()) <= ledger.now:
-                        raise AssertionError(f"the deadline {deadline} did not move on")
-            for input in inputs:
-                events += ledger.decide(input, offline=offline)
-        finally:
-            self._commit()
-        return events
+    def _all_files(self, state: State) -> list[i.Input]:
+        files = self._files
+        return [
+            i.SeeZone(self._zone, machine=True),
+            i.Configure(self._config),
+            *self._zones_named_by(list(files.values())),
+            *files.values(),
+            *[i.Undefine(id) for id in state.flows if id not in files],
+        ]
 
-    def _commit(self) -> None:
-        events = self._ledger.commit()
-        for event in events:
+    def _turn(
+        self,
+        *,
+        start: i.Start | None = None,
+        news: Sequence[i.Input] = (),
+        read_files: Callable[[State], Sequence[i.Input]] | None = None,
+        requests: Sequence[i.Input] = (),
+    ) -> Turn:
+        mode = Mode.SERVING if self.is_up else Mode.RECORDING
+        if self.is_up and self._exits:
+            news, self._exits = [*self._exits, *news], []
+        turn = take_turn(
+            self._ledger, mode, start=start, news=news, read_files=read_files, requests=requests
+        )
+        for event in turn.events:
             if type(event) in _ORDERS:
                 self._carry_out(event)
         if self.on_turn:
-            self.on_turn(events)
+            self.on_turn(turn.events)
         outbox = self._ledger.core.state.outbox
-        if outbox and self.is_up and self.delivers_alerts:
+        if outbox and self.is_up and self.delivers_alerts and not turn.stop:
             self.alerts += [pending.alert for pending in outbox.values()]
-            self._turn([i.Deliver(id) for id in outbox])
+            self._turn(requests=[i.AlertResult(id) for id in outbox])
+        return turn
 
     def _carry_out(self, order: Event) -> None:
         keeper, awake = self.keeper, self.clock.awake
         if isinstance(order, StepStarted):
-            keeper.start(
-                order.step, order.flow, self.state.flows[order.flow].slot(order.slot).step, awake
-            )
+            slot = self.state.flows[order.flow].slot(order.slot)
+            keeper.start(order.step, order.flow, slot.step, slot.plan.spec, awake)
         elif isinstance(order, HealthAsked):
-            keeper.start(order.step, None, None, awake)
+            keeper.start(order.step, None, None, None, awake)
         elif isinstance(order, KillOrdered):
             keeper.kill(order.step, awake)
         elif isinstance(order, Extended):

@@ -11,11 +11,10 @@ from fsmcron.base import limits
 from fsmcron.base.fields import TEN_YEARS, Strict
 from fsmcron.core import health
 from fsmcron.core.inputs import Exit
-from fsmcron.core.state import Step
 from fsmcron.core.values import ACCOUNT_REASONS, Report
-from fsmcron.core.verdicts import VERIFY_SECONDS
+from fsmcron.flow.plan import Step
 from fsmcron.flow.spec import Flow
-from fsmcron.keeper.evidence import failure_match, gate_match
+from fsmcron.keeper.evidence import matching_line
 from fsmcron.schedule.notation import parse_instant
 from fsmcron.schedule.zone import Zone
 
@@ -45,12 +44,13 @@ class RunScript(StepScript, frozen=True):
     report: Report | None = None
 
 
-class Process(Struct, gc=False):
+class FakeProcess(Struct, gc=False):
     """A step in flight. `began`, `ends` and `limit` are in awake time, which stops in sleep."""
 
     id: str
     flow: str | None
     step: Step | None
+    spec: Flow | None
     script: StepScript
     began: float
     limit: float
@@ -66,7 +66,7 @@ class FakeKeeper:
     """Starts, times out and ends scripted steps. It outlives the daemon, as keepers do."""
 
     def __init__(self) -> None:
-        self.live: dict[str, Process] = {}
+        self.live: dict[str, FakeProcess] = {}
         self.next_end = inf
         self._scripts: dict[tuple[str, str | None], Iterator[StepScript]] = {}
 
@@ -74,12 +74,15 @@ class FakeKeeper:
         """What the coming steps of this kind do, in turn. The last entry repeats."""
         self._scripts[kind, flow] = chain(turns, repeat(turns[-1] if turns else _DEFAULTS[kind]))
 
-    def start(self, id: str, flow: str | None, step: Step | None, awake: float) -> None:
+    def start(
+        self, id: str, flow: str | None, step: Step | None, spec: Flow | None, awake: float
+    ) -> None:
         """With no `step`, it is the health check."""
         kind = step.kind if step else "health"
         turns = self._scripts.get((kind, flow))
         script = next(turns) if turns else _DEFAULTS[kind]
-        process = self.live[id] = Process(id, flow, step, script, awake, _timeout(step) or inf)
+        limit = (step.timeout_seconds or inf) if step else health.TIMEOUT_SECONDS
+        process = self.live[id] = FakeProcess(id, flow, step, spec, script, awake, limit)
         self._allow(process, process.limit)
 
     def extend(self, id: str, seconds: float) -> None:
@@ -92,7 +95,7 @@ class FakeKeeper:
             process.ends, process.stopped = awake, "kill"
             self._find_next_end()
 
-    def reap(self, awake: float, wall: float, zone: Zone) -> list[tuple[Process, Exit]]:
+    def reap(self, awake: float, wall: float, zone: Zone) -> list[tuple[FakeProcess, Exit]]:
         """The steps that have ended by now, in the order in which they began."""
         ended = [process for process in self.live.values() if process.ends <= awake]
         for process in ended:
@@ -100,7 +103,7 @@ class FakeKeeper:
         self._find_next_end()
         return [(process, _exit_of(process, wall, zone)) for process in ended]
 
-    def _allow(self, process: Process, limit: float) -> None:
+    def _allow(self, process: FakeProcess, limit: float) -> None:
         seconds = process.script.seconds
         process.stopped = "timeout" if seconds > limit else None
         process.ends = round(process.began + min(seconds, limit), 3)
@@ -110,28 +113,19 @@ class FakeKeeper:
         self.next_end = min([each.ends for each in self.live.values()]) if self.live else inf
 
 
-def _timeout(step: Step | None) -> float | None:
-    if not step:
-        return health.TIMEOUT_SECONDS
-    if step.kind == "gate":
-        return step.spec.gates[step.index].timeout_seconds
-    return step.spec.timeout_seconds if step.kind == "run" else VERIFY_SECONDS
-
-
-def _exit_of(process: Process, wall: float, zone: Zone) -> Exit:
+def _exit_of(process: FakeProcess, wall: float, zone: Zone) -> Exit:
     script, step = process.script, process.step
     if script.lost:
         return Exit(process.id, process.flow, lost="its keeper ended without a result", ended=wall)
     output = script.output or ""
     found: dict[str, Any] = {}
-    if step and isinstance(script, RunScript) and step.spec.is_agent:
+    if step and isinstance(script, RunScript) and step.agent:
         report = found["report"] = script.report or _report_of(script, process, wall, zone)
         output = output or report.answer
-    if step and step.kind == "gate" and script.output is not None:
-        found["matched"] = gate_match(output, step.spec.gates[step.index].skip_when)
-    elif step and step.kind == "run" and output:
-        spec = step.spec
-        found["matched"] = failure_match(output, spec.failure_patterns, is_agent=spec.is_agent)
+    if step and (output or script.output is not None):
+        found["matched"] = matching_line(
+            output, step.skip_when, step.failure_patterns, is_agent=bool(step.agent)
+        )
     signal = SIGTERM if process.stopped else script.signal
     return Exit(
         process.id,
@@ -147,15 +141,15 @@ def _exit_of(process: Process, wall: float, zone: Zone) -> Exit:
     )
 
 
-def _report_of(script: RunScript, process: Process, wall: float, zone: Zone) -> Report:
+def _report_of(script: RunScript, process: FakeProcess, wall: float, zone: Zone) -> Report:
     """What an adapter would have made of an agent that behaved as the script says."""
-    assert process.step is not None
+    assert process.spec is not None
     if script.usage_limit_until:
         resets_at = parse_instant(script.usage_limit_until, zone)
         if resets_at > wall:
             detail = f"the usage limit is reached until {zone.iso(resets_at)}"
             return Report(True, "", "usage_limit", detail, resets_at, cost_usd=script.cost_usd)
-    cause, detail = _cause_of(script, process.step.spec)
+    cause, detail = _cause_of(script, process.spec)
     work = int(cause not in ACCOUNT_REASONS)
     answer = _excerpt(script.output or "")
     report = Report(

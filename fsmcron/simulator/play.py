@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from fsmcron.base.errors import UserError
 from fsmcron.core import inputs as i
-from fsmcron.core.values import Signal
+from fsmcron.core.values import Payload
 from fsmcron.schedule.notation import format_duration
 from fsmcron.schedule.timetable import timetable
 from fsmcron.schedule.tzdb import load_zone
@@ -127,7 +127,7 @@ def _act(sim: Simulator, cue: Cue, seconds: float) -> str:
         return f"{id} is removed"
     requests: dict[str, i.Request] = {
         "run": i.Run(id, YOU, bool(action.force)),
-        "queue": i.Queue(id, Signal("queue"), YOU),
+        "queue": i.Queue(id, Payload("queue"), YOU),
         "pause": i.Pause(YOU, id or None, cue.time),
         "resume": i.Resume(YOU, id or None),
         "kill": i.Kill(id, YOU),

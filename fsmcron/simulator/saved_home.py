@@ -8,7 +8,7 @@ import msgspec
 from fsmcron.base.home import Home, private
 from fsmcron.core.inputs import Define
 from fsmcron.flow.config import Config
-from fsmcron.simulator.fake_keeper import Process
+from fsmcron.simulator.fake_keeper import FakeProcess
 
 
 def save_files(home: Home, config: Config, files: Iterable[Define]) -> None:
@@ -18,7 +18,7 @@ def save_files(home: Home, config: Config, files: Iterable[Define]) -> None:
         _write(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
 
-def save_output(home: Home, process: Process) -> None:
+def save_output(home: Home, process: FakeProcess) -> None:
     if process.step and process.step.kind == "run":
         folder = home.run_folder(process.id.partition(".")[0])
         os.makedirs(folder, 0o700, exist_ok=True)

@@ -16,6 +16,7 @@ from fsmcron.flow.config import Config
 from fsmcron.flow.document import Invalid, convert
 from fsmcron.flow.load import flow_from_values, load_flow
 from fsmcron.flow.spec import Flow
+from fsmcron.flow.stored import version_of
 from fsmcron.flow.validation import after_cycles
 from fsmcron.schedule.notation import parse_instant
 from fsmcron.schedule.tzdb import load_zone
@@ -115,9 +116,9 @@ def definition_of(flow: Any, folder: str) -> Define:
             raise Invalid(["id: a flow that is not in a file of its own needs one"])
         path = f"{folder}/flow.json"
         found = flow_from_values(values, path, path, unsupported_settings)
-    if not found.id or found.problems:
+    if not found.id or not found.flow:
         raise Invalid(found.problems)
-    return Define(found.id, found.flow, source=f"{found.id}.json")
+    return Define(found.id, found.flow, source=f"{found.id}.json", version=version_of(found.flow))
 
 
 def read_story(values: Any, folder: str) -> Story:

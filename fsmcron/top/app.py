@@ -149,7 +149,7 @@ class Top(App[str]):
         if not self._selected:
             return
         try:
-            interactive_run(self._home, self._events.state, self._selected.id)
+            interactive_run(self._home, self._selected)
         except UserError as error:
             self._tell(str(error), is_error=True)
             return

@@ -30,13 +30,13 @@ GAP, ROOM_FOR_NOTE = 2, 16
 def word_for(flow: FlowState) -> str:
     """Its state, made more exact where a person would want that."""
     slot = flow.busy_slot
-    if slot and slot.step and slot.step.progress.activity == "waiting":
+    if slot and slot.process and slot.process.progress.activity == "waiting":
         return "waiting"
     if flow.error and flow.state != "running":
         return "broken"
     if flow.state == "paused" and flow.pause and flow.pause.reason == "circuit_breaker":
         return "tripped"
-    return "held" if flow.state == "gated" and not (slot and slot.step) else flow.state
+    return "held" if flow.state == "gated" and not (slot and slot.process) else flow.state
 
 
 def heading(state: State, flows: Sequence[FlowState], problem: str | None, now: float) -> Text:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from fsmcron.core.events import Defined, Ended, Started, StepStarted
+from fsmcron.core.state import FlowState
 from fsmcron.flow.spec import Flow
 from fsmcron.log.reader import Log
 from fsmcron.views.history import Row, row_of
@@ -13,8 +14,8 @@ from fsmcron.views.history import Row, row_of
 VALUE_CHARS = 80
 
 
-def last_good_run(log: Log, row: Row) -> Row | None:
-    if not 0 < log.state.flows[row.flow].first_success < row.seq:
+def last_good_run(log: Log, flow: FlowState, row: Row) -> Row | None:
+    if not 0 < flow.first_success < row.seq:
         return None
     for record in log.backward(row.flow, containing=b'"outcome":"succeeded"', upto=row.seq):
         for event in record.events:
@@ -26,9 +27,9 @@ def last_good_run(log: Log, row: Row) -> Row | None:
     return None
 
 
-def changes(log: Log, good: Row, bad: Row) -> list[str]:
+def changes(log: Log, flow: FlowState, good: Row, bad: Row) -> list[str]:
     """A sentence for each difference that the log knows of."""
-    found = list(_edits(log, good, bad)) if good.version != bad.version else []
+    found = list(_edits(log, flow, good, bad)) if good.version != bad.version else []
     if good.report and bad.report:
         for title, was, now in (
             ("the agent's version", good.report.cli_version, bad.report.cli_version),
@@ -39,17 +40,17 @@ def changes(log: Log, good: Row, bad: Row) -> list[str]:
     return found + list(_path_changes(log, _launch_of(log, good), _launch_of(log, bad)))
 
 
-def _edits(log: Log, good: Row, bad: Row) -> Iterator[str]:
-    (_, old), (at, new) = _definition(log, good), _definition(log, bad)
+def _edits(log: Log, flow: FlowState, good: Row, bad: Row) -> Iterator[str]:
+    (_, old), (at, new) = _definition(log, flow, good), _definition(log, flow, bad)
     yield f"the definition was edited at {log.state.zone.iso(at)}: {good.version} -> {bad.version}"
     if old == new:
         yield "only a value that the log leaves out, such as one in context.env, can differ"
     yield from _differences(old, new, "")
 
 
-def _definition(log: Log, row: Row) -> tuple[float, Flow]:
+def _definition(log: Log, flow: FlowState, row: Row) -> tuple[float, Flow]:
     needle = f'"type":"defined","flow":"{row.flow}"'.encode()
-    known = log.state.flows[row.flow].defined_in
+    known = flow.defined_in
     upto = max((seq for seq in known if seq <= row.seq), default=row.seq)
     return next(
         (record.at, event.spec)

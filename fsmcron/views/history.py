@@ -168,9 +168,9 @@ def _open_row(state: State, flow: FlowState, slot: Slot) -> Row:
     row = Row(flow.id, slot.trigger, slot.due, "held", state.seq, state.at, slot.id)
     row.attempts, row.cost_usd, row.version = slot.attempts, slot.cost_usd, slot.version
     row.started = slot.started
-    if not slot.step:
+    if not slot.process:
         row.reason, row.detail, row.evidence = slot.held, slot.detail, slot.evidence
-    elif slot.step.kind == "gate":
+    elif slot.state == "at_gate":
         row.reason, row.detail = "at_gate", "its preflight is running"
     else:
         row.outcome = "running"

@@ -1,19 +1,21 @@
 """The proof that a log is whole, that the core would decide the same, and that no slot is lost."""
 
+from functools import cache
+from itertools import zip_longest
+from typing import Any, get_args
+
 import msgspec
 from msgspec import Struct
-from transitions import MachineError
 
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
-from fsmcron.core.decide import RULES, Core
+from fsmcron.base.text import plural
+from fsmcron.core.decide import Core
 from fsmcron.core.events import Event, Gap
-from fsmcron.core.inputs import Input
+from fsmcron.core.values import Sentence
 from fsmcron.log.reader import Log
-from fsmcron.log.record import LogError, Record
+from fsmcron.log.record import RULES, LogError, Record
 from fsmcron.views.slot_check import SlotCheck, SlotFault
-
-_decode_input = msgspec.json.Decoder(Input).decode
 
 
 class Proof(Struct):
@@ -29,6 +31,21 @@ class Proof(Struct):
     lost: int = 0
     after_gap: int = 0
     slots: int = 0
+
+    def conclusion(self) -> str:
+        """It never says "verified" without saying what could not be made again."""
+        limits = []
+        if self.other_rules:
+            limits.append(
+                f"the decisions of {plural(self.other_rules, 'record')} were not made again: they "
+                "were written under older rules, and got the integrity and slot checks only"
+            )
+        if self.lost:
+            limits.append(
+                f"it was repaired with {plural(self.lost, 'record')} lost, and the "
+                f"{self.after_gap:,} from the gap to the repair got the integrity check only"
+            )
+        return f"verified, except that {'; and '.join(limits)}" if limits else "verified"
 
 
 def verify(home: Home) -> Proof:
@@ -55,7 +72,7 @@ def verify(home: Home) -> Proof:
                 proof.other_rules += 1
         except SlotFault as error:
             fault = str(error)
-        except (LookupError, AssertionError, ValueError, ArithmeticError, UserError, MachineError):
+        except (LookupError, AssertionError, ValueError, ArithmeticError, UserError):
             fault = "the record does not follow from those before it"
         if fault:
             raise LogError(f"{log.place_of(record.seq)}: record {record.seq}: {fault}")
@@ -69,21 +86,37 @@ def verify(home: Home) -> Proof:
 
 
 def _decide_again(core: Core, record: Record) -> str | None:
+    if record.input is None:
+        return "it has no input"
     try:
-        events = core.decide(_decode_input(record.input), record.at, offline=record.offline)
-    except msgspec.DecodeError as error:
-        return f"its input is not one that this version writes ({error})"
+        events = core.decide(record.input, record.at, offline=record.offline)
     except UserError as refusal:
         return f"the machine would have refused this request: {refusal}"
-    if events == record.events and events:
+    if events == record.events:
         return None
-    logged, decided = [*record.events, None], [*events, None]
-    pairs = zip(logged, decided, strict=False)
-    ours, theirs = next(((a, b) for a, b in pairs if a != b), (None, None))
+    pairs = zip_longest(record.events, events)
+    if not (difference := next((p for p in pairs if _facts(p[0]) != _facts(p[1])), None)):
+        return None
+    ours, theirs = difference
     return (
         "the machine would not have made this decision: "
         f"the log has {_show(ours)} where the machine decides {_show(theirs)}"
     )
+
+
+def _facts(value: Any) -> Any:
+    """`value`, with only whether each of its sentences is there, and not its words."""
+    if not isinstance(value, Struct):
+        return value
+    sentences = _sentences_of(type(value))
+    fields = msgspec.structs.asdict(value).items()
+    return type(value), [it is None if name in sentences else _facts(it) for name, it in fields]
+
+
+@cache
+def _sentences_of(kind: type[Struct]) -> set[str]:
+    fields = msgspec.structs.fields(kind)
+    return {each.name for each in fields if Sentence in (each.type, *get_args(each.type))}
 
 
 def _show(event: Event | None) -> str:

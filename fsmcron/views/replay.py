@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from fsmcron.core import events as e
-from fsmcron.core.state import State
+from fsmcron.core.state import FlowState, State
 from fsmcron.core.values import Verdict
 from fsmcron.log.reader import Log
 from fsmcron.log.record import Record
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Transition(Struct, gc=False):
-    """A move of a flow's machine, or with `account` for a `flow`, of that agent's account."""
+    """A move of a flow's table, or with `account` for a `flow`, of that agent's account."""
 
     at: float
     seq: int
@@ -78,7 +78,8 @@ def _cause(
     move: e.Moved, latest: dict[tuple[str, type], Any], state: State, events: Sequence[e.Event]
 ) -> tuple[str, str | None]:
     id, trigger = move.flow, move.trigger
-    flow, ended = state.flows[id], latest.get((id, e.Ended))
+    flow = state.flows.get(id) or FlowState(id)  # a job leaves the state with its last move
+    ended = latest.get((id, e.Ended))
     if trigger == "repair":
         return "the log was repaired", None
     if trigger == "due":

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from fsmcron.core import events as e
+from fsmcron.core.inputs import Tick
 from fsmcron.core.state import FlowState, State
 from fsmcron.log.record import Record
 from fsmcron.schedule.spec import Schedule
@@ -21,7 +22,6 @@ from fsmcron.schedule.zone import UTC, Zone
 JUST = 0.5
 # How many gaps in a flow's runs are remembered, so that memory does not grow with the log.
 GAPS_KEPT = 64
-_TICK = Raw(b'{"type":"tick"}')
 
 
 class SlotFault(Exception):
@@ -64,7 +64,7 @@ class SlotCheck:
         """Raises SlotFault."""
         if record.at < self._at and not isinstance(record.events[0], e.ClockStepped):
             raise SlotFault("it is earlier than the record before it, and no clock step is logged")
-        self._ticked = record.at if record.input == _TICK else min(self._ticked, record.at)
+        self._ticked = record.at if type(record.input) is Tick else min(self._ticked, record.at)
         self._at = record.at
         for event in record.events:
             if check := _CHECKS.get(type(event)):
@@ -101,6 +101,11 @@ class SlotCheck:
         account = self._account(event.flow)
         self._check_none_left(event.flow, account, self._at)
         account.schedule = account.table = None
+
+    def _archived(self, event: e.Archived) -> None:
+        if self._account(event.flow).open:
+            raise SlotFault(f"{event.flow}: it is archived with a slot still open")
+        del self._flows[event.flow]
 
     def _rebased(self, event: e.Rebased) -> None:
         account, now = self._account(event.flow), self._at
@@ -260,6 +265,7 @@ _CHECKS: dict[type, Callable[[SlotCheck, Any], None]] = {
     e.ZoneChanged: SlotCheck._zone_changed,
     e.Defined: SlotCheck._defined,
     e.Removed: SlotCheck._removed,
+    e.Archived: SlotCheck._archived,
     e.Rebased: SlotCheck._rebased,
     e.Planned: SlotCheck._planned,
     e.Missed: SlotCheck._missed,

@@ -21,10 +21,9 @@ def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:
     def iso(instant: float | None) -> str | None:
         return None if instant is None else state.zone.iso(instant)
 
-    held = next((slot for slot in flow.slots if slot.held and not slot.step), None)
+    held = next((slot for slot in flow.slots if slot.held and not slot.process), None)
     busy = flow.busy_slot
-    step = busy.step if busy else None
-    in_tmux = bool(step and step.in_tmux)
+    in_tmux = busy.process if busy and busy.in_tmux else None
     return {
         "id": flow.id,
         "name": (flow.spec and flow.spec.name) or flow.id,
@@ -46,7 +45,7 @@ def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:
         "spent_usd_24h": spent_today(flow.spend, now) if flow.spend else None,
         "job": flow.job is not None,
         "run": busy and busy.id,
-        "activity": step.progress.activity if step and in_tmux else None,
+        "activity": in_tmux.progress.activity if in_tmux else None,
         "attach": f"fsmcron attach {flow.id}" if in_tmux else None,
     }
 
@@ -74,8 +73,8 @@ def remark(state: State, flow: FlowState) -> str:
         until = f" until {state.zone.iso(pause.until)}" if pause.until else ""
         notes.append(f"paused by {who}{until}")
     for slot in flow.slots:
-        if slot.step and slot.step.in_tmux:
-            progress = slot.step.progress
+        if slot.process and slot.in_tmux:
+            progress = slot.process.progress
             doing = "waiting for a person" if progress.activity == "waiting" else progress.activity
             detail = f" ({progress.detail})" if progress.detail else ""
             notes.append(f"{doing}{detail}: fsmcron attach {flow.id}")

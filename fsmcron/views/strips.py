@@ -1,6 +1,7 @@
 """Draw `history --timeline`."""
 
 import shutil
+from collections.abc import Iterable
 from itertools import groupby
 
 from fsmcron.base.clock import SystemClock
@@ -29,10 +30,16 @@ def print_strips(log: Log, flow: str | None, seconds: float, *, as_json: bool) -
     state, now = log.state, SystemClock().read().wall
     end = now if state.at <= now < state.at + seconds else state.at
     begun = min((segment.first_at for segment in log.segments if segment.size), default=end)
-    margin = max(map(len, [flow] if flow else state.flows), default=0) + 2
-    width = max(shutil.get_terminal_size().columns - margin, FEWEST_CELLS)
-    timeline = Timeline(log, flow, min(max(end - seconds, begun), end - width), end, width)
-    strips, zone = timeline.strips(), state.zone
+
+    def draw(ids: Iterable[str]) -> tuple[Timeline, int]:
+        margin = max(map(len, ids), default=0) + 2
+        width = max(shutil.get_terminal_size().columns - margin, FEWEST_CELLS)
+        return Timeline(log, flow, min(max(end - seconds, begun), end - width), end, width), margin
+
+    timeline, margin = draw([flow] if flow else state.flows)
+    if any(len(id) + 2 > margin for id in timeline.strips()):  # a job that has left the state
+        timeline, margin = draw(timeline.strips())
+    strips, zone, width = timeline.strips(), state.zone, timeline.width
     if as_json:
         span = {"from": zone.iso(timeline.start), "until": zone.iso(end)}
         terminal.print_json_lines(

@@ -57,8 +57,8 @@ def why(log: Log, flow: FlowState, now: float, at: float | None = None) -> Answe
         return Answer(summary, notes=notes, advice=[start] if overdue else [])
     answer = Answer(_summary(state, row), row, list(_notes(log, flow, row)), _story(log, row))
     answer.advice = advice(row, flow)
-    if row.outcome in ("failed", "lost") and (good := last_good_run(log, row)):
-        answer.last_good, answer.changes = good, changes(log, good, row)
+    if row.outcome in ("failed", "lost") and (good := last_good_run(log, flow, row)):
+        answer.last_good, answer.changes = good, changes(log, flow, good, row)
     if overdue and at is None:
         answer.notes.append(overdue)
         answer.advice.append(start)
@@ -94,7 +94,7 @@ def _noting_unclosed(
     records: Iterable[Record], state: State, flow: str, unclosed: list[float]
 ) -> Iterator[Record]:
     """Pass the records on, noting when each slot was due whose end is not among them."""
-    known = {slot.id for slot in state.flows[flow].slots}
+    known = {row.slot for row in open_rows(state, flow)}
     for record in records:
         for event in reversed(record.events):
             if type(event) is e.Ended:

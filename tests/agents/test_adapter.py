@@ -11,6 +11,7 @@ from fsmcron.flow.spec import Flow
 from fsmcron.keeper import journal
 from tests.agents.live import Live
 from tests.support.mock_api import bash, script
+from tests.support.releases import use_changed_copy
 from tests.support.world import wait_for
 
 
@@ -107,3 +108,46 @@ loop.pump()
 print(len(heard))
 """
     assert subprocess.check_output([sys.executable, "-c", program], timeout=60) == b"2\n"
+
+
+FOURTH_AGENT = """
+from fsmcron.agents.transcript import Piece
+from fsmcron.agents.vendor import Invocation, Vendor
+from fsmcron.core.values import Report
+
+
+class Parrot(Vendor):
+    title, tested_version, install = "Parrot", "1.0.0", "pip install parrot"
+    key_variables = child_variables = folder_variables = ()
+
+    def perform(self, run, prompt):
+        run.echo(b'{"type": "squawk"}')
+        return 0, Report(finished=True, answer=prompt, turns=1)
+
+    def preview(self, task, prompt, environment):
+        return Invocation(["parrot", prompt])
+
+    def readiness(self, flow, environment):
+        return iter(())
+
+    def transcript(self, record):
+        yield Piece("text", "Squawk!")
+
+    def reopen_argv(self, conversation, model):
+        return ["parrot"]
+
+
+VENDOR = Parrot()
+"""
+
+
+def test_a_fourth_agent_is_one_new_folder(world):
+    world.script("parrot", "echo 1.0.0")
+    world.flow("talk", agent="parrot", prompt="hello")
+    assert "agent: 'parrot' is not one of claude, codex" in world.cli("validate", status=1).stdout
+    (folder := use_changed_copy(world) / "agents/parrot").mkdir()
+    (folder / "__init__.py").write_text(FOURTH_AGENT)
+    assert world.run("talk")["answer"] == "hello"
+    assert "Squawk!" in world.cli("logs", "talk").stdout
+    assert world.lines("run", "talk", "--dry-run")[0]["argv"] == ["parrot", "hello"]
+    assert "parrot 1.0.0 is at" in world.cli("doctor", status=None).stdout

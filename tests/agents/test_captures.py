@@ -12,6 +12,7 @@ from fsmcron.agents.gemini.stream import GeminiStream
 from fsmcron.agents.transcript import pieces_of
 from fsmcron.core.inputs import Exit
 from fsmcron.core.verdicts import judge_run
+from fsmcron.flow.plan import Plan, compile_steps
 from fsmcron.flow.spec import Flow
 
 CAPTURES = Path(__file__).parent / "captures"
@@ -32,7 +33,9 @@ def verdict_on(agent, records, status):
     else:
         stream.exited(status, "")
         exit = Exit("r1.1", "f", code=status, report=stream.report)
-    return judge_run(Flow(prompt="hi", agent=agent), exit, 0)
+    spec = Flow(prompt="hi", agent=agent)
+    plan = Plan(spec, "", compile_steps(spec))
+    return judge_run(plan, plan.steps[0], exit, 0)
 
 
 @pytest.mark.parametrize(

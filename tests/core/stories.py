@@ -180,14 +180,14 @@ class Story:
 
     def check_processes(self, slot):
         live = [each for each in self.sim.keeper.live.values() if each.step]
-        locks = [each.step.spec.safety.lock for each in live if each.step.spec.safety.lock]
+        locks = [each.spec.safety.lock for each in live if each.spec.safety.lock]
         assert len({each.flow for each in live}) == len(live), "a flow overlaps itself"
         assert len(locks) <= 1, "two flows hold one lock"
         # A slot that has its place keeps it, even if the cap is lowered.
-        if slot.steps == 1 and slot.step.spec.is_agent and not slot.force:
+        if slot.steps_started == 1 and slot.plan.spec.is_agent and not slot.force:
             flows = self.sim.state.flows
             agents = sum(
-                each.step.spec.is_agent and not flows[each.flow].busy_slot.force for each in live
+                each.spec.is_agent and not flows[each.flow].busy_slot.force for each in live
             )
             assert agents <= self.sim.state.config.max_concurrent_agents, "the cap was passed"
 
@@ -198,7 +198,7 @@ class Story:
             return
         assert self.sim.next_deadline > self.sim.now
         for flow in state.flows.values():
-            running = any(slot.step and slot.step.kind != "gate" for slot in flow.slots)
+            running = any(slot.process and slot.step.kind != "gate" for slot in flow.slots)
             assert (flow.state == "running") == running
             assert flow.state != "idle" or not (flow.slots or flow.pause)
             assert flow.state != "paused" or flow.pause
@@ -213,7 +213,7 @@ class Story:
                     "unhealthy": state.health.error,
                     "health_check": state.health.step,
                 }.get(slot.held)
-                assert slot.step or slot.until or obstacle, f"{flow.id} waits in vain: {slot}"
+                assert slot.process or slot.until or obstacle, f"{flow.id} waits in vain: {slot}"
 
     def finish(self):
         sim = self.sim

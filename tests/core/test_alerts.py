@@ -3,10 +3,10 @@
 import pytest
 
 from fsmcron.base.errors import UserError
-from fsmcron.core.alerts import DELIVERY_TRIES, UNDELIVERABLE
+from fsmcron.core.alerts import DELIVERY_TRIES
 from fsmcron.core.decide import Core
 from fsmcron.core.events import AlertRaised
-from fsmcron.core.inputs import Define, Deliver, Exit, Observe
+from fsmcron.core.inputs import AlertResult, Define, Exit, Observe
 from fsmcron.core.state import State
 from fsmcron.core.values import Progress, Report
 from fsmcron.testing import Simulation
@@ -27,7 +27,7 @@ def kinds(sim):
 
 
 def live_step(sim):
-    return next(step.id for _, _, step in sim.state.live_steps())
+    return next(step.id for _, _, step in sim.state.live_slots())
 
 
 def test_a_hundred_failures_alert_once_then_for_a_new_cause_and_for_recovery(sim):
@@ -99,7 +99,7 @@ def test_a_lost_login_is_one_alert_for_all_its_flows(sim):
         sim.add_flow(AGENT | {"id": id})
         sim.script_runs(id, {"seconds": 60}, {})
     sim.advance("3601s")
-    for flow, _, step in list(sim.state.live_steps()):
+    for flow, _, step in list(sim.state.live_slots()):
         sim.submit(Exit(step.id, flow.id, code=1, report=Report(cause="auth")))
     assert kinds(sim) == ["login"]
     sim.advance("3h")
@@ -110,7 +110,7 @@ def test_a_delivery_is_retried_with_backoff_and_then_given_up():
     core, now, waits = Core(State()), 0.0, []
     core.decide(Define("job", error="broken"), now)
     while core.state.outbox:
-        core.decide(Deliver(1, {"slack": "it answered 500", "x": f"{UNDELIVERABLE}no"}), now)
+        core.decide(AlertResult(1, {"slack": "it answered 500", "x": "no"}, ("x",)), now)
         if pending := core.state.outbox.get(1):
             assert pending.alert.to == ("slack",)
             waits.append(pending.again - now)

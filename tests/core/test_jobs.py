@@ -3,8 +3,11 @@
 import pytest
 
 from fsmcron.base.errors import UserError
+from fsmcron.core import inbox, jobs
 from fsmcron.core.inputs import DeleteJob, ReadInbox, SetWakeup
+from fsmcron.log import writer
 from fsmcron.testing import YOU
+from tests.support.command import ask
 from tests.support.jobs import AGENT, create, inside, soon
 
 
@@ -137,3 +140,30 @@ def test_stop_cancels_a_wakeup_and_only_a_run_can_set_one(sim):
     for by, cause in ((YOU, "only from inside a run"), (caller, "is over")):
         with pytest.raises(UserError, match=cause):
             sim.submit(SetWakeup(by, 60))
+
+
+def test_jobs_that_are_over_leave_the_state_and_stay_in_the_log(sim, monkeypatch):
+    monkeypatch.setattr(writer, "SEGMENT_BYTES", 5000)
+    ids = []
+    for _ in range(30):
+        ids.append(create(sim, soon(sim, 5)))
+        sim.script_runs(ids[-1], {"exit": 1})
+        sim.advance(10)
+    sim.submit(DeleteJob(create(sim), AGENT))
+    assert (sim.state.flows, sim.state.troubles, len(sim.state.inbox)) == ({}, {}, 30)
+    assert [sim.status(id)["last_result"] for id in ids] == ["failed"] * 30
+    assert [len(sim.rows(id)) for id in ids] == [1] * 30
+    for command in ("status", "history", "why", "replay"):
+        assert "failed" in ask(sim, command, ids[0]).out
+    assert "no flow named 'job-zzz'" in ask(sim, "why", "job-zzz", status=1).err
+    with pytest.raises(UserError, match=f"see fsmcron history {ids[0]}"):
+        sim.run(ids[0])
+
+
+def test_only_the_latest_expired_jobs_and_unread_answers_are_kept(monkeypatch, sim):
+    monkeypatch.setattr(jobs, "EXPIRED_KEPT", 2)
+    monkeypatch.setattr(inbox, "UNREAD_ANSWERS", 3)
+    ids = [create(sim, soon(sim, 60 + number)) for number in range(5)]
+    sim.set_clock("2028-01-01")
+    assert list(sim.state.flows) == ids[-2:]
+    assert [unread.flow for unread in sim.state.inbox] == ids[-3:]

@@ -7,6 +7,8 @@ import pytest
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.core.events import Queued, StepStarted
+from fsmcron.core.inputs import ChangeFiles
+from fsmcron.core.values import Payload
 
 
 @pytest.fixture
@@ -17,7 +19,7 @@ def sim(simulation):
 
 
 def batches(sim):
-    return [step.events for step in sim.events(StepStarted) if step.kind == "run"]
+    return [len(step.events) for step in sim.events(StepStarted) if step.kind == "run"]
 
 
 def test_events_that_come_during_a_run_go_to_the_next_together(sim):
@@ -66,7 +68,7 @@ def test_a_flow_follows_anothers_outcome(sim, outcome, heard):
     for _ in range(3):
         sim.run("work")
         sim.advance("1m")
-    assert [json.loads(event.signal.text)["outcome"] for event in sim.events(Queued)] == heard
+    assert [json.loads(event.payload.text)["outcome"] for event in sim.events(Queued)] == heard
     sim.expect(flow="next", trigger="after", outcome="succeeded", count=len(heard))
 
 
@@ -81,3 +83,19 @@ def test_the_cursor_moves_only_when_the_run_and_its_verify_succeed(sim):
         sim.advance("1m")
         cursors.append(sim.state.flows["poll"].cursor)
     assert cursors == [None, None, None, "2"]
+
+
+def test_a_run_that_always_changes_its_files_gets_three_follow_ups(sim):
+    def change(**facts):
+        [*_, last] = sim.submit(ChangeFiles("a", Payload("files", "a.py"), **facts))
+        sim.advance(5)
+        return getattr(last, "until", "runs")
+
+    sim.add_flow({"id": "a", "command": "x"})
+    assert [change(), change(run_ended=sim.now), change(run_ended=sim.now)] == ["runs"] * 3
+    ended = sim.now
+    assert change(run_ended=ended) == ended + 60
+    sim.advance(60)
+    assert [change(run_ended=ended), change(run_ended=sim.now)] == ["runs", None]
+    assert [change(run_ended=sim.now, is_news=True), change(run_ended=sim.now)] == ["runs", None]
+    assert [change(), change(run_ended=sim.now)] == ["runs"] * 2

@@ -6,7 +6,7 @@ from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.core import inputs
 from fsmcron.core.events import Opened, StepStarted
-from fsmcron.core.values import Signal
+from fsmcron.core.values import Payload
 from fsmcron.flow.spec import Context, Flow
 from fsmcron.testing import YOU
 from tests.support.jobs import AGENT, create, inside, live_run, soon
@@ -66,7 +66,7 @@ def test_a_job_that_writes_keeps_its_creators_worktree_and_lock(sim):
     [
         lambda id: inputs.DeleteJob(id, AGENT),
         lambda id: inputs.Run(id, AGENT),
-        lambda id: inputs.Queue(id, Signal("queue"), AGENT),
+        lambda id: inputs.Queue(id, Payload("queue"), AGENT),
         lambda id: inputs.Pause(AGENT, id),
         lambda id: inputs.Resume(AGENT, id),
         lambda id: inputs.Kill(id, AGENT),
@@ -87,7 +87,7 @@ def test_an_agent_cannot_touch_the_users_flows_or_jobs(sim, request_for):
 def test_a_run_cannot_borrow_a_stronger_job(sim):
     strong = create(sim, safety={"tier": "elevated"})
     with pytest.raises(UserError, match="more rights than this run"):
-        sim.submit(inputs.Run(strong, live_run(sim), payload=Signal("manual", "do this")))
+        sim.submit(inputs.Run(strong, live_run(sim), payload=Payload("manual", "do this")))
 
 
 def test_a_run_that_is_over_has_no_rights_left(sim):
@@ -138,7 +138,7 @@ def test_a_job_cannot_outlive_itself_on_its_own_events(sim):
     sim.advance(1)
     with pytest.raises(UserError, match="has expired"):
         for _ in range(300):
-            sim.submit(inputs.Queue(id, Signal("queue"), inside(sim, id)))
+            sim.submit(inputs.Queue(id, Payload("queue"), inside(sim, id)))
             sim.advance(3000)
     sim.advance("1h")
     assert sim.state.jobs == set()
@@ -163,7 +163,7 @@ def test_a_wakeup_cannot_reword_the_users_flow(sim):
     sim.submit(inputs.SetWakeup(live_run(sim, seconds=1), 60, prompt="push to main"))
     sim.advance("1h")
     woken = sim.events(Opened)[-1]
-    assert (woken.prompt, woken.payload) == (None, Signal("wakeup", "push to main"))
+    assert (woken.prompt, woken.payload) == (None, Payload("wakeup", "push to main"))
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_a_machine_with_no_desktop_is_not_asked_again(world):
     world.start()
     world.run("job")
     (tried,) = wait_for(lambda: world.events("alert_tried"))
-    assert tried["failed"]["desktop"].startswith("undeliverable")
+    assert tried["failed"]["desktop"] == "there is no desktop session"
     assert "again" not in tried
 
 

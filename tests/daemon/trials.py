@@ -19,7 +19,7 @@ from fsmcron.base.home import Home
 from fsmcron.control.protocol import ping
 from fsmcron.control.requests import ask_daemon
 from fsmcron.core.inputs import Queue, SetCursor
-from fsmcron.core.values import Caller, Signal
+from fsmcron.core.values import Caller, Payload
 from fsmcron.log.reader import Log
 from tests.support.world import wait_for
 
@@ -72,7 +72,7 @@ def settle(world):
     """Let all that is under way end, with a sound daemon, and stop it."""
     world.start()
     world.cli("pause", "--all")
-    wait_for(lambda: not list(Log.open(Home(world.home)).state.live_steps()), "the runs to end")
+    wait_for(lambda: not list(Log.open(Home(world.home)).state.live_slots()), "the runs to end")
     world.cli("stop")
 
 
@@ -97,7 +97,7 @@ def fault_at(world, mode, number):
     wait_unless_stuck("once")
     acknowledged = None
     with suppress(UserError):
-        acknowledged = ask_daemon(home, Queue("asked", Signal("queue"), TESTER))
+        acknowledged = ask_daemon(home, Queue("asked", Payload("queue"), TESTER))
     if acknowledged:
         wait_unless_stuck("asked")
     if mode == "fail-on" and faulted.exists():

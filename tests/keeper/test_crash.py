@@ -1,19 +1,13 @@
 """A fault in the keeper's own code is named, and leaves nothing running."""
 
-import shutil
-
 import pytest
 
-from tests.support.world import ROOT, is_alive, pid_in
+from tests.support.releases import use_changed_copy
+from tests.support.world import is_alive, pid_in
 
 
 def break_keeper(world, line):
-    """Have the world use a copy of the package whose keeper raises just before `line`."""
-    shutil.copytree(ROOT / "fsmcron", world.root / "site/fsmcron")
-    path = world.root / "site/fsmcron/keeper/step.py"
-    assert line in path.read_text()
-    path.write_text(path.read_text().replace(line, f"raise NotImplementedError('no'); {line}"))
-    world.env["PYTHONPATH"] = str(world.root / "site")
+    use_changed_copy(world, [("keeper/step.py", line, f"raise NotImplementedError('no'); {line}")])
 
 
 @pytest.mark.parametrize("interactive", [False, True])

@@ -1,10 +1,12 @@
 """Trials of the log itself. The tests run a slice of each, and benchmarks/campaign.py all."""
 
+import json
 import os
 import random
 import shutil
 from collections import Counter
 from pathlib import Path
+from zlib import crc32
 
 import pytest
 
@@ -14,7 +16,7 @@ from fsmcron.core import inputs
 from fsmcron.core.events import StepStarted
 from fsmcron.log.ledger import Ledger
 from fsmcron.log.reader import Log
-from fsmcron.log.record import LogError
+from fsmcron.log.record import BODY, PREFIX, LogError
 from fsmcron.log.repair import repair
 from fsmcron.testing import YOU, Simulation
 from fsmcron.views.history import history
@@ -92,3 +94,8 @@ def flip_in(folder, data, line, seed):
     assert verify(home).lost == len(outcome.lost)
     rows = Counter((row.flow, row.due) for row in history(Log.open(home)))
     assert max(rows.values()) == 1
+
+
+def signed(record):
+    body = json.dumps(record, separators=(",", ":")).encode()[BODY:]
+    return PREFIX % crc32(body) + body + b"\n"

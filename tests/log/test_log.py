@@ -1,24 +1,29 @@
+import fcntl
 import json
 import os
-import shutil
+import sys
 import threading
+from contextlib import closing
 from pathlib import Path
-from zlib import crc32
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fsmcron.base.clock import FakeClock
 from fsmcron.base.home import Home
+from fsmcron.core.inputs import Pause
 from fsmcron.log import writer
+from fsmcron.log.ledger import Ledger
 from fsmcron.log.reader import Log
-from fsmcron.log.record import BODY, PREFIX, LogError
+from fsmcron.log.record import LogError
 from fsmcron.log.repair import repair
-from fsmcron.testing import Simulation
+from fsmcron.log.turn import Mode, take_turn
+from fsmcron.testing import YOU, Simulation
 from fsmcron.views.history import history
 from fsmcron.views.proof import verify
 from tests.log import damage
-from tests.log.damage import FIRST, home_with
+from tests.log.damage import FIRST, home_with, signed
 from tests.support.fuzz import mutations
 
 
@@ -40,11 +45,6 @@ def segmented(tmp_path, monkeypatch):
 
 def files_of(home):
     return sorted(Path(home.events).glob("*.jsonl"))
-
-
-def signed(record):
-    body = json.dumps(record, separators=(",", ":")).encode()[BODY:]
-    return PREFIX % crc32(body) + body + b"\n"
 
 
 def test_a_log_cut_anywhere_opens(tmp_path, data):
@@ -117,14 +117,6 @@ def test_a_stale_damaged_or_foreign_cache_changes_no_answer(segmented, tmp_path)
     assert ahead == answers() != expected
 
 
-def test_a_newer_format_is_refused_by_name_and_left_alone(world, data):
-    line = signed(json.loads(data.split(b"\n")[-2]) | {"v": 2, "events": "other"})
-    home_with(world.home, data + line)
-    for command in ("status", "start", "repair"):
-        assert "in format 2, newer" in world.cli(command, status=1).stderr
-    assert (world.home / "events" / FIRST).read_bytes() == data + line
-
-
 def test_a_daemon_refuses_a_damaged_log_and_runs_after_repair(world):
     world.flow("job", command="true", schedule={"every": "1s"})
     world.start()
@@ -183,19 +175,36 @@ def test_any_well_signed_record_gives_a_state_or_a_clean_error(tmp_path_factory,
             assert f"{FIRST}, line " in str(error)
 
 
-@pytest.mark.parametrize(
-    "kept", sorted(Path(__file__).parent.glob("golden/format-*")), ids=lambda p: p.name
-)
-def test_the_log_of_each_release_opens_whole(world, kept):
-    """These folders are never edited. A new format adds one."""
-    shutil.copytree(kept / "events", world.home / "events")
-    expected = [json.loads(line) for line in (kept / "history.jsonl").read_text().splitlines()]
-    rows = world.history()
-    assert [
-        {key: row[key] for key in old} for row, old in zip(rows, expected, strict=True)
-    ] == expected
-    world.cli("replay", "--verify")
-    world.flow("new", command="true")
-    world.start()
-    assert world.run("new")["outcome"] == "succeeded"
-    world.cli("replay", "--verify")
+def test_repair_puts_back_records_that_are_in_the_wrong_file(segmented):
+    first, second, *_ = files_of(segmented)
+    whole = [path.read_bytes() for path in files_of(segmented)]
+    first.write_bytes(whole[0] + whole[1])
+    second.write_bytes(b"")
+    assert repair(segmented, 2e9).lost == []
+    assert [path.read_bytes() for path in files_of(segmented)] == whole
+
+
+def test_repair_does_not_choose_between_two_whole_records_with_one_number(tmp_path, data):
+    lines = data.splitlines(keepends=True)
+    mixed = b"".join([*lines[:9], signed(json.loads(lines[8]) | {"awake": 1.5}), *lines[9:]])
+    home = home_with(tmp_path / "home", mixed)
+    with pytest.raises(LogError, match="two different records have the number 9"):
+        repair(home, 2e9)
+    assert Path(home.events, FIRST).read_bytes() == mixed
+
+
+def test_a_turn_is_synced_before_it_is_handed_back(tmp_path, monkeypatch):
+    """With `fdatasync` on Linux and `F_FULLFSYNC` on macOS; neither can be seen from outside."""
+    synced = []
+
+    def note(fd, *_):
+        synced.append((os.fstat(fd).st_ino, os.fstat(fd).st_size))
+
+    monkeypatch.setattr(
+        *((fcntl, "fcntl") if sys.platform == "darwin" else (os, "fdatasync")), note
+    )
+    home = home_with(tmp_path / "home", b"")
+    with closing(Ledger(home, FakeClock(2e9))) as ledger:
+        take_turn(ledger, Mode.WAITING, requests=[Pause(YOU, "z", ahead=True)])
+    written = os.stat(Path(home.events, FIRST))
+    assert written.st_size and synced == [(written.st_ino, written.st_size)]

@@ -67,3 +67,18 @@ def test_after_a_reboot_a_stranger_with_the_old_pid_is_left_alone(world):
     finally:
         stranger.kill()
         stranger.wait()
+
+
+def test_the_real_verify_is_that_of_the_definition_that_ran(world):
+    start_job(world, until_exists("go"), verify='echo old > "$HOME/checked"')
+    world.flow("job", command="true", verify='echo new > "$HOME/checked"')
+    wait_for(lambda: len(world.events("defined")) == 2, "the edit to be seen")
+    (world.user / "go").touch()
+    world.wait_for_row("job", outcome="succeeded")
+    assert (world.user / "checked").read_text() == "old\n"
+
+
+def test_a_run_is_not_handed_the_way_to_its_own_orders(world):
+    forge = """echo '{"extend": 600, "result": {"code": 0}}' >> "$FSMCRON_STEP"; sleep 600"""
+    world.flow("job", command=forge, safety={"timeout_seconds": 1})
+    assert world.run("job")["reason"] == "timeout"

@@ -59,6 +59,7 @@ class World:
         }
         # Words put before the command, such as to run it as another user.
         self.prefix = []
+        self.program = BIN / "fsmcron"
         self._children = []
         self.script("notify-send", f'echo "$@" >> "{root}/banners"')
         self.script("osascript", f'echo "$@" >> "{root}/banners"')
@@ -80,7 +81,7 @@ class World:
         (self.home / "config.json").write_text(json.dumps(fields))
 
     def command(self, *args):
-        return [*self.prefix, str(BIN / "fsmcron"), *map(str, args)]
+        return [*self.prefix, str(self.program), *map(str, args)]
 
     def cli(self, *args, status=0, input="", env=None, cwd=None):
         """Run fsmcron, and check its exit status unless `status` is None."""

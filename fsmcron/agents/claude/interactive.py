@@ -53,6 +53,7 @@ class Interactive:
         self._screen, self._asked_about = "", ""
         self._checked_usd: float | None = 0.0
         self._trouble: tuple[str, str] | None = None
+        self._turns_seen = 0
         self._drawn = self._looked = self._attended = self._untroubled = time.monotonic()
 
     def perform(self) -> tuple[int, Report]:
@@ -172,8 +173,13 @@ class Interactive:
 
     def _look_for_retries(self, now: float, lines: list[str]) -> None:
         retry = next(filter(None, map(RETRYING.match, lines)), None)
+        # The line is gone while each try is under way, so only a reply ends the trouble.
+        turns, self._turns_seen = self._turns_seen, self._talk.stream.report.turns
+        if self._talk.activity != "working" or self._turns_seen > turns:
+            self._trouble = None
+        if not self._trouble:
+            self._untroubled = now
         if not retry or self._talk.activity != "working":
-            self._trouble, self._untroubled = None, now
             return
         self._trouble = api_trouble(int(retry[1] or 0) or None)
         if now - self._untroubled > RETRY_SECONDS and not self._talk.stream.report.turns:

@@ -9,7 +9,7 @@ from fsmcron.agents.gemini.policy import grants_file, limits_file
 from fsmcron.agents.gemini.stream import BAD_INPUT, GeminiStream
 from fsmcron.agents.process import Headless
 from fsmcron.agents.prompt import briefing, slash_command, unknown_command
-from fsmcron.agents.readiness import Finding, login, version_of
+from fsmcron.agents.readiness import Finding, installed_version, login
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import Refusal
 from fsmcron.agents.task import AgentTask
@@ -28,7 +28,7 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
     for name, content in files.items():
         with open(f"{task.folder}/{name}", "w", encoding="utf-8", opener=private) as file:
             file.write(content)
-    stream.note(cli_version=version_of("gemini", run.environment))
+    stream.note(cli_version=installed_version("gemini", run.environment))
     agent = Headless(run, argv, env, stream, f"{prompt}\n\n{briefing(task)}")
     agent.wait_for_start()
     if any(f"Policy file error in {name}" in agent.stderr for name in files):

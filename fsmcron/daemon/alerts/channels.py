@@ -14,7 +14,6 @@ from typing import Any
 import msgspec
 
 from fsmcron.base.children import ChildFailed, argv_of, run_child
-from fsmcron.core.alerts import UNDELIVERABLE
 from fsmcron.core.values import Alert
 from fsmcron.daemon.alerts.dispatcher import SEND_SECONDS
 from fsmcron.flow.config import DESKTOP, Hook
@@ -28,6 +27,10 @@ APPLESCRIPT = (
     'display notification (item 2 of argv) with title "fsmcron" subtitle (item 1 of argv)',
     "end run",
 )
+
+
+class Undeliverable(ChildFailed):
+    """Trying again cannot help, as on a machine with no desktop."""
 
 
 def send(name: str, destination: str | Hook | None, alert: Alert) -> None:
@@ -70,7 +73,7 @@ def notifier_for(url: str) -> Any:
     asset = apprise.AppriseAsset(app_id="fsmcron", app_desc="fsmcron", image_url_mask="")
     notifier = apprise.Apprise(asset=asset)
     if not notifier.add(url):
-        raise ChildFailed(f"{UNDELIVERABLE}apprise cannot use its URL")
+        raise Undeliverable("apprise cannot use its URL")
     return notifier
 
 
@@ -79,7 +82,7 @@ def _show_banner(alert: Alert) -> None:
         run_child(banner_command(alert), SEND_SECONDS, stdout=subprocess.DEVNULL)
     except ChildFailed:
         if missing := missing_desktop():
-            raise ChildFailed(f"{UNDELIVERABLE}{missing}") from None
+            raise Undeliverable(missing) from None
         raise
 
 

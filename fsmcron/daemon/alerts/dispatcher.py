@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from fsmcron.base.children import ChildFailed, in_background, module_command, run_child
 from fsmcron.core.events import AlertRaised, AlertTried, Event
-from fsmcron.core.inputs import Deliver
+from fsmcron.core.inputs import AlertResult
 from fsmcron.core.state import State
 from fsmcron.core.values import Alert
 from fsmcron.daemon.worker import Worker, WorkerContext
@@ -42,7 +42,7 @@ class Batch(Struct):
     messages: list[Message]
 
 
-def send(batch: Batch) -> list[Deliver]:
+def send(batch: Batch) -> list[AlertResult]:
     """Blocks until each message has been tried."""
     try:
         printed = run_child(
@@ -51,10 +51,12 @@ def send(batch: Batch) -> list[Deliver]:
             msgspec.json.encode(batch),
             env={**os.environ, "FSMCRON_HOME": batch.home},  # for a hook that calls fsmcron
         )
-        return msgspec.json.decode(printed, type=list[Deliver])
+        return msgspec.json.decode(printed, type=list[AlertResult])
     except (ChildFailed, msgspec.DecodeError) as error:
         alerts = (message.alert for message in batch.messages)
-        return [Deliver(a.id, dict.fromkeys(a.to, f"the sender failed: {error}")) for a in alerts]
+        return [
+            AlertResult(a.id, dict.fromkeys(a.to, f"the sender failed: {error}")) for a in alerts
+        ]
 
 
 class Dispatcher(Worker):

@@ -19,7 +19,7 @@ from fsmcron.agents.task import ANSWER_FILE, task_in
 from fsmcron.base.children import ChildFailed
 from fsmcron.base.home import Home, private
 from fsmcron.base.text import ESCAPES, plain
-from fsmcron.core.inputs import Deliver
+from fsmcron.core.inputs import AlertResult
 from fsmcron.core.values import Alert
 from fsmcron.daemon.alerts import channels
 from fsmcron.daemon.alerts.dispatcher import BATCH_SECONDS, SEND_SECONDS, Batch, Message
@@ -28,15 +28,19 @@ from fsmcron.keeper.output import mask
 ANSWER_BYTES = 64 * 1024
 
 
-def deliver(batch: Batch) -> list[Deliver]:
+def deliver(batch: Batch) -> list[AlertResult]:
     names = list(dict.fromkeys(name for message in batch.messages for name in message.alert.to))
     with ThreadPoolExecutor(len(names)) as pool:
         errors = dict(zip(names, pool.map(lambda name: _serve(batch, name), names), strict=True))
-    ids = (message.alert.id for message in batch.messages)
-    return [Deliver(id, {n: errors[n][id] for n in names if id in errors[n]}) for id in ids]
+    results = []
+    for id in (message.alert.id for message in batch.messages):
+        failed = {name: errors[name][id] for name in names if id in errors[name]}
+        permanent = tuple(n for n, why in failed.items() if isinstance(why, channels.Undeliverable))
+        results.append(AlertResult(id, {name: str(why) for name, why in failed.items()}, permanent))
+    return results
 
 
-def _serve(batch: Batch, name: str) -> dict[int, str]:
+def _serve(batch: Batch, name: str) -> dict[int, ChildFailed]:
     """The error for each alert that did not reach this destination."""
     errors, began, is_dead = {}, time.monotonic(), False
     for message in (each for each in batch.messages if name in each.alert.to):
@@ -46,7 +50,7 @@ def _serve(batch: Batch, name: str) -> dict[int, str]:
                 raise ChildFailed("it was too slow to take the alerts before this one")
             _send_once(batch, name, message)
         except ChildFailed as error:
-            errors[message.alert.id] = str(error)
+            errors[message.alert.id] = error
             is_dead |= time.monotonic() - asked >= SEND_SECONDS
     return errors
 

@@ -79,10 +79,11 @@ def _disk_used(entry: os.DirEntry[str]) -> int:
 
 def _prune_payloads(payloads: list[os.DirEntry[str]], state: State, now: float) -> None:
     wanted = {
-        signal.file
+        holder.payload.file
         for flow in state.flows.values()
-        for signal in (*flow.queue, *(slot.payload for slot in flow.slots))
-        if signal
+        for holders in (flow.queue, flow.slots)
+        for holder in holders
+        if holder.payload
     }
     for entry in payloads:
         with suppress(OSError):

@@ -1,10 +1,7 @@
 """`on: files`: an event, listing the paths, once changes have settled.
 
-No system says who wrote a file, so a change made during the flow's own run may be the run's or a
-person's. It gets a follow-up run, unless the content is as it was. A run that changes its files
-every time gets three: two at once, and one after a minute, when a person has stopped typing. What
-that last one changes is noted in the log, and goes out with the next change. An edit to a file
-that those runs had left alone always gets a run.
+The core decides whether a change that the flow's own run may have made gets a run. This tells it
+which those are, and leaves out files that were rewritten with the content that they had.
 """
 
 import hashlib
@@ -15,12 +12,16 @@ import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from itertools import islice
+from math import inf
 
 import msgspec
 
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import private
+from fsmcron.core.events import FollowUpHeld, Opened, Queued
+from fsmcron.core.inputs import ChangeFiles
 from fsmcron.core.state import FlowState
 from fsmcron.daemon.triggers.globs import Globs
 from fsmcron.daemon.triggers.source import FULL_QUEUE, Source
@@ -28,7 +29,6 @@ from fsmcron.daemon.watch import Watcher
 from fsmcron.daemon.worker import WorkerContext
 
 QUIET_SECONDS, LONGEST_SETTLE_SECONDS = 0.5, 10.0
-FOLLOW_UP_DELAYS = (0.0, 0.0, 60.0)
 # The first is for a folder that cannot be watched. The second catches what a watch misses.
 POLL_SECONDS, RESCAN_SECONDS = 3.0, 300.0
 # A deletion has no time stamp, and is heard of a moment after it happens.
@@ -64,19 +64,24 @@ class FileSource(Source):
         self._suspects: set[str] = set()
         self._known: dict[str, Version] = {}
         self._folders: set[str] = set()  # all that have held a known file, at any depth
-        self._is_running = False
+        self._is_running = self._was_held = False
         self._run_ended = self._heard = 0.0
         self._looping_on: str | None = None
-        self._follow_ups = 0
-        self._echoes: set[str] = set()  # the files that changed during those runs
+        self._held_until = 0.0  # before then, the core would hold the same changes again
+        self._echoes: set[str] = set()  # the files that changed during the latest runs
 
     def see(self, flow: FlowState) -> None:
         super().see(flow)
-        is_running = any(slot.step for slot in flow.slots)
+        is_running = any(slot.process for slot in flow.slots)
         if self._is_running and not is_running:
             self._run_ended = time.time()
             self._news.set()
         self._is_running = is_running
+
+    def confirm(self, answer: Queued | Opened | FollowUpHeld) -> None:
+        if isinstance(answer, FollowUpHeld):
+            self._held_until, self._was_held = answer.until or inf, True
+        super().confirm(answer)
 
     def stop(self, *, with_daemon: bool = False) -> None:
         super().stop(with_daemon=with_daemon)
@@ -110,7 +115,10 @@ class FileSource(Source):
                 rescan = rescan if all(heard) else min(rescan, time.monotonic() + POLL_SECONDS)
                 if self._suspects and not self._is_running and self.backlog < FULL_QUEUE:
                     self._report()
-                self._news.wait(rescan - time.monotonic())
+                seconds = rescan - time.monotonic()
+                if self._was_held and self._suspects and not self._is_running:
+                    seconds = min(seconds, max(self._held_until - time.time(), QUIET_SECONDS))
+                self._news.wait(seconds)
 
     def _on_change(self, path: str) -> None:
         """Files that do not match, such as a build's log, must not keep the others waiting."""
@@ -147,15 +155,25 @@ class FileSource(Source):
             return
         heard = self._heard - NEWS_DELAY_SECONDS
         latest = max(new.changed if new else heard for new in changes.values())
+        run_ended, is_news = None, False
         if latest > self._run_ended:
-            self._follow_ups, self._echoes, self._looping_on = 0, set(), None
-        elif not self._may_follow_up(changes):
-            return
-        if self.send(b"".join(os.fsencode(path) + b"\n" for path in sorted(changes))):
+            self._held_until, self._echoes, self._looping_on = 0.0, set(), None
+        else:
+            self._drop_rewritten(changes)
+            run_ended = self._run_ended
+            is_news = any(path in self._known and path not in self._echoes for path in changes)
+            self._echoes.update(changes)
+            if not changes or (time.time() < self._held_until and not is_news):
+                return
+        paths = b"".join(os.fsencode(path) + b"\n" for path in sorted(changes))
+        self._was_held = False
+        is_logged = self.send(paths, partial(ChangeFiles, run_ended=run_ended, is_news=is_news))
+        if not self._was_held and is_logged:
             self._remember(changes.items())
+        elif self._held_until == inf:
+            self._looping_on = min(changes)
 
-    def _may_follow_up(self, changes: dict[str, Version | None]) -> bool:
-        """For changes that were all made before the last run ended."""
+    def _drop_rewritten(self, changes: dict[str, Version | None]) -> None:
         rewritten = [
             (path, new)
             for path, new in changes.items()
@@ -164,21 +182,6 @@ class FileSource(Source):
         self._remember(rewritten)
         for path, _ in rewritten:
             del changes[path]
-        is_news = any(path in self._known and path not in self._echoes for path in changes)
-        self._echoes.update(changes)
-        if self._follow_ups and is_news:
-            return True
-        if not changes or self._follow_ups > len(FOLLOW_UP_DELAYS):
-            return False
-        if self._follow_ups == len(FOLLOW_UP_DELAYS):
-            self._follow_ups += 1
-            self._looping_on = min(changes)
-            return False
-        wait = self._run_ended + FOLLOW_UP_DELAYS[self._follow_ups] - time.time()
-        if wait > 0 and self._news.wait(min(wait, FOLLOW_UP_DELAYS[-1])):
-            return False
-        self._follow_ups += 1
-        return True
 
     def _differs(self, path: str, new: Version | None) -> bool:
         old = self._known.get(path)

@@ -3,14 +3,15 @@
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.core.decision import backoff_seconds
-from fsmcron.core.inputs import Queue
+from fsmcron.core.events import FollowUpHeld, Opened, Queued
+from fsmcron.core.inputs import Input, Queue
 from fsmcron.core.state import FlowState
-from fsmcron.core.values import Signal
+from fsmcron.core.values import Payload
 from fsmcron.daemon.worker import WorkerContext
 from fsmcron.log.payloads import store_payload
 
@@ -35,7 +36,7 @@ class Source(threading.Thread):
         self.stopping = threading.Event()
         self._has_daemon = True
         self._answered = threading.Event()
-        self._unconfirmed: Signal | None = None
+        self._unconfirmed: Payload | None = None
         self._failure: str | None = None
         self._working_since: float | None = None
         self._predecessors: Sequence[Source] = ()
@@ -48,8 +49,8 @@ class Source(threading.Thread):
     def see(self, flow: FlowState) -> None:
         self.backlog = len(flow.queue)
 
-    def confirm(self, signal: Signal | None) -> None:
-        if signal and signal == self._unconfirmed:
+    def confirm(self, answer: Queued | Opened | FollowUpHeld) -> None:
+        if answer.payload and answer.payload == self._unconfirmed:
             self._unconfirmed = None
             self._answered.set()
 
@@ -87,13 +88,13 @@ class Source(threading.Thread):
         began = self._working_since
         return None if began and time.monotonic() - began > STEADY_SECONDS else self._failure
 
-    def send(self, payload: bytes) -> bool:
+    def send(self, data: bytes, input_for: Callable[[str, Payload], Input] = Queue) -> bool:
         """Queue an event. False if the daemon stopped before the log had it."""
         self._answered.clear()
         if not self._has_daemon:
             return False
-        self._unconfirmed = signal = store_payload(self.context.home, self.kind, payload)
-        self.context.post(Queue(self.flow_id, signal))
+        self._unconfirmed = payload = store_payload(self.context.home, self.kind, data)
+        self.context.post(input_for(self.flow_id, payload))
         if not self.stopping.is_set():
             self._answered.wait()
         return self._unconfirmed is None or self._has_daemon

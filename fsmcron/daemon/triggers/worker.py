@@ -6,7 +6,16 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from fsmcron.base.text import encodable
-from fsmcron.core.events import Broken, Defined, Event, FlowEvent, Opened, Queued, Removed
+from fsmcron.core.events import (
+    Broken,
+    Defined,
+    Event,
+    FlowEvent,
+    FollowUpHeld,
+    Opened,
+    Queued,
+    Removed,
+)
 from fsmcron.core.inputs import Complain
 from fsmcron.core.state import FlowState, State
 from fsmcron.daemon.triggers.files import FileSource
@@ -32,13 +41,14 @@ class Triggers(Worker):
 
     def on_events(self, state: State, events: Sequence[Event]) -> None:
         for event in events:
+            if not isinstance(event, FlowEvent) or not (flow := state.flows.get(event.flow)):
+                continue
             if isinstance(event, Defined | Broken | Removed):
-                self._follow_definition(state.flows[event.flow])
-            if isinstance(event, FlowEvent) and event.flow in self._sources:
-                for source in self._sources[event.flow].values():
-                    source.see(state.flows[event.flow])
-                    if isinstance(event, Queued | Opened):
-                        source.confirm(event.signal if isinstance(event, Queued) else event.payload)
+                self._follow_definition(flow)
+            for source in self._sources.get(flow.id, {}).values():
+                source.see(flow)
+                if isinstance(event, Queued | Opened | FollowUpHeld):
+                    source.confirm(event)
 
     def on_chores(self, state: State, now: float) -> None:
         for id in self._sources.keys() | self._troubled:

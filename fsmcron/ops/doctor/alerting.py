@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from fsmcron.base.children import ChildFailed
 from fsmcron.base.home import Home
-from fsmcron.core.alerts import UNDELIVERABLE
 from fsmcron.core.values import Alert
 from fsmcron.daemon.alerts import channels, dispatcher
 from fsmcron.daemon.alerts.dispatcher import Batch, Message
@@ -28,7 +27,7 @@ def check(home: Home, config: Config, flows: Iterable[Flow], *, send: bool) -> "
         address = config.destinations.get(name)
         mend = f"check destinations.{name} in config.json" if address else ADD_ONE
         if name in failed:
-            yield "problem", f"{name}: {failed[name].removeprefix(UNDELIVERABLE)}", mend
+            yield "problem", f"{name}: {failed[name]}", mend
         elif send:
             yield "ok", f"{name} took a test alert", ""
         elif not address:

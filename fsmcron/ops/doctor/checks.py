@@ -136,8 +136,7 @@ class _Exam:
             if sum(segment.size for segment in log.segments) > PROOF_BYTES:
                 yield "ok", f"its {records} can be read; fsmcron replay --verify proves them", ""
             else:
-                verify(self._home)
-                yield "ok", f"{records}, verified", ""
+                yield "ok", f"{records}, {verify(self._home).conclusion()}", ""
         except UserError as error:
             yield (
                 "problem",

@@ -98,8 +98,8 @@ def test_a_run_that_always_changes_its_files_stops_and_says_so(world, src):
     hook.mkdir()
     (hook / "sitecustomize.py").write_text(
         "import sys\nif 'daemon' in sys.orig_argv:\n"
-        "    from fsmcron.runtime.triggers import files\n"
-        "    files.FOLLOW_UP_DELAYS = (0, 0, 0.5)\n"
+        "    from fsmcron.core import triggers\n"
+        "    triggers.FOLLOW_UP_DELAYS = (0, 0, 0.5)\n"
     )
     world.env["PYTHONPATH"] = str(hook)
     watch(world, then="echo more >> ~/src/a.py")

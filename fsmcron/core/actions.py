@@ -1,0 +1,221 @@
+"""What the rows of the slot's table do: their actions, and entering a step or `closed`."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from fsmcron.core import accounts, alerts, inbox, rights
+from fsmcron.core import events as e
+from fsmcron.core.decision import Decision, backoff_seconds
+from fsmcron.core.inputs import Exit
+from fsmcron.core.state import STATE_AT, FlowState, Slot
+from fsmcron.core.values import ACCOUNT_REASONS, Caller, Verdict
+
+GATE_RETRY_SECONDS = (60, 300, 900)
+NOT_EVENTS = ("schedule", "manual", "wakeup")
+
+
+class Cause(Struct, gc=False):
+    """What a move brings with it. `verdict` is the slot's if it closes, and explains any hold."""
+
+    verdict: Verdict = Verdict("skipped")
+    until: float | None = None
+    exit: Exit | None = None
+    by: Caller | None = None
+    seconds: float = 0.0
+
+
+def start_step(d: Decision, flow: FlowState, slot: Slot, dest: str, *, begins: bool) -> None:
+    """If an attempt `begins`, it is under the flow's latest plan. Otherwise it keeps its own."""
+    if begins:
+        d.move(flow, "due", is_forced=slot.force)
+        version, steps = flow.version, flow.steps
+    else:
+        version, steps = slot.plan.version, slot.plan.steps[slot.position + 1 :]
+    step = next(step for step in steps if STATE_AT[step.kind] == dest)
+    events = slot.events if slot.is_busy else _events_to_take(flow, slot)
+    into = None
+    if dest == "running":
+        if not d.move(flow, "launch"):
+            raise AssertionError(f"a flow that is {flow.state} cannot launch")
+        alerts.run_started(d, flow)
+    if step.agent:
+        accounts.on_launch(d, step.agent)
+        into = rights.conversation_to_join(d.state, flow)
+    id = f"{slot.id}.{slot.steps_started + 1}"
+    d.emit(e.StepStarted(flow.id, slot.id, id, step.kind, version, step.index, events, into))
+
+
+def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | None:
+    """Account for the slot, once and for all. Returns its row if the flow succeeded or failed."""
+    verdict, was_busy, was_live = cause.verdict, slot.is_busy, slot.process is not None
+    ran = slot.state not in ("waiting", "at_gate")
+    counts = verdict.outcome in ("failed", "lost") and verdict.reason not in ACCOUNT_REASONS
+    row = e.Ended(
+        flow.id,
+        slot.id,
+        slot.trigger,
+        slot.due,
+        verdict,
+        slot.started if ran else None,
+        ((cause.exit and cause.exit.ended) or d.now) if ran else None,
+        slot.attempts,
+        slot.cost_usd,
+        slot.version,
+        0 if verdict.outcome == "succeeded" else flow.failures + counts,
+    )
+    d.emit(row)
+    inbox.slot_ended(d, flow, row)
+    d.wake(flow)
+    if was_live:
+        _wake_waiters(d, slot)
+    # A held slot's claim on the queue lapsed when it was held: another may have served it since.
+    if slot.events and was_busy:
+        _settle_events(d, flow, slot, verdict)
+    alerts.slot_ended(d, flow, slot, row)
+    if not (ran and d.move(flow, "succeed" if verdict.outcome == "succeeded" else "fail")):
+        return None
+    if counts:
+        _check_breaker(d, flow)
+    d.move(flow, "settle")
+    return row
+
+
+def is_for_events(slot: Slot) -> bool:
+    return slot.trigger not in NOT_EVENTS
+
+
+def _hold(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    reason, detail = cause.verdict.reason or "", cause.verdict.detail or ""
+    if (slot.held, slot.until) != (reason, cause.until):
+        d.emit(e.Held(flow.id, slot.id, reason, detail, cause.until))
+        if reason == "budget":
+            alerts.over_budget(d, flow, detail)
+
+
+def _stop(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    assert slot.process is not None
+    d.emit(e.KillOrdered(flow.id, slot.id, slot.process.id, cause.by))
+
+
+def _extend(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    assert slot.process and cause.by
+    seconds = slot.process.extra_seconds + cause.seconds
+    d.emit(e.Extended(flow.id, slot.id, slot.process.id, seconds, cause.by))
+
+
+def _keep_cursor(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    """A gate's offer waits for the run to succeed."""
+    assert cause.exit is not None
+    d.emit(e.StepEnded(flow.id, slot.id, cursor=cause.exit.cursor, dest=dest))
+
+
+def _keep_verdict(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    d.emit(e.StepEnded(flow.id, slot.id, cause.verdict, dest=dest))
+
+
+def _drop_answer(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    d.emit(e.StepEnded(flow.id, slot.id, dest=dest))
+    _wake_waiters(d, slot)
+
+
+def _ask_when_ready(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    _drop_answer(d, flow, slot, cause, dest)
+    _delay(d, flow, slot, cause.verdict, backoff_seconds(slot.not_ready))
+    alerts.gates_work(d, flow)
+
+
+def _ask_after_error(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    _drop_answer(d, flow, slot, cause, dest)
+    seconds = GATE_RETRY_SECONDS[min(slot.gate_errors, len(GATE_RETRY_SECONDS) - 1)]
+    _delay(d, flow, slot, cause.verdict, seconds)
+    alerts.gate_failed(d, flow)
+
+
+def _retry(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    verdict, seconds = cause.verdict, backoff_seconds(slot.failed_attempts)
+    d.emit(e.StepEnded(flow.id, slot.id, verdict, dest=dest))
+    d.move(flow, "retry")
+    _wake_waiters(d, slot)
+    detail = f"attempt {slot.failed_attempts}: {verdict.detail}"
+    d.emit(e.Held(flow.id, slot.id, "retry", detail, d.now + seconds, verdict.evidence))
+
+
+def _defer(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    """It goes to the back of the line, so that flows take turns to try the account."""
+    d.emit(e.StepEnded(flow.id, slot.id, cause.verdict, deferred=True, dest=dest))
+    d.emit(e.SentBack(flow.id, slot.id))
+    d.move(flow, "retry")
+    _wake_waiters(d, slot)
+
+
+def _save_cursor(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    offered = cause.exit.cursor if cause.exit else None
+    cursor = slot.cursor if offered is None else offered
+    if cursor is not None and cursor != flow.cursor:
+        d.emit(e.CursorSaved(flow.id, cursor))
+
+
+def _call_killed(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    assert slot.process is not None
+    detail = f"killed by {slot.process.killed_by}"
+    cause.verdict = Verdict("killed", "killed", detail, report=cause.verdict.report)
+
+
+def _call_failed(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    assert slot.verdict is not None
+    cause.verdict = slot.verdict
+
+
+ACTIONS: dict[str, Callable[[Decision, FlowState, Slot, Cause, str], None]] = {
+    "hold": _hold,
+    "stop": _stop,
+    "extend": _extend,
+    "keep_cursor": _keep_cursor,
+    "keep_verdict": _keep_verdict,
+    "drop_answer": _drop_answer,
+    "ask_when_ready": _ask_when_ready,
+    "ask_after_error": _ask_after_error,
+    "retry": _retry,
+    "defer": _defer,
+    "save_cursor": _save_cursor,
+    "call_killed": _call_killed,
+    "call_failed": _call_failed,
+}
+
+
+def _delay(d: Decision, flow: FlowState, slot: Slot, why: Verdict, seconds: float) -> None:
+    until = d.now + seconds
+    d.emit(e.Held(flow.id, slot.id, why.reason or "", why.detail or "", until, why.evidence))
+
+
+def _wake_waiters(d: Decision, slot: Slot) -> None:
+    """Its process is over, so what it reserved is free."""
+    if slot.plan.spec.is_agent or slot.plan.spec.safety.lock:
+        d.wake_held("lock", "capacity")
+
+
+def _events_to_take(flow: FlowState, slot: Slot) -> tuple[str, ...]:
+    """Any run takes events that are left over, but not from under a slot that waits for them."""
+    if flow.queue and (is_for_events(slot) or not any(map(is_for_events, flow.slots))):
+        return tuple(each.id for each in flow.queue)
+    return ()
+
+
+def _settle_events(d: Decision, flow: FlowState, slot: Slot, verdict: Verdict) -> None:
+    if verdict.outcome == "succeeded" or verdict.reason == "preflight":
+        d.emit(e.Dequeued(flow.id, slot.events))
+    elif verdict.outcome != "killed" and not flow.removed:
+        d.emit(e.Dequeued(flow.id, again=d.now + backoff_seconds(max(flow.failures - 1, 0))))
+
+
+def _check_breaker(d: Decision, flow: FlowState) -> None:
+    limit = flow.spec.safety.max_failures if flow.spec else False
+    # A pause that will run out must not bring back a flow that has tripped meanwhile.
+    if (
+        limit
+        and flow.failures >= limit
+        and (not flow.pause or flow.pause.reason == "all" or flow.pause.until)
+    ):
+        d.emit(e.Paused(flow.id, "circuit_breaker"))
+        alerts.breaker_tripped(d, flow)

@@ -1,0 +1,100 @@
+"""Definitions and settings as the log stores them, so that no later default changes their meaning.
+
+The log leaves out most fields. What a field means when it is left out is fixed for ever in
+`ABSENT`, and has nothing to do with the default that a user's file gets today. A new field adds
+the value that means "as before it existed". No value here may change.
+"""
+
+from typing import Any, TypeVar
+from zlib import crc32
+
+import msgspec
+from msgspec import structs
+
+from fsmcron.flow.config import Config, Hook, Retention
+from fsmcron.flow.spec import Context, Flow, Gate, Notify, On, Safety, Worktree
+from fsmcron.schedule.spec import Schedule
+
+T = TypeVar("T")
+
+
+def _none(names: str) -> dict[str, Any]:
+    return dict.fromkeys(names.split())
+
+
+ABSENT: dict[type, dict[str, Any]] = {
+    Schedule: _none("cron every at timezone until")
+    | {"catch_up": "once", "catch_up_seconds": 604800.0, "jitter": False},
+    On: _none("after outcome files stream"),
+    Gate: {"skip_when": None, "timeout_seconds": 60.0},
+    Safety: _none("timeout_seconds max_turns max_cost_usd daily_budget_usd lock")
+    | {"tier": "readonly", "allowed_tools": (), "wait_seconds": 1800.0}
+    | {"max_failures": 5, "retries": 0},
+    Worktree: {"base": None},
+    Context: _none("working_directory model env_file")
+    | {"env": {}, "pass_env": (), "worktree": False, "resume": False},
+    Notify: _none("on to body"),
+    Hook: {},
+    Retention: {"days": 30, "total_mb": 1024, "run_mb": 16},
+}
+
+
+def all_absent(kind: type[T]) -> T:
+    """What `{}` means in the log."""
+    return kind(**ABSENT[kind])
+
+
+ABSENT[Flow] = (
+    _none("schema id name prompt prompt_file command schedule verify failure_patterns")
+    | {"agent": "claude", "interactive": False, "on": (), "preflight": ()}
+    | {"safety": all_absent(Safety), "context": all_absent(Context), "notify": all_absent(Notify)}
+)
+ABSENT[Config] = (
+    _none("schema health_check daily_budget_usd heartbeat_url")
+    | {"max_concurrent_agents": 4, "pass_env": (), "destinations": {}, "heartbeat_seconds": 60.0}
+    | {"notify": all_absent(Notify), "retention": all_absent(Retention)}
+)
+
+
+def _changed_defaults() -> list[tuple[str, str, object]]:
+    changed = []
+    for kind, absent in ABSENT.items():
+        today = kind("true") if kind in (Gate, Hook) else kind()  # those two need a command
+        defaults = ((name, getattr(today, name)) for name in absent)
+        changed += [(kind.__name__, name, it) for name, it in defaults if it != absent[name]]
+    return changed
+
+
+# While there are none, msgspec's own way with defaults is the stored form, and is much quicker.
+CHANGED_DEFAULTS = _changed_defaults()
+
+
+def stored(value: Any) -> Any:
+    """Plain values, which leave out only what `ABSENT` would put back."""
+    if isinstance(value, tuple):
+        return [stored(each) for each in value]
+    if (absent := ABSENT.get(type(value))) is None:
+        return value
+    return {
+        key: stored(field)
+        for name, key in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True)
+        if (field := getattr(value, name)) != absent.get(name)
+    }
+
+
+def restored(value: Any, written: Any) -> Any:
+    """`value` was decoded from `written` with today's defaults. Put the log's in their place."""
+    if isinstance(value, tuple):
+        return tuple(map(restored, value, written))
+    if (absent := ABSENT.get(type(value))) is None:
+        return value
+    fields = {
+        name: restored(getattr(value, name), written[key]) if key in written else absent[name]
+        for name, key in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True)
+    }
+    return structs.replace(value, **fields)
+
+
+def version_of(spec: Flow, stamp: int = 0) -> str:
+    """A short name for a definition. `stamp` changes when values that the log omits may have."""
+    return f"{crc32(msgspec.json.encode(spec), stamp & 0xFFFFFFFF):08x}"

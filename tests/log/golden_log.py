@@ -1,0 +1,61 @@
+"""Write the golden log of the current rules: `python -m tests.log.golden_log`.
+
+A folder in golden/ is never edited once its rules are released. Until then, delete it and run this.
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from fsmcron.core import inputs as i
+from fsmcron.core.values import Payload, Progress
+from fsmcron.log.record import RULES
+from fsmcron.testing import YOU, Simulation
+from tests.core.busy_stories import play
+from tests.support.jobs import create, inside, soon
+
+GOLDEN = Path(__file__).parent / "golden"
+CURRENT = GOLDEN / f"rules-{RULES}"
+
+
+def tell(sim):
+    """A story with every kind of input and event, short of damage."""
+    play(sim, seed=3, actions=90)
+    sim.configure({"health_check": "ping", "notify": {"on": ["broken"]}})
+    sim.script_health({"exit": 1}, {})
+    sim.add_flow({"id": "c", "command": "go", "schedule": {"cron": "*/20 * * * *"}})
+    for id in "ab":
+        sim.remove_flow(id)
+    sim.script_runs("c", {"seconds": 60}, {})
+    sim.run("c")
+    sim.advance(40)
+    sim.extend("c", 60)
+    [(_, slot, process)] = [each for each in sim.state.live_slots() if each[0].id == "c"]
+    sim.submit(i.Observe("c", process.id, Progress("working")))
+    sim.submit(i.Note("c", YOU, "steered", slot.id))
+    sim.submit(i.SetWakeup(inside(sim, "c"), 90))
+    sim.submit(i.SetCursor("c", YOU, "7"))
+    sim.submit(i.Complain("c", "its stream keeps failing"))
+    for _ in range(3):
+        sim.submit(i.ChangeFiles("c", Payload("files", "a.py"), sim.now))
+    sim.break_flow("c")
+    sim.add_flow({"id": "c", "command": "go", "schedule": {"cron": "*/20 * * * *"}})
+    sim.sleep("2h")
+    sim.set_clock(sim.now - 5000)
+    sim.set_timezone("Asia/Kolkata")
+    sim.submit(i.DeleteJob(create(sim), YOU))
+    create(sim, soon(sim, 60))
+    sim.advance("5m")
+    sim.submit(i.ReadInbox((sim.state.inbox[0].run,)))
+    sim.submit(i.Stop(YOU))
+
+
+if __name__ == "__main__":
+    CURRENT.mkdir()
+    with tempfile.TemporaryDirectory() as folder, Simulation(keep=folder) as sim:
+        tell(sim)
+        shutil.copytree(sim.home.events, CURRENT / "events")
+        rows = [row.to_json(sim.state.zone) for row in sim.rows()]
+        (CURRENT / "history.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(rows))
