@@ -4,10 +4,12 @@ import os
 import shlex
 import sys
 from collections.abc import Collection, Mapping
+from hashlib import sha256
 from shutil import which
 
 from fsmcron.agents.vendor import vendor, vendors
 from fsmcron.base.home import private
+from fsmcron.flow.spec import Flow
 
 
 def agent_environment(inherited: Mapping[str, str], pass_env: Collection[str]) -> dict[str, str]:
@@ -25,6 +27,14 @@ def without_conversation(environment: Mapping[str, str]) -> dict[str, str]:
 def withheld_keys(agent: str, inherited: Mapping[str, str], pass_env: Collection[str]) -> list[str]:
     keys = vendor(agent).key_variables
     return [name for name in keys if inherited.get(name) and name not in pass_env]
+
+
+def login_of(flow: Flow, own: Mapping[str, str]) -> str:
+    """A name that flows share if they use one login. It is empty for the daemon's own login."""
+    agent = vendor(flow.agent)
+    names = ("HOME", *agent.key_variables, *agent.folder_variables, *agent.login_variables)
+    chosen = [(name, own.get(name)) for name in names if name in (*own, *flow.context.pass_env)]
+    return sha256(ascii(chosen).encode()).hexdigest()[:8] if chosen else ""
 
 
 def how_to_pass(name: str) -> str:

@@ -35,6 +35,8 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
 
     `pass_env` names the API-key variables that the agent may keep. `output_bytes` caps each file
     that the adapter writes, and `start_seconds` is how long the agent may take to show life.
+    `due` is the slot's ISO time in the flow's `timezone`. If the run `was_interrupted`, as by a
+    usage limit, `resume` is its own conversation, which has had the prompt and must go on.
     """
 
     flow: Flow
@@ -49,6 +51,9 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     output_bytes: int | None = 16 * 2**20
     start_seconds: float = 45.0
     version: int = 1
+    due: str = ""
+    timezone: str = "UTC"
+    was_interrupted: bool = False
 
     @property
     def conversation(self) -> str | None:

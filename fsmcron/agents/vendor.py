@@ -50,6 +50,8 @@ class Vendor(ABC):
     child_variables: tuple[str, ...]
     # These say where its settings and login are, so a service must keep them.
     folder_variables: tuple[str, ...]
+    # Any others that choose which account is billed, or which service answers.
+    login_variables: tuple[str, ...] = ()
     # This names the conversation that a child was started from.
     conversation_variable: str | None = None
     reports_dollars = False

@@ -26,6 +26,8 @@ def daemon_status(home: Home, state: State, now: float) -> dict[str, Any]:
         late = (f for f in state.flows.values() if f.fires and f.fires < now - OVERDUE_SECONDS)
         status["overdue"] = [{"flow": f.id, "due": state.zone.iso(f.due or 0)} for f in late]
         problems += [f"{slot['flow']} is overdue since {slot['due']}" for slot in status["overdue"]]
+    if state.folder_error:
+        problems.append(f"all flows are held: {state.folder_error}")
     if state.config_error:
         problems.append(f"the last good settings are in force: {state.config_error}")
     if pong:

@@ -3,7 +3,9 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
+from fsmcron.agents.environment import login_of
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
@@ -17,6 +19,7 @@ from fsmcron.flow.load import FlowFile, load_config
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.spec import Flow
 from fsmcron.flow.stored import version_of
+from fsmcron.flow.variables import own_variables
 from fsmcron.schedule.tzdb import load_zone, machine_zone_name
 
 LONGEST_ERROR = 2000
@@ -81,14 +84,22 @@ def _change(state: State, id: str, file: FlowFile, problems: list[str]) -> Defin
     source = _loggable(file.path.rpartition("/")[2])
     directory = sys.intern(_loggable(file.real_path.rpartition("/")[0]))
     error = _loggable(f"{source}: {'; '.join(problems)}") if problems else None
-    known = state.flows.get(id)
+    known, login = state.flows.get(id), _login(file)
     if known and known.exists and not file.env:
-        was = (known.spec, known.error, known.source, known.directory)
-        if was == (file.flow, error, source, directory):
+        was = (known.spec, known.error, known.source, known.directory, known.login)
+        if was == (file.flow, error, source, directory, login):
             file.flow = known.spec  # one copy in memory, not two
             return None
     version = version_of(file.flow, file.modified_ns if file.env else 0) if file.flow else ""
-    return Define(id, file.flow, error, source, directory, version)
+    return Define(id, file.flow, error, source, directory, version, login)
+
+
+def _login(file: FlowFile) -> str:
+    context = file.flow.context if file.flow and file.flow.is_agent else None
+    if file.flow and context and (context.env or context.env_file or context.pass_env):
+        with suppress(UserError):  # a bad env_file is among the file's problems
+            return login_of(file.flow, own_variables(file.flow, file.env or {}))
+    return ""
 
 
 def _loggable(text: str) -> str:

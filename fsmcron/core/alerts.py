@@ -69,6 +69,14 @@ def file_checked(d: Decision, flow: FlowState | None, error: str | None) -> None
         _over(d, f"{flow.id if flow else ''}:broken")
 
 
+def folder_checked(d: Decision) -> None:
+    if error := d.state.folder_error:
+        text = f"{error}\nThey go on by themselves once it is back."
+        _trouble(d, None, "held", "folder", "all flows are held", text)
+    else:
+        _over(d, ":held")
+
+
 def trigger_checked(d: Decision, flow: FlowState) -> None:
     if flow.trigger_error:
         _raise(d, flow, "broken", f"{flow.id}: a trigger is not working", flow.trigger_error)

@@ -6,6 +6,7 @@ from fsmcron.core.decision import Decision
 from fsmcron.core.events import (
     ClockStepped,
     Defined,
+    Dozed,
     Paused,
     Slept,
     Started,
@@ -14,7 +15,7 @@ from fsmcron.core.events import (
     ZoneLearned,
 )
 from fsmcron.core.fold_flow import HALF_SECOND
-from fsmcron.core.inputs import SeeZone, SetClock, Start, Wake
+from fsmcron.core.inputs import Doze, SeeZone, SetClock, Start, Wake
 from fsmcron.core.state import FlowState, Unsettled
 from fsmcron.schedule.timetable import timetable
 
@@ -30,6 +31,10 @@ def on_start(d: Decision, start: Start) -> None:
 
 def on_wake(d: Decision, wake: Wake) -> None:
     d.emit(Slept(d.now - wake.seconds, d.now + SETTLE_SECONDS))
+
+
+def on_doze(d: Decision, doze: Doze) -> None:
+    d.emit(Dozed(d.now + SETTLE_SECONDS))
 
 
 def on_set_clock(d: Decision, step: SetClock) -> None:
@@ -84,7 +89,7 @@ def _set_back(d: Decision, flow: FlowState) -> None:
         if span.count:
             d.emit(Voided(flow.id, span.first, _slots_before_now(d, span)))
     if flow.removed == "expired" and flow.spec:
-        d.emit(Defined(flow.id, flow.spec, flow.version, job=flow.job))
+        d.emit(Defined(flow.id, flow.spec, flow.version, job=flow.job, login=flow.login))
     calendar.rebase(d, flow, spent)
 
 

@@ -89,6 +89,8 @@ def _meet_deadlines(d: Decision, flow: FlowState) -> None:
 _RULES: dict[type, Callable[[Decision, Any], None]] = {
     inputs.Start: clock.on_start,
     inputs.Wake: clock.on_wake,
+    inputs.Doze: clock.on_doze,
+    inputs.SeeFolder: definitions.on_see_folder,
     inputs.SetClock: clock.on_set_clock,
     inputs.SeeZone: clock.on_see_zone,
     inputs.Configure: definitions.on_configure,

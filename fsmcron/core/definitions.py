@@ -3,8 +3,8 @@
 from fsmcron.core import accounts, alerts, calendar, slots
 from fsmcron.core.actions import Cause
 from fsmcron.core.decision import Decision
-from fsmcron.core.events import Broken, Configured, Defined, Removed
-from fsmcron.core.inputs import Configure, Define, Undefine
+from fsmcron.core.events import Broken, Configured, Defined, FolderSeen, Removed
+from fsmcron.core.inputs import Configure, Define, SeeFolder, Undefine
 from fsmcron.core.state import FlowState
 from fsmcron.core.values import Caller
 
@@ -18,15 +18,20 @@ def on_configure(d: Decision, seen: Configure) -> None:
         d.wake_held()
 
 
+def on_see_folder(d: Decision, seen: SeeFolder) -> None:
+    if seen.error != d.state.folder_error:
+        d.emit(FolderSeen(seen.error))
+        alerts.folder_checked(d)
+        d.wake_held()
+
+
 def on_define(d: Decision, seen: Define) -> None:
     flow = d.state.flows.get(seen.flow) or FlowState(seen.flow)
     if seen.spec:
-        version = seen.version
-        known = (flow.spec, flow.version, flow.source, flow.directory, flow.removed)
-        if known != (seen.spec, version, seen.source, seen.directory, None):
-            flow = _define(
-                d, flow, Defined(flow.id, seen.spec, version, seen.source, seen.directory)
-            )
+        known = (flow.spec, flow.version, flow.source, flow.directory, flow.login)
+        found = (seen.spec, seen.version, seen.source, seen.directory)
+        if flow.removed or known != (*found, seen.login):
+            flow = _define(d, flow, Defined(flow.id, *found, login=seen.login))
     if seen.error != flow.error:
         d.emit(Broken(flow.id, seen.error, seen.source))
         flow = d.state.flows[flow.id]

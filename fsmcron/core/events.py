@@ -58,6 +58,18 @@ class Slept(_Event, frozen=True):
     settled: float
 
 
+class Dozed(_Event, frozen=True):
+    """The machine is not yet fully awake. Nothing launches before `settled`."""
+
+    settled: float
+
+
+class FolderSeen(_Event, frozen=True):
+    """While there is an `error`, every flow that has a file is held."""
+
+    error: str | None = None
+
+
 class ClockStepped(_Event, frozen=True):
     """The wall clock moved by `seconds`. PendingAlert delays move with it."""
 
@@ -165,6 +177,7 @@ class Defined(FlowEvent, frozen=True):
     source: str = ""
     directory: str = ""
     job: Job | None = None
+    login: str = ""
 
 
 class Broken(FlowEvent, frozen=True):
@@ -410,6 +423,8 @@ Event = (
     Started
     | Stopped
     | Slept
+    | Dozed
+    | FolderSeen
     | ClockStepped
     | ZoneLearned
     | ZoneChanged

@@ -84,6 +84,14 @@ def _slept(state: State, event: e.Slept) -> None:
     state.settled = event.settled
 
 
+def _dozed(state: State, event: e.Dozed) -> None:
+    state.settled = event.settled
+
+
+def _folder_seen(state: State, event: e.FolderSeen) -> None:
+    state.folder_error = event.error
+
+
 def _clock_stepped(state: State, event: e.ClockStepped) -> None:
     """Delays and the budget's window measure elapsed time, so a step must not stretch them."""
     step = event.seconds
@@ -171,6 +179,8 @@ _FOR_HOME: dict[type, Callable[[State, Any], None]] = {
     e.Started: _started,
     e.Stopped: _stopped,
     e.Slept: _slept,
+    e.Dozed: _dozed,
+    e.FolderSeen: _folder_seen,
     e.ClockStepped: _clock_stepped,
     e.ZoneLearned: _zone_learned,
     e.ZoneChanged: _zone_changed,

@@ -28,7 +28,7 @@ def _defined(state: State, flow: FlowState, event: e.Defined) -> None:
     _unindex(state, flow)
     flow.spec, flow.version, flow.job = event.spec, event.version, event.job
     flow.steps = compile_steps(event.spec, has_session=bool(event.job and event.job.session))
-    flow.source, flow.directory = event.source, event.directory
+    flow.source, flow.directory, flow.login = event.source, event.directory, event.login
     flow.removed, flow.defined_at = None, state.at
     flow.defined_in = (*flow.defined_in, state.seq)[-DEFINITIONS_KEPT:]
     if event.job:

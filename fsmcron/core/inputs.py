@@ -43,6 +43,10 @@ class Wake(_Input, frozen=True):
     seconds: float
 
 
+class Doze(_Input, frozen=True):
+    """The machine is awake only for its own upkeep, and will soon sleep again."""
+
+
 class SetClock(_Input, frozen=True):
     """The wall clock has been stepped by `seconds`, to now."""
 
@@ -63,8 +67,14 @@ class Configure(_Input, frozen=True):
     error: str | None = None
 
 
+class SeeFolder(_Input, frozen=True):
+    """Why the flows folder as a whole cannot be read. With no `error`, it can."""
+
+    error: str | None = None
+
+
 class Define(_Input, frozen=True):
-    """A flow's file as now seen."""
+    """A flow's file as now seen. Flows with the same agent and `login` share an account."""
 
     flow: str
     spec: Flow | None = None
@@ -72,6 +82,7 @@ class Define(_Input, frozen=True):
     source: str = ""
     directory: str = ""
     version: str = ""
+    login: str = ""
 
 
 class Undefine(_Input, frozen=True):
@@ -101,6 +112,7 @@ class Exit(_Input, frozen=True):
     cursor: str | None = None
     bad_cursor: str | None = None
     report: Report | None = None
+    bad_output: str | None = None
 
 
 class Observe(_Input, frozen=True):
@@ -267,6 +279,8 @@ Input = (
     Tick
     | Start
     | Wake
+    | Doze
+    | SeeFolder
     | SetClock
     | SeeZone
     | Configure

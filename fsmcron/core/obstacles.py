@@ -104,6 +104,8 @@ def _delay(d: Decision, slot: Slot) -> Obstacle | None:
 def _not_now(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     if flow.error or not flow.spec:
         return Obstacle("invalid", flow.error or "the flow has no definition")
+    if d.state.folder_error and not flow.job:
+        return Obstacle("invalid", d.state.folder_error)
     if slot.force:
         return None
     if d.state.settled > d.now:

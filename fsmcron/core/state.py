@@ -129,6 +129,7 @@ class FlowState(Mutable):
     source: str = ""
     directory: str = ""
     job: Job | None = None
+    login: str = ""
     error: str | None = None
     removed: str | None = None
     defined_at: float = 0.0
@@ -223,6 +224,7 @@ class State(Mutable):
     config: Config = field(default_factory=lambda: all_absent(Config))
     defaults: Flow = field(default_factory=lambda: all_absent(Flow))
     config_error: str | None = None
+    folder_error: str | None = None
     zones: dict[str, Zone] = {}
     zone_name: str = "UTC"
     serving: bool = False

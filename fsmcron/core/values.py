@@ -88,7 +88,12 @@ class Wakeup(Value, frozen=True):
 
 
 class Report(Value, frozen=True):
-    """What an adapter learned from an agent's own output, in words common to all vendors."""
+    """What an adapter learned from an agent's own output, in words common to all vendors.
+
+    `gave_up` is the line with which it declared failure, in any turn since it was last told
+    something. A usage limit that covers only some models has a `limited_model`, which is part of
+    each one's name.
+    """
 
     finished: bool = False
     answer: str = ""
@@ -105,6 +110,8 @@ class Report(Value, frozen=True):
     conversation: str | None = None
     model: str | None = None
     cli_version: str | None = None
+    gave_up: str | None = None
+    limited_model: str | None = None
 
 
 class Progress(Value, frozen=True):

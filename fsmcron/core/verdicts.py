@@ -27,6 +27,8 @@ def process_failure(exit: Exit, timeout_seconds: float | None) -> Verdict | None
         reason, detail = "exit", f"exited with status {exit.code}"
     elif exit.bad_cursor:
         reason, detail = "cursor", exit.bad_cursor
+    elif exit.bad_output:
+        reason, detail = "output", exit.bad_output
     else:
         return None
     code = None if exit.stopped else exit.code
@@ -39,6 +41,8 @@ def judge_run(plan: Plan, step: Step, exit: Exit, extra_seconds: float) -> Verdi
     failure = process_failure(exit, limit and limit + extra_seconds)
     if step.agent:
         failure = _agent_failure(exit, exit.report or Report(), failure)
+    if not failure and exit.report and (line := exit.report.gave_up):
+        failure = Verdict("failed", "pattern", f"it declared failure: {line}", 2, line, exit.code)
     if not failure and not plan.spec.verify:
         failure = _failure_in_answer(exit)
     if failure:

@@ -14,6 +14,7 @@ Tier = Literal["readonly", "standard", "elevated"]
 AlertKind = Literal[
     "failure",
     "breaker",
+    "held",
     "waiting",
     "near_timeout",
     "gate_errors",

@@ -115,6 +115,8 @@ def _agent_task(
         into = Joined(home.run_folder(job.by.run), home.journal(host), terminal)
     continues = definition.context.resume or (job and slot.trigger == "wakeup")
     resume = flow.conversation if continues else None
+    named = definition.schedule.timezone if definition.schedule else None
+    zone = state.zones.get(named or "", state.zone)
     return AgentTask(
         definition,
         spec["folder"],
@@ -126,6 +128,8 @@ def _agent_task(
         fork=job.conversation if job and not resume else None,
         into=into,
         output_bytes=spec["output_bytes"],
+        due=zone.iso(slot.due),
+        timezone=zone.name,
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 
+from fsmcron.agents.environment import login_of
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.errors import UserError, did_you_mean
 from fsmcron.base.fields import Seconds, Strict, Text
@@ -118,7 +119,11 @@ def definition_of(flow: Any, folder: str) -> Define:
         found = flow_from_values(values, path, path, unsupported_settings)
     if not found.id or not found.flow:
         raise Invalid(found.problems)
-    return Define(found.id, found.flow, source=f"{found.id}.json", version=version_of(found.flow))
+    # No env_file is read, so its path stands for whatever login it holds.
+    login = login_of(
+        found.flow, {"HOME": it} if (it := found.flow.context.env_file) else found.env or {}
+    )
+    return Define(found.id, found.flow, None, f"{found.id}.json", "", version_of(found.flow), login)
 
 
 def read_story(values: Any, folder: str) -> Story:
