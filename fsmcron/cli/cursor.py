@@ -32,8 +32,6 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
         submit(home, SetCursor(args.flow, current_caller(home), args.set))
         sentence = f"Moved the cursor of {args.flow} from {cursor or ''!r} to {args.set!r}."
-        if flow and flow.busy_slot:
-            sentence += " Its live run may still save its own over it."
         report(args, sentence, flow=args.flow, cursor=args.set or None, was=cursor)
         return 0
     if not flow:

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from fsmcron.core import accounts, alerts, inbox, rights
+from fsmcron.core import accounts, alerts, holds, inbox, queue, rights
 from fsmcron.core import events as e
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.inputs import Exit
 from fsmcron.core.state import STATE_AT, FlowState, Slot
-from fsmcron.core.values import ACCOUNT_REASONS, Caller, Verdict
+from fsmcron.core.values import ACCOUNT_REASONS, Caller, Report, Verdict, Wakeup, summed
 
 GATE_RETRY_SECONDS = (60, 300, 900)
-NOT_EVENTS = ("schedule", "manual", "wakeup")
 
 
 class Cause(Struct, gc=False):
@@ -29,18 +29,22 @@ def start_step(d: Decision, flow: FlowState, slot: Slot, dest: str, *, begins: b
     """If an attempt `begins`, it is under the flow's latest plan. Otherwise it keeps its own."""
     if begins:
         d.move(flow, "due", is_forced=slot.force)
-        version, steps = flow.version, flow.steps
+        spec, version, steps = flow.spec, flow.version, flow.steps
     else:
-        version, steps = slot.plan.version, slot.plan.steps[slot.position + 1 :]
+        spec, version = slot.plan.spec, slot.plan.version
+        steps = slot.plan.steps[slot.position + 1 :]
+    assert spec is not None
     step = next(step for step in steps if STATE_AT[step.kind] == dest)
-    events = slot.events if slot.is_busy else _events_to_take(flow, slot)
+    events = slot.events if slot.is_busy else queue.events_to_take(flow, slot)
     into = None
     if dest == "running":
         if not d.move(flow, "launch"):
             raise AssertionError(f"a flow that is {flow.state} cannot launch")
         alerts.run_started(d, flow)
+        if flow.hold and not accounts.troubled(d, flow, spec):  # or else this run is only a probe
+            holds.end(d, flow)
     if step.agent:
-        accounts.on_launch(d, step.agent)
+        accounts.on_launch(d, flow, spec)
         into = rights.conversation_to_join(d.state, flow)
     id = f"{slot.id}.{slot.steps_started + 1}"
     d.emit(e.StepStarted(flow.id, slot.id, id, step.kind, version, step.index, events, into))
@@ -48,9 +52,14 @@ def start_step(d: Decision, flow: FlowState, slot: Slot, dest: str, *, begins: b
 
 def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | None:
     """Account for the slot, once and for all. Returns its row if the flow succeeded or failed."""
-    verdict, was_busy, was_live = cause.verdict, slot.is_busy, slot.process is not None
+    verdict, was_busy, was_live = (
+        _with_usage(slot, cause.verdict),
+        slot.is_busy,
+        slot.process is not None,
+    )
     ran = slot.state not in ("waiting", "at_gate")
     counts = verdict.outcome in ("failed", "lost") and verdict.reason not in ACCOUNT_REASONS
+    counts = counts and not queue.has_failed_before(flow, slot)
     row = e.Ended(
         flow.id,
         slot.id,
@@ -66,12 +75,17 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
     )
     d.emit(row)
     inbox.slot_ended(d, flow, row)
+    if flow.hold and (ran or verdict.reason in ("preflight", "killed")):
+        holds.end(d, flow)
+    if verdict.reason == "removed" and slot.trigger == "wakeup" and not (flow.job or flow.wakeup):
+        words = slot.payload.text if slot.payload else None  # its file may be back in a moment
+        d.emit(e.WakeupSet(flow.id, Wakeup(slot.due, prompt=words)))
     d.wake(flow)
     if was_live:
         _wake_waiters(d, slot)
     # A held slot's claim on the queue lapsed when it was held: another may have served it since.
     if slot.events and was_busy:
-        _settle_events(d, flow, slot, verdict)
+        queue.settle(d, flow, slot, verdict)
     alerts.slot_ended(d, flow, slot, row)
     if not (ran and d.move(flow, "succeed" if verdict.outcome == "succeeded" else "fail")):
         return None
@@ -79,10 +93,6 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
         _check_breaker(d, flow)
     d.move(flow, "settle")
     return row
-
-
-def is_for_events(slot: Slot) -> bool:
-    return slot.trigger not in NOT_EVENTS
 
 
 def _hold(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
@@ -136,6 +146,7 @@ def _retry(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) ->
     verdict, seconds = cause.verdict, backoff_seconds(slot.failed_attempts)
     d.emit(e.StepEnded(flow.id, slot.id, verdict, dest=dest))
     d.move(flow, "retry")
+    holds.end(d, flow)
     _wake_waiters(d, slot)
     detail = f"attempt {slot.failed_attempts}: {verdict.detail}"
     d.emit(e.Held(flow.id, slot.id, "retry", detail, d.now + seconds, verdict.evidence))
@@ -149,10 +160,19 @@ def _defer(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) ->
     _wake_waiters(d, slot)
 
 
+def _interrupt(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    """It keeps its place in the line, and the cursor that it has offered so far."""
+    assert cause.exit is not None
+    d.emit(e.StepEnded(flow.id, slot.id, cause.verdict, cause.exit.cursor, True, dest))
+    d.move(flow, "retry")
+    holds.end(d, flow)
+    _wake_waiters(d, slot)
+
+
 def _save_cursor(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
     offered = cause.exit.cursor if cause.exit else None
     cursor = slot.cursor if offered is None else offered
-    if cursor is not None and cursor != flow.cursor:
+    if cursor is not None and cursor != flow.cursor and not slot.cursor_was_moved:
         d.emit(e.CursorSaved(flow.id, cursor))
 
 
@@ -178,6 +198,7 @@ ACTIONS: dict[str, Callable[[Decision, FlowState, Slot, Cause, str], None]] = {
     "ask_after_error": _ask_after_error,
     "retry": _retry,
     "defer": _defer,
+    "interrupt": _interrupt,
     "save_cursor": _save_cursor,
     "call_killed": _call_killed,
     "call_failed": _call_failed,
@@ -189,24 +210,18 @@ def _delay(d: Decision, flow: FlowState, slot: Slot, why: Verdict, seconds: floa
     d.emit(e.Held(flow.id, slot.id, why.reason or "", why.detail or "", until, why.evidence))
 
 
+def _with_usage(slot: Slot, verdict: Verdict) -> Verdict:
+    """A run's row has the turns and tokens of all of its attempts."""
+    if not slot.usage:
+        return verdict
+    report = summed(slot.usage, verdict.report or Report()) if slot.process else slot.usage
+    return replace(verdict, report=report)
+
+
 def _wake_waiters(d: Decision, slot: Slot) -> None:
     """Its process is over, so what it reserved is free."""
     if slot.plan.spec.is_agent or slot.plan.spec.safety.lock:
         d.wake_held("lock", "capacity")
-
-
-def _events_to_take(flow: FlowState, slot: Slot) -> tuple[str, ...]:
-    """Any run takes events that are left over, but not from under a slot that waits for them."""
-    if flow.queue and (is_for_events(slot) or not any(map(is_for_events, flow.slots))):
-        return tuple(each.id for each in flow.queue)
-    return ()
-
-
-def _settle_events(d: Decision, flow: FlowState, slot: Slot, verdict: Verdict) -> None:
-    if verdict.outcome == "succeeded" or verdict.reason == "preflight":
-        d.emit(e.Dequeued(flow.id, slot.events))
-    elif verdict.outcome != "killed" and not flow.removed:
-        d.emit(e.Dequeued(flow.id, again=d.now + backoff_seconds(max(flow.failures - 1, 0))))
 
 
 def _check_breaker(d: Decision, flow: FlowState) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from heapq import heapify, heappop, heappush
 from math import inf
 
+from fsmcron.core import holds
 from fsmcron.core.state import FlowState, State
 
 
@@ -54,7 +55,9 @@ def _deadline_of(flow: FlowState) -> float:
     deadline = inf if flow.fires is None else flow.fires
     if flow.redeliver_at:
         deadline = min(deadline, flow.redeliver_at)
-    if flow.wakeup:
+    if flow.hold:
+        deadline = min(deadline, holds.deadline_of(flow))
+    if flow.wakeup and not flow.removed:
         deadline = min(deadline, flow.wakeup.at)
     if flow.pause and flow.pause.until:
         deadline = min(deadline, flow.pause.until)

@@ -5,8 +5,9 @@ from typing import get_args
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.events import AlertRaised, AlertTried, Ended, TroubleOver, TroubleSeen
 from fsmcron.core.inputs import AlertResult
-from fsmcron.core.state import FlowState, Slot
-from fsmcron.core.values import ACCOUNT_REASONS, Alert, Progress
+from fsmcron.core.remedies import remedy_for
+from fsmcron.core.state import Account, FlowState, Slot
+from fsmcron.core.values import Alert, Progress, QueuedEvent, Verdict
 from fsmcron.flow.config import DESKTOP
 from fsmcron.flow.spec import AlertKind, Notify
 
@@ -22,7 +23,9 @@ def slot_ended(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
     if verdict.outcome == "succeeded":
         _succeeded(d, flow, slot)
     elif verdict.outcome in ("failed", "lost"):
-        if verdict.reason not in ACCOUNT_REASONS or slot.durable:
+        # A person has heard of a limit or a logout, but not that it left work half done.
+        did_work = bool(verdict.report and verdict.report.tool_calls)
+        if verdict.reason not in ("usage_limit", "auth", "unreachable") or slot.durable or did_work:
             text = f"{detail}\nSee: fsmcron why {flow.id}"
             cause = f"{verdict.reason} {verdict.exit_code}"
             _trouble(d, flow, "failure", cause, f"{flow.id} {verdict.outcome}", text, slot.id)
@@ -92,24 +95,46 @@ def progressed(d: Decision, flow: FlowState, slot: Slot, was: Progress, now: Pro
         _raise(d, flow, "near_timeout", f"{flow.id} is near its timeout", text, slot.id)
 
 
-def logged_out(d: Decision, agent: str, detail: str) -> None:
-    if f"{agent}:login" not in d.state.troubles:
-        d.emit(TroubleSeen(f"{agent}:login", "auth"))
-        text = f"{detail}\nLog in by running {agent}. Its flows will resume by themselves."
-        _raise(d, None, "login", f"{agent} is logged out", text)
+def held_long(d: Decision, flow: FlowState, slot: Slot, account: Account | None) -> None:
+    until = f" until {d.when(slot.until)}" if slot.held == "usage_limit" and slot.until else ""
+    lines = [slot.detail or "", remedy_for(slot.held, flow.id)]
+    if is_shared := account or slot.held in ("unhealthy", "capacity", "lock"):
+        lines.append("Other flows may be held too; see: fsmcron status")
+    title = f"{flow.id} is held for {slot.held}{until}"
+    # It is the one alert for them all, so this flow's own settings must not silence it.
+    if not _raise(d, flow, "held", title, "\n".join(lines)) and is_shared:
+        _raise(d, None, "held", title, "\n".join(lines))
 
 
-def out_of_credit(d: Decision, agent: str, detail: str) -> None:
+def set_aside(d: Decision, flow: FlowState, event: QueuedEvent, verdict: Verdict) -> None:
+    text = (
+        f"It failed {event.attempts} times, last with: {verdict.detail}\nThe other events go on. "
+        f"To offer it again: fsmcron items {flow.id} --retry {event.id}"
+    )
+    _raise(d, flow, "failure", f"{flow.id}: the event {event.id} is set aside", text)
+
+
+def logged_out(d: Decision, account: Account, flow: FlowState, detail: str) -> None:
+    own = f" with the variables of the flow {flow.id}" if account.login else ""
+    text = f"{detail}\nLog in by running {account.agent}{own}. Its flows will resume by themselves."
+    _login_trouble(d, account, "auth", "is logged out", text)
+
+
+def out_of_credit(d: Decision, account: Account, detail: str) -> None:
     """A limit that gives no time for its reset may need a person to lift it."""
-    if f"{agent}:login" not in d.state.troubles:
-        d.emit(TroubleSeen(f"{agent}:login", "usage_limit"))
-        text = f"{detail}\nIts flows are held, and are tried again every hour."
-        _raise(d, None, "login", f"{agent} keeps refusing work", text)
+    text = f"{detail}\nIts flows are held, and are tried again every hour."
+    _login_trouble(d, account, "usage_limit", "keeps refusing work", text)
 
 
-def logged_in(d: Decision, agent: str) -> None:
-    if _over(d, f"{agent}:login"):
-        _raise(d, None, "recovery", f"{agent} works again", "")
+def logged_in(d: Decision, account: Account) -> None:
+    if _over(d, f"{account.key}:login"):
+        _raise(d, None, "recovery", f"{account.agent} works again", "")
+
+
+def _login_trouble(d: Decision, account: Account, cause: str, news: str, text: str) -> None:
+    if cause not in d.state.troubles.get(key := f"{account.key}:login", ()):
+        d.emit(TroubleSeen(key, cause))
+        _raise(d, None, "login", f"{account.agent} {news}", text)
 
 
 def forget(d: Decision, flow: FlowState) -> None:

@@ -14,7 +14,7 @@ from fsmcron.core.events import (
     ZoneChanged,
     ZoneLearned,
 )
-from fsmcron.core.fold_flow import HALF_SECOND
+from fsmcron.core.fold_flow import HALF_SECOND, just_after
 from fsmcron.core.inputs import Doze, SeeZone, SetClock, Start, Wake
 from fsmcron.core.state import FlowState, Unsettled
 from fsmcron.schedule.timetable import timetable
@@ -95,10 +95,10 @@ def _set_back(d: Decision, flow: FlowState) -> None:
 
 def _spent_windows(d: Decision, flow: FlowState, unsettled: list[Unsettled]) -> Windows:
     # A slot at this very instant is not after now: if it was missed, it is not spent.
-    windows, first = list(flow.spent), d.now // 1 + HALF_SECOND
+    windows, first = list(flow.spent), just_after(d.now)
     for span in sorted(unsettled, key=lambda span: span.first):
         windows.append((first, min(span.first - HALF_SECOND, flow.mark)))
-        first = max(first, span.last + HALF_SECOND)
+        first = max(first, just_after(span.last))
     windows.append((first, flow.mark))
     return tuple(sorted({(first, last) for first, last in windows if first <= last}))
 

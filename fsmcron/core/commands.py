@@ -2,17 +2,31 @@
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
-from fsmcron.core import definitions, rights, slots
+from fsmcron.core import definitions, queue, rights, slots
 from fsmcron.core.actions import Cause
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import (
     CursorSaved,
+    ItemDropped,
+    ItemRetried,
     Noted,
     Paused,
     Resumed,
     Stopped,
 )
-from fsmcron.core.inputs import Extend, Kill, Note, Pause, Queue, Resume, Run, SetCursor, Stop
+from fsmcron.core.inputs import (
+    DropItem,
+    Extend,
+    Kill,
+    Note,
+    Pause,
+    Queue,
+    Resume,
+    RetryItem,
+    Run,
+    SetCursor,
+    Stop,
+)
 from fsmcron.core.state import FlowState, Slot
 from fsmcron.core.values import JOB_PREFIX, Caller, Verdict
 
@@ -113,6 +127,21 @@ def on_set_cursor(d: Decision, request: SetCursor) -> None:
     if len(request.cursor.encode()) > limits.CURSOR_BYTES:
         raise UserError(f"a cursor is limited to {limits.CURSOR_BYTES // 1024} KiB")
     d.emit(CursorSaved(flow.id, request.cursor, request.by))
+
+
+def on_retry_item(d: Decision, request: RetryItem) -> None:
+    flow = _controlled(d, request.flow, request.by)
+    queue.check_idle(flow, request.key)
+    d.emit(ItemRetried(flow.id, request.key, request.by))
+    slots.open_for_events(d, flow)
+    d.wake(flow)
+
+
+def on_drop_item(d: Decision, request: DropItem) -> None:
+    flow = _controlled(d, request.flow, request.by)
+    queue.check_idle(flow, request.key)
+    d.emit(ItemDropped(flow.id, request.key, request.by))
+    d.wake(flow)
 
 
 def _controlled(d: Decision, id: str, by: Caller | None) -> FlowState:

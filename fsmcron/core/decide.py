@@ -61,6 +61,8 @@ class Core:
             self.agenda.forget(id)
         if type(input) in (inputs.SetClock, inputs.Repair):
             self.agenda.update(self.state.flows.values())
+        elif type(input) is inputs.Wake:  # sleep is no part of a hold's length
+            self.agenda.update(self.state.flows[id] for id in self.state.open_flows)
         return d.events
 
 
@@ -80,7 +82,7 @@ def _meet_deadlines(d: Decision, flow: FlowState) -> None:
         return
     if flow.fires is not None and flow.fires <= d.now:
         calendar.collect(d, flow)
-    if flow.wakeup and flow.wakeup.at <= d.now:
+    if flow.wakeup and flow.wakeup.at <= d.now and not flow.removed:
         jobs.open_wakeup(d, flow, flow.wakeup)
     if flow.redeliver_at is not None and flow.redeliver_at <= d.now:
         slots.redeliver(d, flow)
@@ -111,6 +113,8 @@ _RULES: dict[type, Callable[[Decision, Any], None]] = {
     inputs.Extend: commands.on_extend,
     inputs.Note: commands.on_note,
     inputs.SetCursor: commands.on_set_cursor,
+    inputs.RetryItem: commands.on_retry_item,
+    inputs.DropItem: commands.on_drop_item,
     inputs.SetWakeup: jobs.on_set_wakeup,
     inputs.CreateJob: jobs.on_create,
     inputs.DeleteJob: jobs.on_delete,

@@ -33,8 +33,11 @@ def on_define(d: Decision, seen: Define) -> None:
         if flow.removed or known != (*found, seen.login):
             flow = _define(d, flow, Defined(flow.id, *found, login=seen.login))
     if seen.error != flow.error:
+        is_back = bool(flow.removed)
         d.emit(Broken(flow.id, seen.error, seen.source))
         flow = d.state.flows[flow.id]
+        if is_back and flow.queue:  # half written, as yet
+            slots.open_for_events(d, flow)
         alerts.file_checked(d, flow, seen.error)
         d.wake(flow)
 
@@ -71,8 +74,11 @@ def _define(d: Decision, flow: FlowState, event: Defined) -> FlowState:
     same_once = has_fired and old and new and (old.at, old.timezone) == (new.at, new.timezone)
     same_times = old and new and (old.cron, old.timezone) == (new.cron, new.timezone)
     wall = calendar.last_fixed_wall(d, flow) if same_times else None
+    is_back = bool(flow.removed)
     d.emit(event)
     flow = d.state.flows[flow.id]
+    if is_back and flow.queue:
+        slots.open_for_events(d, flow)
     if old != new and not same_once:
         calendar.rebase(d, flow, wall=wall)
     d.wake(flow)

@@ -96,7 +96,11 @@ class Configured(_Event, frozen=True):
 
 
 class AccountMoved(_Event, frozen=True):
-    """An agent's account changed state. Its flows are held until `until`."""
+    """An agent's account changed state. Its flows are held until `until`.
+
+    With a `part`, which is of a model's name or a reason, only the flows concerned are: those that
+    name such a model, and each `flow` that has met the trouble.
+    """
 
     agent: str
     trigger: str
@@ -105,6 +109,9 @@ class AccountMoved(_Event, frozen=True):
     detail: Sentence = ""
     until: float | None = None
     tries: int = 0
+    login: str = ""
+    part: str = ""
+    flow: str | None = None
 
 
 class HealthAsked(_Event, frozen=True):
@@ -114,10 +121,11 @@ class HealthAsked(_Event, frozen=True):
 
 
 class HealthKnown(_Event, frozen=True):
-    """The health check's answer. A failure stands until `until`."""
+    """The health check's answer. A failure stands until `until`; `is_broken` if it cannot run."""
 
     error: Sentence | None = None
     until: float | None = None
+    is_broken: bool = False
 
 
 class TroubleSeen(_Event, frozen=True):
@@ -194,7 +202,7 @@ class TriggerFailed(FlowEvent, frozen=True):
 
 
 class Removed(FlowEvent, frozen=True):
-    """The flow has no more slots. Its pause, failure count and cursor stay with the id."""
+    """The flow has no more slots. Its id keeps the pause, failures, cursor, queue and wake-up."""
 
     reason: str
     by: Caller | None = None
@@ -262,6 +270,18 @@ class Held(FlowEvent, frozen=True):
     detail: Sentence
     until: float | None = None
     evidence: str | None = None
+
+
+class HeldLong(FlowEvent, frozen=True):
+    """The flow's hold is long, or needs a person. Flows with one `cause` share one alert."""
+
+    cause: str
+    reason: str
+    detail: Sentence
+
+
+class HoldOver(FlowEvent, frozen=True):
+    """Nothing keeps the flow from its work any more."""
 
 
 class SentBack(FlowEvent, frozen=True):
@@ -392,6 +412,28 @@ class Dequeued(FlowEvent, frozen=True):
     again: float | None = None
 
 
+class EventsFailed(FlowEvent, frozen=True):
+    """The slot failed with these queued `events`. With `set_aside`, they are not offered again."""
+
+    run: str
+    events: tuple[str, ...]
+    set_aside: bool = False
+
+
+class ItemRetried(FlowEvent, frozen=True):
+    """A queued event starts again with no attempts."""
+
+    key: str
+    by: Caller
+
+
+class ItemDropped(FlowEvent, frozen=True):
+    """A queued event is given up."""
+
+    key: str
+    by: Caller
+
+
 class FollowedUp(FlowEvent, frozen=True):
     """This many runs in a row have been for changes made during the run before."""
 
@@ -451,6 +493,8 @@ Event = (
     | Voided
     | Opened
     | Held
+    | HeldLong
+    | HoldOver
     | SentBack
     | Moved
     | StepStarted
@@ -465,6 +509,9 @@ Event = (
     | Resumed
     | Queued
     | Dequeued
+    | EventsFailed
+    | ItemRetried
+    | ItemDropped
     | FollowedUp
     | FollowUpHeld
     | CursorSaved

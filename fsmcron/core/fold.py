@@ -72,6 +72,7 @@ def _started(state: State, event: e.Started) -> None:
     state.defaults = event.defaults or state.defaults
     if event.since is not None:
         state.absence = Absence("down", event.since, state.at)
+        _leave_out_of_holds(state, state.at - event.since)
 
 
 def _stopped(state: State, event: e.Stopped) -> None:
@@ -82,6 +83,13 @@ def _stopped(state: State, event: e.Stopped) -> None:
 def _slept(state: State, event: e.Slept) -> None:
     state.absence = Absence("asleep", event.since, state.at)
     state.settled = event.settled
+    _leave_out_of_holds(state, state.at - event.since)
+
+
+def _leave_out_of_holds(state: State, seconds: float) -> None:
+    for flow in state.flows.values():
+        if flow.hold:
+            flow.hold.since = min(flow.hold.since + seconds, state.at)
 
 
 def _dozed(state: State, event: e.Dozed) -> None:
@@ -101,6 +109,7 @@ def _clock_stepped(state: State, event: e.ClockStepped) -> None:
 
     state.absence = Absence("clock_step", state.at - step, state.at) if step > 0 else None
     state.settled = state.settled and state.settled + step
+    _leave_out_of_holds(state, step)
     state.health.until = moved(state.health.until)
     state.spend = [(at + step, usd) for at, usd in state.spend]
     for account in state.accounts.values():
@@ -131,9 +140,14 @@ def _configured(state: State, event: e.Configured) -> None:
 
 
 def _account_moved(state: State, event: e.AccountMoved) -> None:
-    state.accounts[event.agent] = Account(
-        event.dest, state.at, event.detail, event.until, event.tries
-    )
+    account = Account(event.agent, event.login, event.part)
+    account = state.accounts.setdefault(account.key, account)
+    account.state, account.since, account.detail = event.dest, state.at, event.detail
+    account.until, account.tries = event.until, event.tries
+    if not event.tries:
+        account.flows = ()
+    elif event.flow and event.flow not in account.flows:
+        account.flows += (event.flow,)
 
 
 def _health_asked(state: State, event: e.HealthAsked) -> None:
@@ -141,7 +155,7 @@ def _health_asked(state: State, event: e.HealthAsked) -> None:
 
 
 def _health_known(state: State, event: e.HealthKnown) -> None:
-    state.health = Health(None, event.error, event.until)
+    state.health = Health(None, event.error, event.until, event.is_broken)
 
 
 def _trouble_seen(state: State, event: e.TroubleSeen) -> None:

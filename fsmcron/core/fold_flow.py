@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from fsmcron.core import events as e
 from fsmcron.core.state import (
     STATE_AT,
     FlowState,
+    Hold,
     PauseState,
     Process,
     Slot,
@@ -14,7 +17,7 @@ from fsmcron.core.state import (
     State,
     Unsettled,
 )
-from fsmcron.core.values import QueuedEvent
+from fsmcron.core.values import QueuedEvent, summed
 from fsmcron.flow.plan import Plan, compile_steps
 from fsmcron.schedule.zone import DAY
 
@@ -22,6 +25,13 @@ DEFINITIONS_KEPT = 8
 SPANS_KEPT = 8
 # Recurring slots are whole seconds, so half of one separates a slot from its neighbours.
 HALF_SECOND = 0.5
+# A slot held for one of these is not stuck: a person chose it, or work is going on, or it is brief.
+HARMLESS_HOLDS = ("paused", "overlap", "waking", "health_check")
+
+
+def just_after(instant: float) -> float:
+    """After each recurring slot up to `instant`, and before the next. It may have a fraction."""
+    return instant // 1 + HALF_SECOND
 
 
 def _defined(state: State, flow: FlowState, event: e.Defined) -> None:
@@ -30,6 +40,8 @@ def _defined(state: State, flow: FlowState, event: e.Defined) -> None:
     flow.steps = compile_steps(event.spec, has_session=bool(event.job and event.job.session))
     flow.source, flow.directory, flow.login = event.source, event.directory, event.login
     flow.removed, flow.defined_at = None, state.at
+    for account in state.accounts.values():  # the edit may have changed what it had trouble with
+        account.flows = tuple(id for id in account.flows if id != flow.id)
     flow.defined_in = (*flow.defined_in, state.seq)[-DEFINITIONS_KEPT:]
     if event.job:
         state.jobs.add(flow.id)
@@ -48,11 +60,11 @@ def _trigger_failed(state: State, flow: FlowState, event: e.TriggerFailed) -> No
 def _removed(state: State, flow: FlowState, event: e.Removed) -> None:
     _unindex(state, flow)
     flow.removed = event.reason
-    flow.error = flow.due = flow.fires = flow.wakeup = flow.redeliver_at = None
+    flow.error = flow.due = flow.fires = flow.redeliver_at = flow.hold = None
     if event.reason != "expired":  # a clock set back can undo an expiry
         flow.spec, flow.steps = None, ()
     if flow.job:
-        state.removed_jobs[flow.id] = None
+        state.removed_jobs[flow.id] = flow.wakeup = None
 
 
 def _archived(state: State, flow: FlowState, event: e.Archived) -> None:
@@ -70,7 +82,7 @@ def _unindex(state: State, flow: FlowState) -> None:
 
 def _rebased(state: State, flow: FlowState, event: e.Rebased) -> None:
     if flow.mark < state.at:
-        _add_unsettled(flow, Unsettled(flow.mark + HALF_SECOND, state.at))
+        _add_unsettled(flow, Unsettled(just_after(flow.mark), state.at))
     else:
         flow.unsettled = tuple(span for span in flow.unsettled if span.first <= state.at)
         for span in flow.unsettled:
@@ -135,6 +147,8 @@ def _held(state: State, flow: FlowState, event: e.Held) -> None:
     slot = flow.slot(event.slot)
     slot.held, slot.detail, slot.until = event.reason, event.detail, event.until
     slot.evidence = event.evidence
+    if not flow.hold and event.reason not in HARMLESS_HOLDS:
+        flow.hold = Hold(state.at)
     if event.reason == "preflight_error":
         slot.gate_errors += 1
         flow.gate_errors, flow.gate_error = flow.gate_errors + 1, event.detail
@@ -147,6 +161,16 @@ def _moved(state: State, flow: FlowState, event: e.Moved) -> None:
     flow.state = event.dest
 
 
+def _held_long(state: State, flow: FlowState, event: e.HeldLong) -> None:
+    assert flow.hold is not None
+    flow.hold.causes += (event.cause,)
+    flow.hold.reason, flow.hold.detail = event.reason, event.detail
+
+
+def _hold_over(state: State, flow: FlowState, event: e.HoldOver) -> None:
+    flow.hold = None
+
+
 def _sent_back(state: State, flow: FlowState, event: e.SentBack) -> None:
     flow.slot(event.slot).ticket = state.tickets = state.tickets + 1
 
@@ -156,6 +180,7 @@ def _step_started(state: State, flow: FlowState, event: e.StepStarted) -> None:
     if slot.state in ("waiting", "retrying"):  # an attempt begins
         assert flow.spec is not None
         slot.plan = Plan(flow.spec, flow.version, flow.steps)
+        slot.cursor_was_moved &= slot.state == "retrying"
     slot.position = slot.plan.position_of(event.kind, event.index)
     slot.state, slot.process = STATE_AT[event.kind], Process(event.step, state.at, event.into)
     slot.steps_started += 1
@@ -178,7 +203,14 @@ def _step_ended(state: State, flow: FlowState, event: e.StepEnded) -> None:
     slot.cursor = slot.cursor if event.cursor is None else event.cursor
     if verdict:
         slot.verdict = verdict
-        slot.failed_attempts += verdict.outcome != "succeeded" and not event.deferred
+    if verdict and verdict.outcome != "succeeded":
+        report = verdict.report
+        if report and report.turns:
+            slot.usage = summed(slot.usage, report)
+        if not event.deferred:
+            slot.failed_attempts, slot.interrupted = slot.failed_attempts + 1, None
+        elif report and report.tool_calls:
+            slot.interrupted = report
 
 
 def reserve(state: State, flow: FlowState, slot: Slot) -> None:
@@ -283,12 +315,40 @@ def _dequeued(state: State, flow: FlowState, event: e.Dequeued) -> None:
     flow.redeliver_at = event.again
 
 
+def _events_failed(state: State, flow: FlowState, event: e.EventsFailed) -> None:
+    failed, flow.failed_event = set(event.events), event.events[0]
+    for place, each in enumerate(flow.queue):
+        if each.id in failed:
+            flow.queue[place] = replace(each, attempts=each.attempts + 1, run=event.run)
+    if event.set_aside:
+        flow.set_aside += tuple(each for each in flow.queue if each.id in failed)
+        flow.queue = [each for each in flow.queue if each.id not in failed]
+
+
+def _item_retried(state: State, flow: FlowState, event: e.ItemRetried) -> None:
+    [found] = (each for each in (*flow.queue, *flow.set_aside) if each.id == event.key)
+    _forget_item(flow, event.key)
+    flow.queue.insert(0, replace(found, attempts=0))
+    flow.redeliver_at = None
+
+
+def _item_dropped(state: State, flow: FlowState, event: e.ItemDropped) -> None:
+    _forget_item(flow, event.key)
+
+
+def _forget_item(flow: FlowState, key: str) -> None:
+    flow.queue = [each for each in flow.queue if each.id != key]
+    flow.set_aside = tuple(each for each in flow.set_aside if each.id != key)
+
+
 def _followed_up(state: State, flow: FlowState, event: e.FollowedUp) -> None:
     flow.follow_ups = event.count
 
 
 def _cursor_saved(state: State, flow: FlowState, event: e.CursorSaved) -> None:
     flow.cursor = event.cursor
+    for slot in flow.slots:
+        slot.cursor_was_moved |= slot.is_busy and event.by is not None and event.by.run != slot.id
 
 
 def _wakeup_set(state: State, flow: FlowState, event: e.WakeupSet) -> None:
@@ -307,6 +367,8 @@ APPLY: dict[type, Callable[[State, FlowState, Any], None]] = {
     e.Voided: _voided,
     e.Opened: _opened,
     e.Held: _held,
+    e.HeldLong: _held_long,
+    e.HoldOver: _hold_over,
     e.SentBack: _sent_back,
     e.Moved: _moved,
     e.StepStarted: _step_started,
@@ -321,6 +383,9 @@ APPLY: dict[type, Callable[[State, FlowState, Any], None]] = {
     e.Resumed: _resumed,
     e.Queued: _queued,
     e.Dequeued: _dequeued,
+    e.EventsFailed: _events_failed,
+    e.ItemRetried: _item_retried,
+    e.ItemDropped: _item_dropped,
     e.FollowedUp: _followed_up,
     e.FollowUpHeld: _change_nothing,
     e.CursorSaved: _cursor_saved,

@@ -3,7 +3,7 @@
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import HealthAsked, HealthKnown
 from fsmcron.core.inputs import Exit
-from fsmcron.core.verdicts import process_failure
+from fsmcron.core.verdicts import CANNOT_RUN, process_failure
 
 TIMEOUT_SECONDS = 10.0
 RETRY_SECONDS = 30.0
@@ -19,7 +19,9 @@ def on_exit(d: Decision, exit: Exit) -> None:
         return
     if failure := process_failure(exit, TIMEOUT_SECONDS):
         said = f": {failure.evidence}" if failure.evidence else ""
-        d.emit(HealthKnown(f"health_check {failure.detail}{said}", d.now + RETRY_SECONDS))
+        error = f"health_check {failure.detail}{said}"
+        is_broken = failure.reason == "spawn" or failure.exit_code in CANNOT_RUN
+        d.emit(HealthKnown(error, d.now + RETRY_SECONDS, is_broken))
     else:
         d.emit(HealthKnown())
         d.healthy = True

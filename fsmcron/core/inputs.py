@@ -229,6 +229,22 @@ class SetCursor(_Input, frozen=True):
     cursor: str
 
 
+class RetryItem(_Input, frozen=True):
+    """Offer a queued event again, now."""
+
+    flow: str
+    by: Caller
+    key: str
+
+
+class DropItem(_Input, frozen=True):
+    """Give a queued event up."""
+
+    flow: str
+    by: Caller
+    key: str
+
+
 class SetWakeup(_Input, frozen=True):
     """From inside a run: fire its flow again after `seconds`, or with none, end the loop."""
 
@@ -270,6 +286,8 @@ Request = (
     | Extend
     | Note
     | SetCursor
+    | RetryItem
+    | DropItem
     | SetWakeup
     | CreateJob
     | DeleteJob

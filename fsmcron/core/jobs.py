@@ -32,12 +32,15 @@ def on_create(d: Decision, request: CreateJob) -> None:
     if first is None:
         raise UserError("that time has already passed")
     expires = (d.now if table.once is None else first) + LIFETIME_SECONDS
-    payer = None
+    payer, login = None, ""
     if by.agent:
         creator, slot = rights.calling_run(state, by) or (None, None)
         spec = _as_agents_job(d, request, slot.plan.spec if slot else None)
         if creator:
             payer = (creator.job and creator.job.payer) or creator.id
+            # It has its creator's env_file but not its env, in which the login may have been.
+            has_env = slot and slot.plan.spec.context.env
+            login = creator.login and creator.login + ("-job" if has_env else "")
         if creator and creator.job:
             _check_within_life(d, creator.job, first)
             expires = min(expires, creator.job.expires)
@@ -50,7 +53,8 @@ def on_create(d: Decision, request: CreateJob) -> None:
         number += 1
     spec = structs.replace(spec, id=id)
     job = Job(by, expires, payer, request.conversation, request.session)
-    d.emit(Defined(id, spec, f"{crc32(id.encode()):08x}", job=job))  # it has only one version
+    version = f"{crc32(id.encode()):08x}"  # it has only one
+    d.emit(Defined(id, spec, version, job=job, login=login))
     calendar.rebase(d, state.flows[id])
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fsmcron.core import accounts, health
+from fsmcron.core import accounts, health, queue
 from fsmcron.core.decision import Decision
 from fsmcron.core.state import FlowState, PauseState, Slot, Spend, spent_today
 from fsmcron.core.tables import FLOW
@@ -25,7 +25,7 @@ class Obstacle(NamedTuple):
 def first_obstacle(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     return (
         refusal(d, flow, slot)
-        or _delay(d, slot)
+        or _delay(d, flow, slot)
         or _not_now(d, flow, slot)
         or _unhealthy(d, slot)
         or _taken(d, flow, slot)
@@ -95,9 +95,11 @@ def _next_refund(spend: Spend, now: float) -> float:
     return min(at + DAY for at, _ in spend if at + DAY > now)
 
 
-def _delay(d: Decision, slot: Slot) -> Obstacle | None:
+def _delay(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     if slot.held in DELAYS and slot.until is not None and slot.until > d.now:
         return Obstacle(slot.held, slot.detail or "", until=slot.until)
+    if queue.is_for_events(slot) and not slot.is_busy and (flow.redeliver_at or 0) > d.now:
+        return Obstacle("backoff", "the last run failed with its events", until=flow.redeliver_at)
     return None
 
 
@@ -110,9 +112,9 @@ def _not_now(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
         return None
     if d.state.settled > d.now:
         return Obstacle("waking", "the machine has just woken", until=d.state.settled)
-    if flow.spec.is_agent and (hold := accounts.hold(d, flow.spec.agent)):
-        reason, detail, until = hold
-        return Obstacle(reason, detail, until=until)
+    if d.state.accounts and (account := accounts.holding(d, flow)):
+        detail = f"{account.agent}: {account.detail}"
+        return Obstacle(accounts.reason_of(account), detail, until=account.until)
     return None
 
 

@@ -3,11 +3,12 @@
 from math import inf
 
 from fsmcron.base.limits import QUEUED_EVENTS
-from fsmcron.core import actions, obstacles
-from fsmcron.core.actions import Cause, is_for_events
+from fsmcron.core import actions, holds, obstacles
+from fsmcron.core.actions import Cause
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import Dequeued, Ended, Opened, Queued, Removed
 from fsmcron.core.obstacles import Obstacle
+from fsmcron.core.queue import is_for_events
 from fsmcron.core.state import STATE_AT, FlowState, Slot
 from fsmcron.core.tables import SLOT
 from fsmcron.core.values import Caller, Payload, Verdict, base36, queued_event_id
@@ -102,6 +103,8 @@ def advance(d: Decision, flow: FlowState) -> None:
         d.move(flow, "pause", is_taken=flow.busy_slot is not None, is_forced=is_forced)
     elif flow.slots:
         d.move(flow, "due")
+    if flow.hold:
+        holds.review(d, flow)
     is_over = flow.job and not (flow.removed or flow.slots or flow.wakeup or flow.due)
     if is_over and d.move(flow, "finish"):
         d.emit(Removed(flow.id, "done" if flow.once_done and flow.last_result else "expired"))
@@ -114,7 +117,7 @@ def _try(d: Decision, flow: FlowState, slot: Slot) -> None:
         if miss(d, flow, slot, "too_old", detail):
             return
     if is_for_events(slot) and not flow.queue:
-        merged = Verdict("skipped", "merged", "an earlier run took its events")
+        merged = Verdict("skipped", "merged", "its events were dealt with")
         move(d, flow, slot, "merge", Cause(merged))
     elif d.offline and slot.trigger != "manual":
         # With no daemon watching, the step that is in the way may have ended long ago.
@@ -133,7 +136,8 @@ def _try(d: Decision, flow: FlowState, slot: Slot) -> None:
 def _obstruct(d: Decision, flow: FlowState, slot: Slot, obstacle: Obstacle) -> None:
     cause = Cause(Verdict("skipped", obstacle.reason, obstacle.detail), obstacle.until)
     if obstacle.skips:
-        move(d, flow, slot, "skip", cause, is_durable=slot.durable, is_removed=bool(flow.removed))
+        facts = {"is_durable": slot.durable, "was_interrupted": slot.interrupted is not None}
+        move(d, flow, slot, "skip", cause, is_removed=bool(flow.removed), **facts)
     else:
         d.move(flow, "due", is_forced=slot.force)
         move(d, flow, slot, "hold", cause)

@@ -1,6 +1,7 @@
 """The state of a whole home. Only the fold changes it."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.core.values import (
@@ -11,6 +12,7 @@ from fsmcron.core.values import (
     Payload,
     Progress,
     QueuedEvent,
+    Report,
     Unread,
     Verdict,
     Wakeup,
@@ -23,6 +25,7 @@ from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.zone import DAY, UTC, Zone
 
 Spend = list[tuple[float, float]]
+LEAST_USD = 0.000001  # no limit at all is what zero would mean
 # The state that a slot is in while a step of each kind is alive.
 STATE_AT: dict[StepKind, str] = {"gate": "at_gate", "run": "running", "verify": "verifying"}
 
@@ -48,6 +51,7 @@ class Slot(Mutable):
 
     `plan` is that of its latest attempt, and `position` the step of it that was last started.
     `verdict` is that of its latest attempt, and `ticket` its place among the slots that wait.
+    `usage` sums the attempts that are over, and `interrupted` is the report of one to go on from.
     """
 
     id: str
@@ -77,6 +81,9 @@ class Slot(Mutable):
     failed_attempts: int = 0
     verdict: Verdict | None = None
     cost_usd: float | None = None
+    usage: Report | None = None
+    interrupted: Report | None = None
+    cursor_was_moved: bool = False
 
     @property
     def step(self) -> Step:
@@ -92,6 +99,17 @@ class Slot(Mutable):
         return self.state != "waiting"
 
     @property
+    def spec(self) -> Flow:
+        """Its plan's definition, with the limits that earlier attempts have left."""
+        spec, safety = self.plan.spec, self.plan.spec.safety
+        if safety.max_cost_usd and self.cost_usd:
+            left = round(safety.max_cost_usd - self.cost_usd, 6)
+            safety = replace(safety, max_cost_usd=max(left, LEAST_USD))
+        if safety.max_turns and self.usage:
+            safety = replace(safety, max_turns=max(safety.max_turns - self.usage.turns, 1))
+        return spec if safety is spec.safety else replace(spec, safety=safety)
+
+    @property
     def in_tmux(self) -> bool:
         return self.process is not None and self.step.in_tmux
 
@@ -103,6 +121,18 @@ class PauseState(Mutable):
     until: float | None = None
     ended: float | None = None
     ran_out: bool = False
+
+
+class Hold(Mutable):
+    """A stretch in which a flow's slots were held, in time awake. It lasts from slot to slot.
+
+    Once it is long it has a `reason` and a `detail`, and `causes` are those that have been told.
+    """
+
+    since: float
+    causes: tuple[str, ...] = ()
+    reason: str | None = None
+    detail: str = ""
 
 
 class Unsettled(Mutable):
@@ -147,8 +177,11 @@ class FlowState(Mutable):
 
     slots: list[Slot] = []
     queue: list[QueuedEvent] = []
+    set_aside: tuple[QueuedEvent, ...] = ()
+    failed_event: str | None = None  # the first of those that a run last failed with
     follow_ups: int = 0
     redeliver_at: float | None = None
+    hold: Hold | None = None
     pause: PauseState | None = None
     last_pause: PauseState | None = None
 
@@ -186,17 +219,34 @@ class FlowState(Mutable):
 
 
 class Account(Mutable):
+    """One login of one agent; with a `part`, what that has to do with only some of its flows."""
+
+    agent: str
+    login: str = ""
+    part: str = ""
+    flows: tuple[str, ...] = ()
     state: str = "ok"
     since: float = 0.0
     detail: str = ""
     until: float | None = None
     tries: int = 0
 
+    @property
+    def key(self) -> str:
+        login, part = self.login and f"@{self.login}", self.part and f"/{self.part}"
+        return self.agent + login + part
+
+    def covers(self, flow: FlowState, spec: Flow) -> bool:
+        if not spec.is_agent or (spec.agent, flow.login) != (self.agent, self.login):
+            return False
+        return self.part in (spec.context.model or "").lower() or flow.id in self.flows
+
 
 class Health(Mutable):
     step: str | None = None
     error: str | None = None
     until: float | None = None
+    is_broken: bool = False
 
 
 class Absence(Mutable):

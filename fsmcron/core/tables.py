@@ -46,7 +46,9 @@ SLOT = Table(
         Row("running", "exit", "verifying", "keep_verdict", when="has_passed verify_is_next"),
         Row("running", "exit", "closed", "save_cursor", when="has_passed"),
         Row("running", "exit", "closed", when="was_killed"),
-        # The account's failure costs no retry if nothing was done. A person would rather be told.
+        # The account's failure costs no retry. Work that it cut short goes on later; if nothing was
+        # done, a person who asked for the run would rather be told.
+        Row("running", "exit", "retrying", "interrupt", when="was_interrupted"),
         Row("running", "exit", "closed", when="account_failed is_manual"),
         Row("running", "exit", "retrying", "defer", "account_failed is_retry", unless="did_work"),
         Row("running", "exit", "waiting", "defer", "account_failed", unless="did_work"),
@@ -62,6 +64,7 @@ SLOT = Table(
         # It has passed its gates and has run, so it can be neither skipped nor missed.
         Row("retrying", "start", "running"),
         Row("retrying", "hold", STAY, "hold"),
+        Row("retrying", "skip", STAY, "hold", when="was_interrupted", unless="is_removed"),
         Row("retrying", "skip", "closed", "call_failed"),
         Row("retrying", "kill", "closed"),
     ],
@@ -96,7 +99,7 @@ FLOW = Table(
 
 _ACCOUNT_STATES = ["ok", "limited", "unreachable", "logged_out"]
 ACCOUNT = Table(
-    _ACCOUNT_STATES,
+    [*_ACCOUNT_STATES, "refusing"],
     [
         *(Row(state, "usage_limit", "limited") for state in _ACCOUNT_STATES),
         *(Row(state, "unreachable", "unreachable") for state in _ACCOUNT_STATES),
@@ -105,5 +108,9 @@ ACCOUNT = Table(
         Row("limited", "reset", "ok"),
         Row("unreachable", "probe", "unreachable"),
         Row("logged_out", "probe", "logged_out"),
+        Row("ok", "refuse", "refusing"),
+        Row("refusing", "refuse", "refusing"),
+        Row("refusing", "probe", "refusing"),
+        Row("refusing", "answer", "ok"),
     ],
 )

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 Outcome = Literal["succeeded", "failed", "killed", "lost", "skipped", "missed"]
 Activity = Literal["starting", "working", "waiting", "finished", "failed"]
@@ -12,8 +13,12 @@ Sentence = Annotated[str, Meta(description="Words for people, which any release 
 
 DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 JOB_PREFIX = "job-"
+_COUNTS = ("turns", "tool_calls", "input_tokens", "output_tokens")
 RUN_OUTCOMES = ("succeeded", "failed", "killed", "lost")
-ACCOUNT_REASONS = ("usage_limit", "auth", "unreachable")
+# The agent's program, or the machine, cannot run the flow as it asks. Only a person can mend that.
+SETUP_REASONS = ("incompatible", "sandbox")
+# These are no fault of the flow, so they hold its slots and never count toward its breaker.
+ACCOUNT_REASONS = ("usage_limit", "auth", "unreachable", *SETUP_REASONS)
 
 
 def snake_case(name: str) -> str:
@@ -50,10 +55,12 @@ class Payload(Value, frozen=True):
 
 
 class QueuedEvent(Value, frozen=True):
-    """Something that happened, for which a flow has yet to run."""
+    """Something that a flow has yet to run for. `run` was the last to fail with it."""
 
     id: str
     payload: Payload
+    attempts: int = 0
+    run: str | None = None
 
 
 def queued_event_id(seq: int, latest: str | None, length: int) -> str:
@@ -112,6 +119,15 @@ class Report(Value, frozen=True):
     cli_version: str | None = None
     gave_up: str | None = None
     limited_model: str | None = None
+
+
+def summed(earlier: Report | None, latest: Report) -> Report:
+    """The `latest` attempt's report, with the turns and tokens of the whole run."""
+    if earlier is None:
+        return latest
+    pairs = {name: (getattr(earlier, name), getattr(latest, name)) for name in _COUNTS}
+    totals = {name: (a or 0) + (b or 0) for name, (a, b) in pairs.items() if a is not None}
+    return replace(latest, **totals)
 
 
 class Progress(Value, frozen=True):

@@ -1,6 +1,6 @@
 """Did it work? The first rule that finds a failure decides.
 
-1. The process.  2. The agent's structured output.  3. `verify`, which has the last word.
+1. The process.  2. The agent's own report.  3. `verify`, which outranks the rest.
 4. The agent's last tool call was refused.  5. A failure pattern.
 """
 
@@ -11,6 +11,7 @@ from fsmcron.core.values import ACCOUNT_REASONS, Report, Verdict
 from fsmcron.flow.plan import Plan, Step
 
 NOT_YET = 75  # EX_TEMPFAIL
+CANNOT_RUN = (126, 127)  # from a shell
 
 
 def process_failure(exit: Exit, timeout_seconds: float | None) -> Verdict | None:
@@ -56,7 +57,7 @@ def judge_verify(step: Step, run: Verdict, exit: Exit) -> Verdict:
     if not failure:
         return run
     reason = "lost" if exit.lost else "verify"
-    detail = f"verify: {failure.detail}"
+    detail = f"verify: {failure.detail}{_last_line(failure)}"
     return Verdict(failure.outcome, reason, detail, 3, failure.evidence, run.exit_code, run.report)
 
 
@@ -67,12 +68,17 @@ def judge_gate(gate: Step, exit: Exit) -> tuple[str, str]:
         if exit.matched is not None:
             return "preflight", f"printed {gate.skip_when!r}, which is its skip_when"
         return "pass", "passed"
+    said = _last_line(failure)
     if failure.exit_code == NOT_YET:
-        return "not_ready", f"exited with status {NOT_YET}, for not yet"
+        return "not_ready", f"exited with status {NOT_YET}, for not yet{said}"
     if failure.exit_code == 1 and gate.skip_when is None and not exit.stderr:
-        return "preflight", "exited with status 1, for nothing to do"
-    said = f": {failure.evidence.splitlines()[-1]}" if failure.evidence else ""
+        return "preflight", f"exited with status 1, for nothing to do{said}"
     return "preflight_error", f"{failure.detail}{said}"
+
+
+def _last_line(failure: Verdict) -> str:
+    lines = (failure.evidence or "").strip().splitlines()
+    return f": {lines[-1]}" if lines else ""
 
 
 def _agent_failure(exit: Exit, report: Report, process: Verdict | None) -> Verdict | None:

@@ -20,7 +20,7 @@ _UNREAD_KEPT = 1000
 def is_unchanged(version: int, events: Sequence[e.Event]) -> bool:
     """Whether an old record that today's types could decode also means what they say."""
     for event in events:
-        if type(event) is e.StepEnded and event.verdict:
+        if type(event) in (e.Removed, e.Held) or (type(event) is e.StepEnded and event.verdict):
             return False
         if isinstance(event, (e.Defined, e.Ended)) and event.flow.startswith(JOB_PREFIX):
             return False
@@ -65,6 +65,10 @@ class _EventsFrom1:
                 self._job_defined(event)
             case "removed" if event["reason"] != "expired" and (job := self._job(event)):
                 job["directory"] = None
+            case "removed" if not self._job(event):
+                return [event, {"type": "wakeup_set", "flow": event["flow"]}]
+            case "held":  # it never said that a hold was over, so each is timed afresh
+                return [{"type": "hold_over", "flow": event["flow"]}, event]
             case "queued":
                 queue = self._queue(event)
                 event["id"] = queued_event_id(self._seq, queue[-1] if queue else None, len(queue))

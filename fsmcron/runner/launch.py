@@ -104,17 +104,18 @@ def _agent_task(
     spec: StepSpec, home: Home, state: State, flow: FlowState, slot: Slot, own: tuple[str, ...]
 ) -> AgentTask:
     """`own` names the flow's own variables, which its agent keeps whatever they are."""
-    definition, step, job, pane = slot.plan.spec, slot.step, flow.job, spec.get("pane")
+    definition, step, job, pane = slot.spec, slot.step, flow.job, spec.get("pane")
     safety = replace(definition.safety, tier=step.tier)
     definition = replace(
         definition, agent=step.agent, safety=safety, prompt=slot.prompt or definition.prompt
     )
     host, into = slot.process and slot.process.into, None
-    if host and job and job.by.flow and job.by.run:
+    if host and not slot.interrupted and job and job.by.flow and job.by.run:
         terminal = Terminal(home.socket("tmux"), session_name(job.by.flow, host))
         into = Joined(home.run_folder(job.by.run), home.journal(host), terminal)
     continues = definition.context.resume or (job and slot.trigger == "wakeup")
-    resume = flow.conversation if continues else None
+    unfinished = slot.interrupted.conversation if slot.interrupted else None
+    resume = unfinished or (flow.conversation if continues else None)
     named = definition.schedule.timezone if definition.schedule else None
     zone = state.zones.get(named or "", state.zone)
     return AgentTask(
@@ -130,6 +131,7 @@ def _agent_task(
         output_bytes=spec["output_bytes"],
         due=zone.iso(slot.due),
         timezone=zone.name,
+        was_interrupted=unfinished is not None,
     )
 
 

@@ -227,7 +227,7 @@ class Simulator:
         keeper, awake = self.keeper, self.clock.awake
         if isinstance(order, StepStarted):
             slot = self.state.flows[order.flow].slot(order.slot)
-            keeper.start(order.step, order.flow, slot.step, slot.plan.spec, awake)
+            keeper.start(order.step, order.flow, slot.step, slot.spec, awake)
         elif isinstance(order, HealthAsked):
             keeper.start(order.step, None, None, None, awake)
         elif isinstance(order, KillOrdered):

@@ -40,7 +40,10 @@ class RunScript(StepScript, frozen=True):
     seconds: Lasting = 1.0
     cost_usd: Annotated[float, Meta(ge=0, le=1e9)] | None = None
     usage_limit_until: str | None = None
-    cause: Literal["auth", "unreachable", "max_turns", "needs_person", "agent_error"] | None = None
+    cause: (
+        Literal["auth", "unreachable", "max_turns", "needs_person", "agent_error", "incompatible"]
+        | None
+    ) = None
     report: Report | None = None
 
 

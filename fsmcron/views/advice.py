@@ -1,5 +1,6 @@
 """What to do next, for each reason that a slot can have."""
 
+from fsmcron.core.remedies import HOLD_REMEDIES
 from fsmcron.core.state import FlowState
 from fsmcron.views.history import Row
 
@@ -7,24 +8,14 @@ _READ_IT = "Read its output: fsmcron logs {flow} --run {run}"
 _WAITS = "Nothing: it goes ahead by itself once that is over."
 _RUN_IT = "To run it now: fsmcron run {flow}"
 
-ADVICE = {
+ADVICE = HOLD_REMEDIES | {
     "overlap": "To stop a run that is in the way: fsmcron kill {flow}",
     "paused": "To resume it: fsmcron resume {flow}",
-    "budget": "Raise the budget, or see where it went: fsmcron cost",
-    "invalid": "Mend the file; its problems are listed by: fsmcron validate",
     "waking": "Nothing: it goes ahead once the machine has been awake for 30 s.",
-    "usage_limit": "Nothing: the agent's flows resume by themselves when the limit resets.",
-    "auth": "Log in to the agent again; then check with: fsmcron doctor",
-    "unreachable": "Check the network. The agent's flows resume by themselves when it answers.",
-    "unhealthy": "Run config.json's health_check by hand. It is tried again every 30 s.",
     "health_check": _WAITS,
     "at_gate": _WAITS,
-    "lock": _WAITS,
-    "capacity": "Wait for a run to end, or raise max_concurrent_agents in config.json.",
     "retry": "Nothing: it will be tried again. " + _READ_IT,
-    "not_ready": "Nothing: its preflight will be asked again.",
     "preflight": "Nothing: there was no work. To run it anyway: fsmcron run {flow} --force",
-    "preflight_error": "Mend the preflight command, then try it: fsmcron run {flow} --wait",
     "superseded": "Nothing: a newer slot took its place. See: fsmcron history {flow}",
     "asleep": "For slots that must not wait, keep the machine awake or use a server. " + _RUN_IT,
     "down": "To keep the daemon running across reboots: fsmcron service install",

@@ -64,7 +64,8 @@ class SlotCheck:
         """Raises SlotFault."""
         if record.at < self._at and not isinstance(record.events[0], e.ClockStepped):
             raise SlotFault("it is earlier than the record before it, and no clock step is logged")
-        self._ticked = record.at if type(record.input) is Tick else min(self._ticked, record.at)
+        fired_schedules = type(record.input) is Tick and not record.offline
+        self._ticked = record.at if fired_schedules else min(self._ticked, record.at)
         self._at = record.at
         for event in record.events:
             if check := _CHECKS.get(type(event)):
@@ -120,7 +121,7 @@ class SlotCheck:
             if event.wall:
                 account.through = max(now, zone.first_instant(int(event.wall)))
         if now > account.reached:
-            _add_gap(account, account.reached + JUST, now)
+            _add_gap(account, account.reached // 1 + JUST, now)
             account.reached = now
 
     def _planned(self, event: e.Planned) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fsmcron.core.remedies import remedy_for
 from fsmcron.core.state import FlowState, State, spent_today
 
 
@@ -42,6 +43,7 @@ def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:
         "gate_error": flow.gate_error,
         "trigger_error": flow.trigger_error,
         "queued_events": len(flow.queue),
+        "set_aside": len(flow.set_aside),
         "spent_usd_24h": spent_today(flow.spend, now) if flow.spend else None,
         "job": flow.job is not None,
         "run": busy and busy.id,
@@ -57,9 +59,11 @@ def flow_faults(state: State, flow: FlowState) -> list[str]:
         faults.append(f"{flow.id} is broken: {flow.error}")
     if flow.pause and flow.pause.reason == "circuit_breaker":
         faults.append(f"{flow.id} was paused by its circuit breaker")
-    account = state.accounts.get(flow.spec.agent) if flow.spec and flow.spec.is_agent else None
-    if account and account.state == "logged_out" and flow.slots:
-        faults.append(f"{flow.id} is held for login: {account.detail}")
+    if (hold := flow.hold) and hold.reason not in (None, "invalid"):
+        what = "login" if hold.reason == "auth" else hold.reason
+        faults.append(
+            f"{flow.id} is held for {what}: {hold.detail}. {remedy_for(hold.reason, flow.id)}"
+        )
     return faults
 
 
@@ -86,6 +90,8 @@ def remark(state: State, flow: FlowState) -> str:
         notes.append(flow.trigger_error)
     if flow.queue:
         notes.append(f"events queued: {len(flow.queue)}")
+    if flow.set_aside:
+        notes.append(f"events set aside: {len(flow.set_aside)} (fsmcron items {flow.id})")
     if not notes and flow.last_result == "failed" and flow.state != "running":
         notes.append(f"{flow.last_reason}: fsmcron why {flow.id}")
     return "; ".join(notes)

@@ -10,10 +10,15 @@ from random import Random
 from fsmcron.base.errors import UserError
 from fsmcron.core import events as e
 from fsmcron.core.agenda import Agenda
+from fsmcron.core.inputs import DeleteJob, DropItem, RetryItem, SetWakeup
+from fsmcron.core.values import Caller
 from fsmcron.log.reader import Log
 from fsmcron.log.record import LogError
-from fsmcron.testing import RunScript, Simulation, StepScript
+from fsmcron.testing import YOU, Report, RunScript, Simulation, StepScript
+from fsmcron.views.items import items
+from fsmcron.views.status import flow_faults
 from tests.core.oracle import EVERY, FIXED_CRONS, WALL_CLOCK_CRONS, Oracle
+from tests.support.jobs import create, soon
 
 ACTIONS = 20
 IDS = ("a", "b", "c")
@@ -40,6 +45,9 @@ RUNS = [
     RunScript(lost=True),
     RunScript(cause="auth"),
     RunScript(cause="unreachable"),
+    RunScript(cause="incompatible"),
+    RunScript(exit=1, report=Report(cause="usage_limit", turns=1, tool_calls=1)),
+    RunScript(exit=1, report=Report(cause="usage_limit", limited_model="opus")),
 ]
 CHECKS = [StepScript(), StepScript(seconds=5), StepScript(exit=1)]
 
@@ -51,7 +59,7 @@ def iso(instant):
 def play(seed, actions=ACTIONS):
     """Returns a count of what came about, by outcome and reason."""
     random = Random(seed)
-    start, zone = random.choice(STARTS), random.choice(ZONES)
+    start, zone = random.choice(STARTS) - random.choice((0, 0.3)), random.choice(ZONES)
     with Simulation(start, timezone=zone) as sim:
         story = Story(sim, random, zone)
         for _ in range(actions):
@@ -64,6 +72,7 @@ class Story:
         self.sim, self.random, self.zone = sim, random, zone
         self.start = self.latest = sim.now
         self.was_set_back = False
+        self.starts, self.stuck, self.queued = 0, {}, set()
         self.flows, self.oracles, self.launched = {}, defaultdict(Oracle), {}
         sim.on_turn = self.check_turn
         self.configure()
@@ -129,10 +138,23 @@ class Story:
         self.was_set_back = True
         self.sim.set_clock(max(self.sim.now - seconds, self.start))
 
+    def make_job(self, span):
+        schedule = self.random.choice((soon(self.sim, span), {"cron": "0 9 * * *"}))
+        self.sim.script_runs(create(self.sim, schedule), *self.random.choices(RUNS, k=2), {})
+
+    def wake_up(self, span):
+        for flow, slot, _ in self.sim.state.live_slots()[:1]:
+            self.sim.submit(SetWakeup(Caller("you", flow.id, slot.id), span))
+
+    def change_item(self, id):
+        for row in items(self.sim.state.find(id))[-1:]:
+            self.sim.submit(self.random.choice((RetryItem, DropItem))(id, YOU, row["key"]))
+
     def act(self):
         sim, pick = self.sim, self.random.choice
         # Often to a round time, so that actions land exactly on slots.
-        sim.advance(pick((0, 0.25, 20, 600 - sim.now % 600, 1800 - sim.now % 1800)))
+        round_times = (600 - sim.now % 600, 1800 - sim.now % 1800)
+        sim.advance(pick((0, 0.25, 20, *round_times, max(pick(round_times) - 0.3, 0))))
         self.latest = max(self.latest, sim.now)
         id, span = pick(self.ids), pick((1, 45, 700, 4000, 20000))
         actions = [
@@ -149,6 +171,10 @@ class Story:
             lambda: sim.pause(pick((id, None)), until=pick((None, sim.now + span))),
             lambda: sim.resume(pick((id, None))),
             lambda: sim.kill(id),
+            lambda: sim.extend(id, span),
+            lambda: self.make_job(span),
+            lambda: self.wake_up(span),
+            lambda: self.change_item(id),
         ]
         try:
             pick(actions)()
@@ -167,7 +193,13 @@ class Story:
     def check_turn(self, events):
         state = self.sim.state
         for event in events:
-            if type(event) is e.StepStarted:
+            self.starts += type(event) in (e.Started, e.Removed, e.KillOrdered)
+            if type(event) is e.Queued:
+                self.queued.add((event.flow, event.id))
+            elif type(event) in (e.Dequeued, e.ItemDropped):
+                for id in getattr(event, "events", None) or getattr(event, "key", "").split():
+                    self.queued.remove((event.flow, id))
+            elif type(event) is e.StepStarted:
                 flow = state.flows[event.flow]
                 slot = flow.slot(event.slot)
                 if event.kind == "run" and slot.trigger == "schedule":
@@ -214,6 +246,19 @@ class Story:
                     "health_check": state.health.step,
                 }.get(slot.held)
                 assert slot.process or slot.until or obstacle, f"{flow.id} waits in vain: {slot}"
+            self.check_nothing_stops_in_silence(flow)
+
+    def check_nothing_stops_in_silence(self, flow):
+        """Counted apart from the core: from when a slot was last seen not to be held."""
+        sim, reasons = self.sim, {slot.held for slot in flow.slots if not slot.process}
+        is_stuck = reasons and reasons <= {"lock", "capacity", "unhealthy", "usage_limit", "auth"}
+        mark = (flow.last_run, flow.last_result, flow.pause, flow.last_pause, self.starts)
+        if not is_stuck or flow.busy_slot or flow.pause:
+            self.stuck.pop(flow.id, None)
+        elif self.stuck.setdefault(flow.id, (mark, sim.clock.awake))[0] != mark:
+            self.stuck[flow.id] = mark, sim.clock.awake
+        elif sim.clock.awake - self.stuck[flow.id][1] > 3601:
+            assert flow_faults(sim.state, flow) and sim.alerts, f"{flow.id} stopped in silence"
 
     def finish(self):
         sim = self.sim
@@ -227,9 +272,13 @@ class Story:
         }
         for id in self.ids:
             self.remove(id)
+        for id in sorted(sim.state.jobs):
+            sim.submit(DeleteJob(id, YOU))
         self.tell_oracles()
         sim.advance("1d")
         assert not sim.state.open_flows, "a slot was never closed"
+        left = {(flow.id, row["key"]) for flow in sim.state.flows.values() for row in items(flow)}
+        assert left == self.queued, "a queued event was lost or invented"
         rows = sim.rows()
         for id in self.ids:
             mine = [row for row in rows if (row.flow, row.trigger) == (id, "schedule")]

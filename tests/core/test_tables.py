@@ -21,7 +21,7 @@ waiting    at_,run  =     =,clo  clo        clo    clo   clo   .       .       .
 at_gate    .        .     .      .          .      .     =     .,=     .       at_,clo,run,wai
 running    .        .     .      .          .      .     =     .       =       clo,ret,ver,wai
 verifying  .        .     .      .          .      .     =     .       .       clo,ret
-retrying   run      =     clo    .          .      .     clo   .       .       .
+retrying   run      =     =,clo  .          .      .     clo   .       .       .
 closed     .        .     .      .          .      .     .     .       .       .
 """
 FLOW_ANSWERS = """
@@ -34,11 +34,12 @@ failed     .      .        .       .      .        .     idl,pau  .      .      
 paused     .,gat  .        .       .      .        .     .        .      idl     =
 """
 ACCOUNT_ANSWERS = """
-             usage_limit  unreachable  auth  probe  reset  answer
-ok           lim          unr          log   .      .      ok
-limited      lim          unr          log   .      ok     ok
-unreachable  lim          unr          log   unr    .      ok
-logged_out   lim          unr          log   log    .      ok
+             usage_limit  unreachable  auth  refuse  probe  reset  answer
+ok           lim          unr          log   ref     .      .      ok
+limited      lim          unr          log   .       .      ok     ok
+unreachable  lim          unr          log   .       unr    .      ok
+logged_out   lim          unr          log   .       log    .      ok
+refusing     .            .            .     ref     ref    .      ok
 """
 TABLES = {"slot": SLOT, "flow": FLOW, "account": ACCOUNT}
 

@@ -99,3 +99,12 @@ def test_a_clock_set_back_onto_a_missed_slot_and_then_past_it_gives_it_back(simu
     simulation.set_clock("2027-01-04T00:59")
     simulation.advance("90m")
     simulation.expect(outcome="succeeded", count=2)
+
+
+def test_a_slot_just_after_its_flow_was_loaded_is_not_given_back(sim):
+    sim.advance_to("2027-01-04T08:59:59.7")
+    sim.add_flow(FLOW | {"schedule": {"cron": "0 9 * * *"}})
+    sim.advance_to("2027-01-04T09:05")
+    sim.set_clock("2027-01-04T08:55")
+    sim.advance("1h")
+    sim.expect(count=1)

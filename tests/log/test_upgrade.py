@@ -23,12 +23,14 @@ print(submit(Home(), inputs.CreateJob(values.Caller("you"), spec, None, session)
 
 def upgrade(world):
     """As the manual says: install the new release over the old, and restart."""
-    before = world.lines("status")[0]["flows"], world.history()
+    flows, history = world.lines("status")[0]["flows"], world.history()
     use_changed_copy(world)
     assert world.lines("status")[0]["daemon"]["outdated"]
     world.cli("restart")
     assert not world.lines("status")[0]["daemon"]["outdated"]
-    assert (world.lines("status")[0]["flows"], world.history()) == before
+    pairs = zip(world.lines("status")[0]["flows"], flows, strict=True)
+    assert [{key: new[key] for key in old} for new, old in pairs] == flows
+    assert world.history() == history
 
 
 def make_repository(world):

@@ -1,5 +1,6 @@
 """`replay --verify` passes honest logs, and names the place in any other."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import msgspec
@@ -7,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from fsmcron.core import events as e
-from fsmcron.core.inputs import CreateJob, SeeZone
+from fsmcron.core.inputs import CreateJob, SeeZone, Tick
 from fsmcron.flow.spec import Flow
 from fsmcron.log.record import LogError, decode_line, encode_line
 from fsmcron.schedule.spec import Schedule
@@ -133,6 +134,17 @@ def test_the_slot_check_holds_under_older_rules(sim, change, cause):
 def test_older_rules_are_not_condemned_and_the_output_says_so(sim):
     forge(sim, alter(e.Held, detail="an older wording"), rules=0)
     assert "integrity and slot checks only" in ask(sim, "replay", "--verify").out
+
+
+@pytest.mark.parametrize("offline", [True, False])
+def test_only_a_daemons_tick_must_have_fired_every_slot(sim, offline):
+    def tick_days_later(records):
+        tick = {"input": Tick(), "events": [e.HoldOver("job")], "offline": offline}
+        records.append(replace(records[-1], at=records[-1].at + 200_000, **tick))
+
+    forge(sim, tick_days_later, rules=0)
+    with nullcontext() if offline else pytest.raises(LogError, match="not accounted for"):
+        assert sim.verify().slots == 9
 
 
 def test_a_time_zone_update_does_not_condemn_an_honest_log(simulation):

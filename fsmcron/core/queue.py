@@ -1,0 +1,59 @@
+"""Which queued events a run takes, and what becomes of them when it ends.
+
+They go together. After a failure those are offered singly, with backoff, so that one bad event is
+found and set aside, and the rest go on.
+"""
+
+from fsmcron.base.errors import UserError
+from fsmcron.core import alerts
+from fsmcron.core.decision import Decision, backoff_seconds
+from fsmcron.core.events import Dequeued, EventsFailed
+from fsmcron.core.state import FlowState, Slot
+from fsmcron.core.values import ACCOUNT_REASONS, Verdict
+
+MAX_ATTEMPTS = 3
+NOT_EVENTS = ("schedule", "manual", "wakeup")
+
+
+def is_for_events(slot: Slot) -> bool:
+    return slot.trigger not in NOT_EVENTS
+
+
+def events_to_take(flow: FlowState, slot: Slot) -> tuple[str, ...]:
+    """Any run takes events that are left over, but not from under a slot that waits for them."""
+    if not flow.queue or (not is_for_events(slot) and any(map(is_for_events, flow.slots))):
+        return ()
+    if any(event.attempts for event in flow.queue):
+        return (flow.queue[0].id,)
+    return tuple(event.id for event in flow.queue)
+
+
+def has_failed_before(flow: FlowState, slot: Slot) -> bool:
+    """One bad event counts once toward the breaker, however often it is tried."""
+    return bool(slot.events) and slot.events[0] == flow.failed_event
+
+
+def settle(d: Decision, flow: FlowState, slot: Slot, verdict: Verdict) -> None:
+    """The slot has closed. After a kill, its events wait for the next."""
+    if verdict.outcome == "succeeded" or verdict.reason == "preflight":
+        is_left = len(flow.queue) > len(slot.events) and not any(map(is_for_events, flow.slots))
+        d.emit(Dequeued(flow.id, slot.events, d.now if is_left and not flow.removed else None))
+    elif verdict.outcome != "killed" and not flow.removed:
+        attempts = next((each.attempts for each in flow.queue if each.id == slot.events[0]), 0)
+        if verdict.reason not in ACCOUNT_REASONS:
+            is_last = len(slot.events) == 1 and attempts + 1 >= MAX_ATTEMPTS
+            d.emit(EventsFailed(flow.id, slot.id, slot.events, is_last))
+            if is_last:
+                alerts.set_aside(d, flow, flow.set_aside[-1], verdict)
+                attempts = 0
+        wait = backoff_seconds(max(attempts, flow.failures - 1))
+        d.emit(Dequeued(flow.id, again=d.now + wait if flow.queue else None))
+
+
+def check_idle(flow: FlowState, key: str) -> None:
+    """For a person's request about one event."""
+    if all(event.id != key for event in (*flow.queue, *flow.set_aside)):
+        raise UserError(f"{flow.id} has no item {key!r}; fsmcron items {flow.id} lists them")
+    for slot in flow.slots:
+        if slot.is_busy and key in slot.events:
+            raise UserError(f"run {slot.id} has {key} now; fsmcron kill {flow.id} ends it")

@@ -1,0 +1,21 @@
+"""What a person can do about each kind of hold. Alerts, `status --check` and `why` all say this."""
+
+HOLD_REMEDIES = {
+    "usage_limit": "It goes on by itself when the limit resets; or give it another context.model.",
+    "auth": "Log in to the agent again; then check with: fsmcron doctor",
+    "unreachable": "Check the network. It goes on by itself when the agent's service answers.",
+    "incompatible": "Put that right, and check with: fsmcron doctor. It is tried every 15 minutes.",
+    "sandbox": "Put that right, and check with: fsmcron doctor. It is tried every 15 minutes.",
+    "unhealthy": "Run config.json's health_check by hand. It is tried again every 30 s.",
+    "invalid": "Mend the file; its problems are listed by: fsmcron validate",
+    "budget": "Raise the budget, or see where it went: fsmcron cost",
+    "lock": "Wait for the run that holds the lock, or end it: fsmcron list-sessions shows it.",
+    "capacity": "Wait for a run to end, or raise max_concurrent_agents in config.json.",
+    "not_ready": "Its preflight will be asked again. To pass it: fsmcron run {flow} --force",
+    "preflight_error": "Mend the preflight command, then try it: fsmcron run {flow} --wait",
+    "backoff": "Its events will be offered again. They are listed by: fsmcron items {flow}",
+}
+
+
+def remedy_for(reason: str | None, flow: str) -> str:
+    return HOLD_REMEDIES.get(reason or "", "See: fsmcron why {flow}").format(flow=flow)
