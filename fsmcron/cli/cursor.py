@@ -12,6 +12,7 @@ from fsmcron.base.home import Home
 from fsmcron.base.text import plain
 from fsmcron.cli.options import add_json_option, report
 from fsmcron.core.inputs import SetCursor
+from fsmcron.core.values import JOB_PREFIX
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
 
@@ -23,8 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
-    state = Log.open(home).state
-    flow = state.flows.get(args.flow)
+    state = (log := Log.open(home)).state
+    flow = log.find(args.flow) if args.flow.startswith(JOB_PREFIX) else state.flows.get(args.flow)
     cursor = (flow and flow.cursor) or None
     if args.set is not None:
         from fsmcron.control.caller import current_caller

@@ -42,6 +42,6 @@ def run(args: argparse.Namespace, home: Home) -> int:
         if outcome.lost:
             numbers = ", ".join(map(str, outcome.lost[:MOST_LISTED]))
             print(f"The gap is logged, at {numbers}{', ...' * (len(outcome.lost) > MOST_LISTED)}.")
-            print("If a pause or a cursor was in it, set that again: see fsmcron status.")
+            print("If a job, a pause or a cursor was in it, set that again: see fsmcron status.")
         print(plain(f"The original is kept in {outcome.original}."))
     return 0

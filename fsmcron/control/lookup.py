@@ -4,9 +4,11 @@ from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.base.home import Home
 from fsmcron.core.state import State
+from fsmcron.core.values import JOB_PREFIX
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_flow
 from fsmcron.flow.spec import Flow
+from fsmcron.log.reader import Log
 
 
 def owners(state: State) -> dict[str, str]:
@@ -26,6 +28,8 @@ def current_flow(home: Home, state: State, id: str) -> tuple[Flow, FlowFile | No
         return likeliest.flow, likeliest
     assigned = assign_ids(Folder(home.flows, unsupported_settings).scan(), owners(state))
     if id not in assigned:
+        if id.startswith(JOB_PREFIX) and Log.open(home).find(id).removed:
+            raise UserError(f"{id} is over, and will not run again; see fsmcron history {id}")
         raise UnknownFlow(id, [*assigned, *state.jobs])
     file, problems = assigned[id]
     if problems or not file.flow:

@@ -49,6 +49,8 @@ def fold_after_gap(
                 state.open_flows.add(flow.id)
             if isinstance(event, e.Ended) and event.trigger == "schedule" and event.due == flow.due:
                 flow.mark, flow.once_done = event.due, (*flow.once_done, event.due)
+            if isinstance(event, e.Ended) and event.started:
+                flow.last_run, flow.last_run_id = event.started, id
         with suppress(*DOES_NOT_FOLLOW):
             fold(state, (event,), seq, at, offline)
 

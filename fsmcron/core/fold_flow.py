@@ -68,6 +68,7 @@ def _removed(state: State, flow: FlowState, event: e.Removed) -> None:
 
 
 def _archived(state: State, flow: FlowState, event: e.Archived) -> None:
+    assert not flow.slots
     _unindex(state, flow)
     del state.flows[flow.id]
 

@@ -6,6 +6,7 @@ Whatever the lost records may have launched is taken as launched: a doubt never 
 from fsmcron.core import calendar, inbox
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import (
+    Dequeued,
     Ended,
     Missed,
     Moved,
@@ -49,6 +50,10 @@ def on_repair(d: Decision, repair: Repair) -> None:
             inbox.slot_ended(d, flow, row)
         if (state := _true_state(flow)) != flow.state:
             d.emit(Moved(flow.id, "repair", flow.state, state))
+        if not flow.slots:  # a job may be over, and queued events may have lost their slot
+            if flow.queue and flow.exists and not flow.redeliver_at:
+                d.emit(Dequeued(flow.id, again=d.now))
+            d.wake(flow)
     d.emit(Repaired(number))
 
 

@@ -26,6 +26,7 @@ RULES = {
     4: "the last tool call was refused",
     5: "a failure pattern",
 }
+REMOVALS = {"expired": "it expired", "session_ended": "the session that made it ended"}
 
 
 class Answer(Struct):
@@ -116,6 +117,8 @@ def _overdue(state: State, flow: FlowState, now: float) -> str | None:
 
 def _no_slot(state: State, flow: FlowState, at: float | None) -> str:
     by = "yet" if at is None else f"at or before {state.zone.iso(at)}"
+    if flow.removed and at is None:
+        return f"{flow.id} had no slot before {REMOVALS.get(flow.removed, 'it was removed')}."
     if flow.due is not None:
         then = f" Its next is due at {state.zone.iso(flow.due)}."
     elif flow.spec and not flow.spec.schedule:

@@ -29,6 +29,8 @@ def test_at_starts_the_daemon_runs_here_and_leaves_the_answer_in_the_inbox(world
     assert f"{world.bin}\n" in mail and "\x1b" not in mail
     assert world.cli("inbox").stdout == ""
     assert world.status(id) is None
+    assert world.lines("cursor", id) == [{"flow": id, "cursor": None}]
+    assert "is over" in world.cli("next", id, status=1).stderr
     world.cli("replay", "--verify")
 
 

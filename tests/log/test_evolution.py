@@ -15,8 +15,9 @@ from fsmcron.flow.spec import Flow
 from fsmcron.flow.stored import ABSENT
 from fsmcron.log.reader import Log
 from fsmcron.log.record import FORMAT, RULES
+from fsmcron.log.repair import repair
 from fsmcron.views.proof import verify
-from tests.log.damage import FIRST, signed
+from tests.log.damage import FIRST, home_with, signed
 from tests.log.golden_log import CURRENT, GOLDEN
 from tests.support.releases import use_changed_copy
 
@@ -68,6 +69,19 @@ def test_an_older_formats_file_is_never_touched_and_the_proof_says_what_it_left_
     for said in (world.cli("replay", "--verify").stdout, world.cli("doctor", status=1).stdout):
         [line] = [line for line in said.splitlines() if "verified" in line]
         assert "except that the decisions of 89 records were not made again" in line
+
+
+@pytest.mark.parametrize("golden", sorted(GOLDEN.iterdir()), ids=lambda path: path.name)
+def test_whichever_record_about_a_job_is_lost_repair_leaves_none_of_them_stuck(tmp_path, golden):
+    lines = (golden / "events" / FIRST).read_bytes().splitlines(keepends=True)
+    lost = [at for at, line in enumerate(lines[:-1]) if b'"flow":"job-' in line]
+    assert lost
+    for at in lost:
+        home = home_with(tmp_path / "home", b"".join([*lines[:at], *lines[at + 1 :]]))
+        assert repair(home, 2e9).lost == [at + 1]
+        state = Log.open(home).state
+        assert all((job := state.flows[id]).due or job.slots or job.wakeup for id in state.jobs)
+        assert verify(home).lost == 1
 
 
 def test_every_decision_in_the_golden_log_of_these_rules_is_made_again():
