@@ -1,6 +1,7 @@
 """The keeper's child for an agent's run: `python -m fsmcron.agents.adapter RUN_FOLDER/agent.json`.
 
-It needs no daemon, so every limit and verdict holds while that is down.
+It needs no daemon, so every limit and verdict holds while that is down. With `--handshake` it
+goes only as far as a run does before it calls a model, which is how `doctor` checks a flow.
 """
 
 import os
@@ -9,32 +10,49 @@ import sys
 
 import msgspec
 
+from fsmcron.agents.answer import require_work
 from fsmcron.agents.host_run import deliver_to_host
-from fsmcron.agents.prompt import prompt_of
+from fsmcron.agents.prompt import GO_ON, prompt_of
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import Refusal
+from fsmcron.agents.stream import CannotResume, Refusal
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import vendor
 from fsmcron.core.values import Report
 
 
-def main(task_file: str) -> int:
+def main(task_file: str, *, only_handshake: bool) -> int:
     """Returns the agent's exit status, which is negative if a signal ended it."""
     with open(task_file, "rb") as file:
         run = Run(msgspec.json.decode(file.read(), type=AgentTask))
     try:
         prompt = prompt_of(run.task)
-        delivered = deliver_to_host(run, prompt) if run.task.into else None
-        status, report = delivered or vendor(run.task.flow.agent).perform(run, prompt)
+        if only_handshake:
+            vendor(run.task.flow.agent).handshake(run, prompt)
+            status, report = 0, Report()
+        else:
+            delivered = deliver_to_host(run, prompt) if run.task.into else None
+            status, report = delivered or _perform(run, prompt)
     except Refusal as refusal:
         run.echo(f"fsmcron: {refusal.detail}".encode(errors="replace"))
         status, report = 1, Report(cause=refusal.cause, detail=refusal.detail)
-    run.finish(report)
+    run.finish(report if status else require_work(report))
     return -run.loop.stop_signal if run.loop.stop_signal else status
 
 
+def _perform(run: Run, prompt: str) -> tuple[int, Report]:
+    task, agent = run.task, vendor(run.task.flow.agent)
+    try:
+        return agent.perform(run, GO_ON if task.was_interrupted and task.resume else prompt)
+    except CannotResume as why:
+        run.start_afresh(str(why))
+    status, report = agent.perform(run, prompt)
+    if task.resume and not report.turns:  # so the fault may not have been the conversation's
+        report = msgspec.structs.replace(report, conversation=task.resume)
+    return status, report
+
+
 if __name__ == "__main__":
-    status = main(sys.argv[1])
+    status = main(sys.argv[1], only_handshake="--handshake" in sys.argv[2:])
     if status < 0:
         if status != -signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)

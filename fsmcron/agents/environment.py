@@ -25,7 +25,7 @@ def without_conversation(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def withheld_keys(agent: str, inherited: Mapping[str, str], pass_env: Collection[str]) -> list[str]:
-    keys = vendor(agent).key_variables
+    keys = vendor(agent).keys_read(inherited)
     return [name for name in keys if inherited.get(name) and name not in pass_env]
 
 

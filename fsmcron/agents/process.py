@@ -8,8 +8,10 @@ from collections.abc import Callable, Mapping
 from tempfile import TemporaryFile
 from typing import Any
 
+from fsmcron.agents.causes import cause_of_error
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import Record, Refusal, Stream, record_in
+from fsmcron.agents.stream import Record, Refusal, Stream, one_line, record_in
+from fsmcron.agents.vendor import vendor
 from fsmcron.base.text import ESCAPES
 from fsmcron.core.values import ACCOUNT_REASONS
 
@@ -19,6 +21,9 @@ REAP_SECONDS = 10.0
 # With no work to lose, the account's own backoff does the waiting better than the agent does.
 RETRY_SECONDS = 45.0
 STDERR_LINES = 40
+ERROR_LINE = re.compile(
+    r"^\W*(\w*error|unknown (arg|option)|invalid)", re.IGNORECASE | re.MULTILINE
+)
 
 
 class Process:
@@ -30,7 +35,9 @@ class Process:
             self.child = subprocess.Popen(argv, env=run.environment | dict(env), **streams)
         except FileNotFoundError:
             path = run.environment["PATH"]
-            raise Refusal("spawn", f"{argv[0]} is not on PATH, which is {path}") from None
+            remedy = f"install it with {vendor(run.task.flow.agent).install}"
+            detail = f"{argv[0]} is not on PATH, which is {path}; {remedy}"
+            raise Refusal("incompatible", detail) from None
         except (OSError, ValueError) as error:
             raise Refusal("spawn", f"{argv[0]}: {error}") from None
 
@@ -53,6 +60,19 @@ class Process:
     def never_started(self) -> Refusal:
         seconds = self._run.task.start_seconds
         return Refusal("spawn", f"{self._name} did not start within {seconds:g} s")
+
+    def ended_at_start(self, said: str) -> Refusal:
+        """It never looked at the prompt, so any other would have fared the same."""
+        error = ERROR_LINE.search(said)
+        words = one_line(said[error.start() :] if error else "\n".join(said.splitlines()[-3:]))
+        if (cause := cause_of_error(words)) in ACCOUNT_REASONS:
+            return Refusal(cause, words)
+        agent = vendor(self._run.task.flow.agent)
+        return Refusal(
+            "incompatible",
+            f"{self._name} ended as it started: {words or 'it said nothing'}; put that right, or "
+            f"install the tested version with {agent.install}@{agent.tested_version}",
+        )
 
 
 class Headless(Process):
@@ -117,6 +137,9 @@ class Headless(Process):
         status = self.stop()
         if not self._run.loop.stop_signal:
             self.stream.exited(status, self.stderr)
+            if status >= 0 and not self.has_spoken and not self.stream.report.cause:
+                refusal = self.ended_at_start(self.stderr)
+                self.stream.fail(refusal.cause, refusal.detail)
         return status
 
     def _on_line(self, line: bytes) -> None:

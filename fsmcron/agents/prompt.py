@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Collection
 
 from fsmcron.agents.stream import Refusal
@@ -9,6 +10,13 @@ from fsmcron.agents.task import AgentTask
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError, did_you_mean
 from fsmcron.flow.document import read_bytes
+from fsmcron.schedule.tzdb import load_zone
+
+# For a conversation that has had its prompt, and would otherwise do the first half again.
+GO_ON = (
+    "You were interrupted, as by a usage limit. Go on where you left off, and do not repeat what "
+    "is done. If you had written a cursor, write it again."
+)
 
 
 def prompt_of(task: AgentTask) -> str:
@@ -25,6 +33,7 @@ def briefing(task: AgentTask, cursor_file: str | None = None) -> str:
         "You are running unattended, started by the scheduler fsmcron. Do not wait for a person "
         "to answer questions. If you could not do the job, end your answer with a line that "
         'starts with "FSMCRON-FAILED:" and gives the reason. '
+        f"{_when(task)} "
         f"Files that you keep in {task.state_folder} last from run to run. "
         f"If the job keeps a cursor, write the new one to {cursor_file or task.cursor_file}. "
         "Give such paths in full: a command that uses a variable for one may be refused."
@@ -40,6 +49,18 @@ def slash_command(prompt: str) -> str | None:
 def unknown_command(name: str, known: Collection[str]) -> Refusal:
     hint = did_you_mean(f"/{name}", [f"/{each}" for each in known])
     return Refusal("unknown_command", f"there is no command /{name} in {os.getcwd()}{hint}")
+
+
+def _when(task: AgentTask) -> str:
+    """The CLIs tell the model the machine's date, which need not be the flow's."""
+    now = time.time()
+    year = time.gmtime(now).tm_year
+    zone = load_zone(task.timezone, year - 1, year + 1)
+    due = f"This run was due at {task.due}. " if task.due else ""
+    return (
+        f"{due}It is now {zone.local(now):%A} {zone.iso(now)}. The job's time zone is "
+        f"{task.timezone}: use it for dates and times, whatever this machine's own is."
+    )
 
 
 def _read(path: str) -> str:

@@ -4,14 +4,24 @@ import os
 import re
 import subprocess
 from collections.abc import Mapping
+from pathlib import Path
 from shutil import which
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import msgspec
+
 from fsmcron.agents.environment import agent_environment, how_to_pass, withheld_keys
+from fsmcron.agents.task import TASK_FILE, AgentTask, Terminal
 from fsmcron.agents.vendor import vendor
+from fsmcron.base.children import module_command
+from fsmcron.core.values import Report
 from fsmcron.flow.spec import Flow
+from fsmcron.keeper import journal
 
 ANSWER_SECONDS = 30
+# Longer than the adapter waits, so that it is the one to end a slow agent and to say why.
+HANDSHAKE_SECONDS = 400
 
 
 class Finding(NamedTuple):
@@ -37,26 +47,57 @@ def checkup(
     if not version:
         remedy = f"run {program} --version with the daemon's PATH; it may need node"
         return [Finding(False, f"{program} does not start", remedy)]
-    findings = [Finding(True, f"{agent} {version} is at {program}")]
-    if _numbers(version) < _numbers(adapter.tested_version):
-        what = f"{agent} {version} is older than {adapter.tested_version}, which fsmcron expects"
-        findings = [Finding(False, what, f"update it with {adapter.install}")]
+    what = f"{agent} {version} is at {program}"
+    if version != adapter.tested_version:
+        what += f"; fsmcron was tested with {adapter.tested_version}"
+    findings = [Finding(True, what)]
     withheld = withheld_keys(agent, environment, passed)
     for finding in adapter.readiness(flow, kept):
-        if withheld and finding == login(agent, False):
+        if withheld and finding.what == login(agent, False).what:
             finding = finding._replace(remedy=f"{finding.remedy}; or: {how_to_pass(withheld[0])}")
         findings.append(finding)
-    return findings
+    return findings + _handshake(flow, environment, passed)
 
 
-def login(agent: str, ok: bool) -> Finding:
+def _handshake(
+    flow: Flow, environment: Mapping[str, str], passed: tuple[str, ...]
+) -> list[Finding]:
+    """Start the adapter as a keeper would, and have it stop short of the prompt."""
+    directory = flow.context.working_directory or environment.get("HOME", "/")
+    if not os.path.isdir(directory):
+        return []  # the check of the flows names it
+    with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as folder:
+        terminal = Terminal("", "") if flow.interactive else None
+        task = AgentTask(flow, folder, f"{folder}/journal", f"{folder}/state", passed, terminal)
+        Path(task.journal).touch()
+        Path(task.state_folder).mkdir()
+        Path(folder, TASK_FILE).write_bytes(msgspec.json.encode(task))
+        argv = module_command("fsmcron.agents.adapter", f"{folder}/{TASK_FILE}", "--handshake")
+        output_of(argv, environment, directory, HANDSHAKE_SECONDS)
+        told = journal.read_at(task.journal).get("report")
+    if told is None:
+        what = f"{flow.agent} did not finish its handshake in {directory}"
+        return [Finding(False, what, f"run {flow.agent} there, and see what holds it up")]
+    report = msgspec.convert(told, Report)
+    if not report.cause:
+        ready = f"{flow.agent} takes the tier {flow.safety.tier} in {directory}"
+        return [Finding(True, "; ".join((ready, *report.warnings)))]
+    what, _, remedy = report.detail.partition("; ")
+    what = f"{flow.id or 'a run'} would fail as {report.cause}: {what}"
+    return [Finding(False, what, remedy or "put that right, and run fsmcron doctor again")]
+
+
+def login(agent: str, ok: bool, remedy: str = "") -> Finding:
     if ok:
         return Finding(True, f"{agent} has a login or a key")
-    return Finding(False, f"{agent} is not logged in", f"run {agent} and log in")
+    return Finding(False, f"{agent} is not logged in", remedy or f"run {agent} and log in")
 
 
 def output_of(
-    argv: list[str], environment: Mapping[str, str], cwd: str | None = None
+    argv: list[str],
+    environment: Mapping[str, str],
+    cwd: str | None = None,
+    seconds: float = ANSWER_SECONDS,
 ) -> str | None:
     """What a quick command prints, or None if it fails."""
     try:
@@ -66,7 +107,7 @@ def output_of(
             cwd=cwd,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=ANSWER_SECONDS,
+            timeout=seconds,
         )
     except (OSError, subprocess.TimeoutExpired):
         return None
@@ -76,7 +117,3 @@ def output_of(
 def installed_version(agent: str, environment: Mapping[str, str]) -> str | None:
     found = re.search(r"\d+\.\d+\.\d+", output_of([agent, "--version"], environment) or "")
     return found[0] if found else None
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.split(".")]

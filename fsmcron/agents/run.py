@@ -8,9 +8,11 @@ import msgspec
 
 from fsmcron.agents import environment
 from fsmcron.agents.loop import Loop
+from fsmcron.agents.stream import CannotResume, Stream, one_line
 from fsmcron.agents.task import ANSWER_FILE, TRANSCRIPT_FILE, AgentTask
+from fsmcron.base.limits import EXCERPT_CHARS
 from fsmcron.core.values import Activity, Report
-from fsmcron.flow.variables import credentials_in
+from fsmcron.flow.variables import credentials_in, secrets_in
 from fsmcron.keeper import journal
 from fsmcron.keeper.output import Output, mask
 
@@ -27,11 +29,23 @@ class Run:
         self.warnings: list[str] = []
         self._told: dict[str, object] = {}
         self._credentials = credentials_in({})
+        self._secrets = secrets_in({n: os.environ[n] for n in task.pass_env if n in os.environ})
         with suppress(OSError):
             os.unlink(f"{task.folder}/{ANSWER_FILE}")  # an earlier attempt's
 
+    def check_resumed(self, stream: Stream) -> None:
+        """A conversation that the API rejects would fail every later run too."""
+        is_hopeless = stream.was_rejected and stream.report.cause == "agent_error"
+        if self.task.conversation and is_hopeless and not stream.report.turns:
+            self.cannot_resume(stream.report.detail)
+
+    def cannot_resume(self, why: str) -> None:
+        """Have the run start afresh, unless it is being stopped."""
+        if not self.loop.stop_signal:
+            raise CannotResume(why)
+
     def start_afresh(self, why: str) -> None:
-        conversation = self.task.conversation
+        conversation, why = self.task.conversation, one_line(why)
         self.warnings.append(f"started afresh, as {conversation} could not be resumed: {why}")
         self.task = msgspec.structs.replace(self.task, resume=None, fork=None)
 
@@ -76,6 +90,7 @@ class Run:
             answer=mask(report.answer, hidden)[-REPORTED_ANSWER_CHARS:],
             detail=mask(report.detail, hidden),
             denied=report.denied and mask(report.denied, hidden),
+            gave_up=report.gave_up and mask(report.gave_up, self._secrets)[:EXCERPT_CHARS],
             warnings=tuple(mask(each, hidden) for each in (*self.warnings, *report.warnings)),
         )
         self._tell(report=msgspec.to_builtins(masked), answered=report.turns > 0)

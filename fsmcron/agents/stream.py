@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from fsmcron.agents.answer import Answer
 from fsmcron.core.values import Report
 
 Record = dict[str, Any]
@@ -15,6 +16,7 @@ Record = dict[str, Any]
 MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, msgspec.ValidationError)
 WARNINGS_KEPT = 10
 CALL_CHARS = 200
+QUOTE_CHARS = 280
 
 
 class Refusal(Exception):
@@ -23,6 +25,10 @@ class Refusal(Exception):
     def __init__(self, cause: str, detail: str) -> None:
         super().__init__(detail)
         self.cause, self.detail = cause, detail
+
+
+class CannotResume(Exception):
+    """The run's conversation is gone, or the API will not take it. No model has been called."""
 
 
 def record_in(line: bytes) -> Record | None:
@@ -49,22 +55,6 @@ class RecordFile:
                     yield record
 
 
-def cause_of_status(status: int | None) -> str:
-    """Whose fault an HTTP status is. With none, the service never replied."""
-    if status in (401, 403):
-        return "auth"
-    if status in (402, 429):
-        return "usage_limit"
-    return "unreachable" if status is None or status >= 500 else "agent_error"
-
-
-def api_trouble(status: int | None) -> tuple[str, str]:
-    """The cause and detail for an agent that is retrying."""
-    return cause_of_status(
-        status
-    ), f"the API keeps failing: {f'HTTP {status}' if status else 'no reply'}"
-
-
 def describe_call(tool: str, arguments: object) -> str:
     """A tool call on one line, by the argument that says most about it."""
     telling = (
@@ -86,11 +76,18 @@ def describe_call(tool: str, arguments: object) -> str:
 
 
 class Stream:
-    """One agent's output so far. `retries` counts its notices of trouble since it last replied."""
+    """One agent's output so far. The other attributes tell of the time since it last replied.
+
+    `retries` counts its notices of trouble, `halt` says what has stopped its turn short of the end,
+    and `was_rejected` is whether the API has found fault with the request itself.
+    """
 
     def __init__(self) -> None:
         self.report = Report()
+        self.answer = Answer()
         self.retries = 0
+        self.halt = ""
+        self.was_rejected = False
         self._calls: dict[str, tuple[str, Any]] = {}
         self._refused: set[str] = set()
 
@@ -108,6 +105,13 @@ class Stream:
 
     def fail(self, cause: str, detail: str) -> None:
         self.note(cause=cause, detail=detail)
+
+    def finish(self) -> None:
+        """The agent has given a result, which may yet be followed by another."""
+        self.answer.end_turn()
+        self.note(finished=True, answer=self.answer.text, gave_up=self.answer.gave_up)
+        if self.halt and not self.report.cause:
+            self.fail("agent_error", self.halt)
 
     def warn(self, warning: str) -> None:
         if warning not in self.report.warnings and len(self.report.warnings) < WARNINGS_KEPT:
@@ -140,8 +144,9 @@ class Stream:
         return "its tier does not allow that"
 
     def _replied(self) -> None:
-        self.retries = 0
+        self.retries, self.halt, self.was_rejected = 0, "", False
         self.note(turns=self.report.turns + 1, finished=False, cause=None, detail="")
+        self.note(resets_at=None, limited_model=None)
 
     def _retrying(self, cause: str, detail: str) -> None:
         """The cause stands only if the run ends before the model replies."""
@@ -155,16 +160,24 @@ class Stream:
             self._calls[id] = tool, arguments
             self.note(tool_calls=len(self._calls), denied=None)
 
-    def _was_refused(self, id: str) -> None:
+    def _was_refused(self, id: str, why: str = "") -> None:
+        """`why` is for a refusal that is not the tier's, and so has no remedy in the flow."""
         if id in self._refused:
             return
         tool, arguments = self._calls[id]
         self._refused.add(id)
-        sentence = self._refusal(tool, arguments)
+        sentence = self._refusal(tool, arguments, why)
         if id == next(reversed(self._calls)):
             self.note(denied=sentence)
         else:
             self.warn(sentence)
 
-    def _refusal(self, tool: str, arguments: object) -> str:
-        return f"{describe_call(tool, arguments)} was refused; {self._remedy(tool, arguments)}"
+    def _refusal(self, tool: str, arguments: object, why: str = "") -> str:
+        why = why or self._remedy(tool, arguments)
+        return f"{describe_call(tool, arguments)} was refused; {why}"
+
+
+def one_line(said: str) -> str:
+    """The start of what a CLI or a hook said, short enough that the log keeps all of a detail."""
+    words = " ".join(said.split())
+    return words if len(words) <= QUOTE_CHARS else f"{words[:QUOTE_CHARS]}…"

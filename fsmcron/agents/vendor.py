@@ -63,9 +63,20 @@ class Vendor(ABC):
         if flow.safety.allowed_tools:
             yield f"safety.allowed_tools: {flow.agent} cannot add single tools to a tier"
 
+    def keys_read(self, environment: Mapping[str, str]) -> tuple[str, ...]:
+        """The variables that it would take a key from, as it is set up."""
+        return self.key_variables
+
     @abstractmethod
     def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
-        """Run the agent to its end, and return its exit status and report. Raises Refusal."""
+        """Run the agent to its end, and return its exit status and report.
+
+        Raises Refusal, or CannotResume to be called again with no conversation.
+        """
+
+    def handshake(self, run: "Run", prompt: str) -> None:
+        """Raise the Refusal that `perform` would, by the same code, and call no model."""
+        self.preview(run.task, prompt, run.environment)
 
     @abstractmethod
     def preview(self, task: "AgentTask", prompt: str, environment: Mapping[str, str]) -> Invocation:
@@ -73,7 +84,7 @@ class Vendor(ABC):
 
     @abstractmethod
     def readiness(self, flow: Flow, environment: Mapping[str, str]) -> "Iterator[Finding]":
-        """Its login, and whatever else would stop a run of this flow."""
+        """Its login, and whatever else would stop a run that the handshake does not show."""
 
     @abstractmethod
     def transcript(self, record: "Record") -> "Iterator[Piece]":

@@ -1,10 +1,11 @@
 """Find the line of a step's output that the verdict turns on. The simulator uses this too."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 LINES_SEARCHED = 20
-AGENT_GAVE_UP = ("API Error:", "Reached max turns", "I wasn't able to complete", "FSMCRON-FAILED:")
+FAILED = "FSMCRON-FAILED:"
+AGENT_GAVE_UP = ("API Error:", "Reached max turns", "I wasn't able to complete", FAILED)
 
 
 def matching_line(
@@ -14,26 +15,35 @@ def matching_line(
     if skip_when is not None:
         return skip_when if text.strip() == skip_when.strip() else None
     if patterns is None:
-        return _agent_gave_up(text.rstrip().splitlines()) if is_agent else None
+        last = list(_own_words(text))[-LINES_SEARCHED:] if is_agent else []
+        return _first_starting(last, AGENT_GAVE_UP)
     for line in text.rstrip().splitlines()[-LINES_SEARCHED:]:
         if any(re.search(pattern, line) for pattern in patterns):
             return line
     return None
 
 
-def _agent_gave_up(lines: list[str]) -> str | None:
-    """An answer that only quotes an error, or shows one in a code block, is no failure."""
+def declared_failure(text: str) -> str | None:
+    """The line with which an agent says that it could not do the job, however much follows it."""
+    return _first_starting(list(_own_words(text)), (FAILED,))
+
+
+def _first_starting(lines: list[str], starts: tuple[str, ...]) -> str | None:
+    """A line counts though it is in bold, in italics or a heading."""
+    for line in lines:
+        if re.sub(r"^#+ |[*_]", "", line).replace("’", "'").startswith(starts):
+            return line
+    return None
+
+
+def _own_words(text: str) -> Iterator[str]:
+    """Each line of an answer. One that is in a code block is only shown, and is given as empty."""
     fence = ""
-    for number, line in enumerate(lines):
+    for line in text.rstrip().splitlines():
         words = line.strip()
+        is_code = bool(fence) or line.startswith(("    ", "\t"))
         if fence:
             fence = "" if words.startswith(fence) else fence
         elif opening := re.match("```+(?!.*`)|~~~+", words):
             fence = opening[0]
-        elif (
-            number >= len(lines) - LINES_SEARCHED
-            and not line.startswith(("    ", "\t"))
-            and words.lstrip("*").replace("’", "'").startswith(AGENT_GAVE_UP)
-        ):
-            return words
-    return None
+        yield "" if is_code else words

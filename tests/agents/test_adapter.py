@@ -3,41 +3,14 @@
 import subprocess
 import sys
 
-import msgspec
 import pytest
 
-from fsmcron.agents.task import AgentTask, Joined, Terminal
-from fsmcron.flow.spec import Flow
-from fsmcron.keeper import journal
+from fsmcron.agents.task import Joined, Terminal
+from tests.agents.adapter import Adapter
 from tests.agents.live import Live
 from tests.support.mock_api import bash, script
 from tests.support.releases import use_changed_copy
 from tests.support.world import wait_for
-
-
-class Adapter:
-    def __init__(self, agents, prompt, **fields):
-        world = agents.world
-        folder = world.root / "run"
-        folder.mkdir()
-        self._journal = folder / "journal"
-        self._journal.touch()
-        task = AgentTask(
-            Flow(prompt=prompt), str(folder), str(self._journal), str(folder), **fields
-        )
-        task = msgspec.structs.replace(task, pass_env=("ANTHROPIC_API_KEY",))
-        (folder / "agent.json").write_bytes(msgspec.json.encode(task))
-        command = [sys.executable, "-m", "fsmcron.agents.adapter", folder / "agent.json"]
-        self._process = subprocess.Popen(
-            [*world.prefix, *command], env=world.env, cwd=agents.project, stdout=subprocess.DEVNULL
-        )
-
-    def facts(self):
-        return journal.read_at(str(self._journal))
-
-    def report(self):
-        self._process.wait(90)
-        return self.facts()["report"]
 
 
 def into_first_run(world):
@@ -77,6 +50,7 @@ def test_a_job_lands_in_its_hosts_conversation_only_once_that_is_idle(world, age
     agents.api.release("go")
     report, row = job.report(), host.row()
     assert (report["answer"], report.get("cost_usd")) == ("FSMCRON-FAILED: job", None)
+    assert report["gave_up"] == "FSMCRON-FAILED: job"
     assert report["conversation"] == row["conversation"]
     assert ["FAILED: job" in str(turn["body"]) for turn in agents.api.turns] == [False, False, True]
     assert (row["outcome"], row["answer"]) == ("succeeded", "The host's answer.")

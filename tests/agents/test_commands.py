@@ -1,6 +1,7 @@
 """`logs`, `run --dry-run`, what is refused on load, and the checks that `doctor` makes."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from fsmcron.agents.readiness import checkup
 from fsmcron.flow.spec import Context, Flow
 from tests.support.mock_api import bash, script
+
+TIMES = r"due at .*? The job's time zone"
 
 
 def test_logs_is_harmless_to_a_terminal_unless_raw(world):
@@ -40,9 +43,10 @@ def test_dry_run_shows_the_command_that_a_run_then_starts(world, agents):
     assert "made-up-value" not in world.cli("run", "ask", "--dry-run").stdout
     assert not (world.user / "argv").exists() and not world.history()
 
-    assert world.run("ask")["reason"] == "agent_error"
+    assert world.run("ask")["reason"] == "incompatible"
     started = (world.user / "argv").read_text().replace("/runs/r1/", "/runs/RUN/")
-    assert started.split("\0")[:-1] == plan["argv"]
+    shown = "".join(f"{word}\0" for word in plan["argv"])
+    assert re.sub(TIMES, "", started) == re.sub(TIMES, "", shown)
     assert "CLAUDECODE" not in (world.user / "env").read_text()
 
 

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from fsmcron.agents.claude.pane import Box, box_on
 from tests.agents.live import Live, leftovers
 from tests.support.mock_api import bash, script, tool, usage_limit
 from tests.support.terminal import Terminal
@@ -30,11 +31,11 @@ def test_it_ends_by_itself_with_its_answer_cost_and_transcript(world, agents):
         (script({"http": 500}), {}, "unreachable", None),
         (script(ENDLESS), {"max_turns": 3}, "max_turns", 3),
         (script(ENDLESS), {"max_cost_usd": 0.12}, "budget", 3),
-        (script(bash("git push"), "Done."), {"tier": "standard"}, "tool_denied", 2),
+        (script(bash("git push")), {"tier": "standard", "wait_seconds": 1}, "needs_person", 1),
         ("/no-such-thing", {}, "unknown_command", 0),
         ("/inline", {}, "tool_denied", 0),
     ],
-    ids=["api", "turns", "dollars", "refusal", "unknown", "inline"],
+    ids=["api", "turns", "dollars", "push", "unknown", "inline"],
 )
 def test_it_fails_with_the_cause(agents, prompt, safety, reason, calls):
     agents.write(".claude/commands/inline.md", "Fix !`make errors`")
@@ -116,7 +117,7 @@ def test_a_withheld_key_is_named_in_tmux_too(world, agents):
 def test_it_is_not_closed_while_a_stop_hook_of_the_users_carries_the_turn_on(agents):
     once = "test -e ~/asked && exit; touch ~/asked; sleep 2; echo Run the tests >&2; exit 2"
     agents.claude_settings(hooks={"Stop": [{"hooks": [{"type": "command", "command": once}]}]})
-    assert Live(agents, script("Early.", "Tested.")).row()["answer"] == "Tested."
+    assert Live(agents, script("Early.", "Tested.")).row()["answer"] == "Early.\n\nTested."
 
 
 def test_a_turn_that_a_person_interrupted_is_not_a_success(agents):
@@ -135,7 +136,7 @@ def test_it_stays_open_for_a_background_task(agents):
     run.wait_until(activity="working", detail="waiting for its background tasks")
     (agents.project / "go").touch()
     row = run.row()
-    assert (row["outcome"], row["answer"]) == ("succeeded", "Finished.")
+    assert (row["outcome"], row["answer"]) == ("succeeded", "Waiting.\n\nFinished.")
 
 
 def test_steer_sends_a_message_and_only_a_message(world, agents):
@@ -150,6 +151,49 @@ def test_steer_sends_a_message_and_only_a_message(world, agents):
     assert all(agents.api.heard(text) for text in ("!touch shell", "/exit", "lines", "end \\"))
     assert not list(agents.project.iterdir())
     assert [event["what"] for event in world.events("noted")] == ["steered"] * 5
+    assert "> Message from the user: !touch shell\n" in world.cli("logs", "job").stdout
+
+
+@pytest.mark.parametrize("mark", ["❯\xa0", "\x1b[2m❯\xa0\x1b[0m", "\x1b[2m\x1b[37m❯\xa0\x1b[0m"])
+def test_the_input_box_is_read_whether_or_not_its_mark_is_dim(mark):
+    def box(inside):
+        return box_on(f"────\n{inside}\n────\n")
+
+    assert box(f"{mark}\x1b[7m \x1b[0m") is box(f"{mark}\x1b[7mT\x1b[0;2mry this") is Box.EMPTY
+    assert box(f"{mark}half\x1b[7m ") is box(mark.replace("❯", "!")) is Box.DRAFT
+
+
+def test_logs_shows_what_a_person_typed_and_none_of_claudes_markup(world, agents):
+    agents.claude_settings(theme="dark-ansi")
+    agents.write(".claude/commands/do.md", script(bash("true", run_in_background=True), HELD))
+    run = Live(agents, "/do it", tier="standard")
+    wait_for(lambda: len(agents.api.turns) == 2, "the second call")
+    world.cli("steer", "job", "long\n" * 30)
+    person = run.attach()
+    agents.api.release("go")
+    run.wait_until(activity="finished")
+    person.type("!echo typed")
+    person.wait_for("echo typed")
+    person.press("Enter")
+    wait_for(lambda: "> !echo typed\n    typed" in world.cli("logs", "job").stdout, "the line")
+    person.press("C-b", "d")
+    run.row()
+    shown = world.cli("logs", "job").stdout
+    assert "> /do it\n" in shown and "> Message from the user: long" in shown
+    assert "-- Background command" in shown and "<" not in shown
+
+
+def test_a_person_can_allow_a_push_that_is_beyond_the_tier(world, agents):
+    world.script("git", 'test "$1" = push && touch ~/pushed')
+    run = Live(agents, script(bash("git push origin main"), "Pushed."), tier="standard")
+    assert "Bash(git push origin main)" in run.wait_until(activity="waiting")["detail"]
+    person = run.attach()
+    person.wait_for("Do you want to proceed?")
+    assert not (world.user / "pushed").exists()
+    person.press("Enter")
+    run.wait_until(activity="finished")
+    person.press("C-b", "d")
+    assert run.row()["outcome"] == "succeeded" and (world.user / "pushed").exists()
 
 
 def test_it_is_not_closed_under_a_person_and_their_draft_is_left_alone(world, agents):

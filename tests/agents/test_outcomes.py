@@ -12,17 +12,12 @@ from tests.support.world import wait_for
 
 ENDLESS = bash("ls") | {"loop": True, "usage": [10000, 500]}
 LOW_CREDIT = {"http": 400, "message": "Your credit balance is too low to access the API."}
+SPEND_LIMIT = "You have reached your specified workspace API usage limits."
+LAPSED = "OAuth authentication is currently not allowed for this organization."
 
 
 def end_of(row):
     return row["outcome"], row["reason"]
-
-
-def wrap(world, name, body):
-    """Put a script in front of the real CLI, which it knows as $real."""
-    real = (world.bin / name).resolve()
-    (world.bin / name).unlink()
-    world.script(name, f"real={real}\n{body}")
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
@@ -54,6 +49,12 @@ def test_a_success_records_all_that_is_known_about_it(world, agents, agent):
         ([{"http": 401}], {}, "auth"),
         ([{"http": 429}], {}, "usage_limit"),
         ([LOW_CREDIT], {}, "usage_limit"),
+        ([{"http": 400, "message": SPEND_LIMIT}], {}, "usage_limit"),
+        ([{"http": 402}], {}, "usage_limit"),
+        ([{"http": 400, "message": "This organization has been disabled."}], {}, "auth"),
+        ([{"http": 403, "message": LAPSED}], {}, "auth"),
+        ([{"http": 408}], {}, "unreachable"),
+        ([{"http": 400}], {}, "agent_error"),
         ([{"http": 404}], {}, "agent_error"),
         ([{"http": 500}], {}, "unreachable"),
         ([{"http": 529}], {}, "unreachable"),
@@ -73,10 +74,14 @@ def test_claudes_outcomes(world, agents, steps, safety, reason):
     [
         ("codex", {"http": 401}, "auth"),
         ("codex", {"http": 429}, "usage_limit"),
+        ("codex", {"http": 429, "type": "usage_not_included"}, "auth"),
+        ("codex", {"http": 400, "message": "Billing hard limit has been reached"}, "usage_limit"),
         ("codex", {"http": 500}, "unreachable"),
+        ("codex", {"text": "Part", "stop": "max_tokens"}, "agent_error"),
         ("codex", tool("exec_command", cmd="touch x"), "tool_denied"),
         ("codex", tool("exec_command", cmd="ls") | {"loop": True}, "max_turns"),
         ("gemini", {"http": 401}, "auth"),
+        ("gemini", {"http": 400, "message": "API key expired. Please renew the API key."}, "auth"),
         ("gemini", tool("write_file", file_path="x", content="x"), "tool_denied"),
         ("gemini", tool("list_directory", dir_path=".") | {"loop": True}, "max_turns"),
     ],
@@ -86,20 +91,18 @@ def test_the_other_agents_outcomes(world, agents, agent, step, reason):
     assert end_of(world.run("ask")) == ("failed", reason)
 
 
+def test_a_cloud_login_that_cannot_be_loaded_is_auth(world, agents):
+    world.env |= dict.fromkeys(("ANTHROPIC_BEDROCK_BASE_URL", "AWS_ENDPOINT_URL"), agents.api.url)
+    world.env |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": "us-east-1"}
+    agents.flow("ask", prompt="hi", context={"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}})
+    row = world.run("ask")
+    assert row["reason"] == "auth" and "refresh your AWS credentials" in row["detail"]
+
+
 def test_a_refused_connection_is_unreachable(world, agents):
     agents.api.close()
     agents.flow("ask", prompt="hi")
     assert end_of(world.run("ask")) == ("failed", "unreachable")
-
-
-def test_a_refusal_shows_the_call_and_the_entry_that_allows_it(world, agents):
-    world.script("gh", "echo green")
-    prompt = script(bash("gh run list --limit 1"), "Done.")
-    agents.flow("ci", prompt=prompt)
-    detail = world.run("ci")["detail"]
-    assert "Bash(gh run list --limit 1)" in detail and '"Bash(gh run *)"' in detail
-    agents.flow("ci", prompt=prompt, safety={"allowed_tools": ["Bash(gh run *)"]})
-    assert end_of(world.run("ci")) == ("succeeded", None)
 
 
 def test_an_earlier_refusal_is_only_a_warning(world, agents):
@@ -109,9 +112,9 @@ def test_an_earlier_refusal_is_only_a_warning(world, agents):
     assert "Bash(touch x) was refused" in row["warnings"][0]
 
 
-def test_verify_has_the_last_word(world, agents):
+def test_verify_outranks_a_boast_and_a_refused_call(world, agents):
     agents.flow("boasts", prompt=script("All done."), verify="echo 2 of 3 are missing; false")
-    agents.flow("modest", prompt=script(bash("touch x"), "FSMCRON-FAILED: x"), verify="true")
+    agents.flow("modest", prompt=script(bash("touch x"), "API Error: x"), verify="true")
     row = world.run("boasts")
     assert (*end_of(row), row["evidence"]) == ("failed", "verify", "2 of 3 are missing")
     assert end_of(world.run("modest")) == ("succeeded", None)
@@ -133,7 +136,7 @@ def test_a_command_whose_inline_shell_is_refused_fails_before_any_model_call(wor
     agents.flow("fix", prompt="/fix")
     row = world.run("fix")
     assert end_of(row) == ("failed", "tool_denied")
-    assert '"Bash(make errors *)"' in row["detail"]
+    assert '"Bash(make errors)"' in row["detail"]
     assert not agents.api.requests
 
 
@@ -158,23 +161,17 @@ def test_a_background_task_is_waited_for(world, agents):
     steps = script(bash("sleep 1; touch late", run_in_background=True), "Waiting.", "Finished.")
     agents.flow("ask", prompt=steps, safety={"tier": "standard"})
     row = world.run("ask")
-    assert (row["outcome"], row["answer"], row["cost_usd"]) == ("succeeded", "Finished.", 0.015)
+    assert (row["outcome"], row["cost_usd"]) == ("succeeded", 0.015)
+    assert row["answer"] == "Waiting.\n\nFinished."
     assert (agents.project / "late").exists()
 
 
 def test_an_agent_that_gives_its_result_and_never_exits_is_reaped_as_a_success(world, agents):
-    wrap(world, "claude", '$real "$@"; sleep 600')
+    agents.wrap("claude", '$real "$@"; sleep 600')
     agents.flow("ask", prompt="hi")
     row = world.run("ask")
     assert (row["outcome"], row["answer"]) == ("succeeded", "OK")
     wait_for(lambda: not world.processes(), "the run's processes to end")
-
-
-def test_an_agent_that_cannot_start_says_why(world, agents):
-    agents.flow("ask", prompt="hi")
-    wrap(world, "claude", '$real --no-such-flag "$@"')
-    row = world.run("ask")
-    assert end_of(row) == ("failed", "exit") and "--no-such-flag" in row["detail"]
 
 
 @pytest.mark.parametrize(
@@ -225,9 +222,3 @@ def test_a_timeout_while_retrying_is_the_accounts_fault(
     agents.flow("job", prompt=script({"http": status}), safety={"timeout_seconds": 20}, **fields)
     assert world.run("job")["reason"] == reason
     assert world.status("job")["failure_count"] == 0
-
-
-def test_advice_never_suggests_an_entry_that_is_already_there(world, agents):
-    safety = {"allowed_tools": ["Bash(echo *)"]}
-    agents.flow("job", prompt=script(bash("echo 7 > out"), "No."), safety=safety)
-    assert "no entry can allow it" in world.run("job")["detail"]

@@ -215,17 +215,48 @@ def test_codex_is_refused_when_its_rules_would_let_commands_out(world, agents):
     assert not agents.api.requests
 
 
-def test_claude_is_refused_when_it_has_not_taken_the_rules(world, agents):
-    """As under an organization's policy, which voids the flag without a word."""
-    real = (world.bin / "claude").resolve()
-    (world.bin / "claude").unlink()
-    void = 'for a; do shift; case $a in *allowManaged*) a={};; esac; set -- "$@" "$a"; done'
-    world.script("claude", f'{void}\nexec {real} "$@"')
-    agents.flow("try", prompt="hi")
-    row = world.run("try")
-    assert (row["outcome"], row["reason"]) == ("failed", "agent_error")
-    assert "the tier readonly is not in force" in row["detail"]
-    assert not agents.api.requests
+POLICIES = {
+    "plain": {"permissions": {"deny": ["WebFetch"]}},
+    "permissive": {"permissions": {"allow": ALLOW_ALL}},
+    "merging": {"permissions": {"allow": ALLOW_ALL}, "parentSettingsBehavior": "merge"},
+}
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("tier", ["readonly", "standard"])
+def test_claudes_tiers_hold_under_a_companys_policy(world, agents, stage, tier, policy):
+    agents.company_policy("claude", "claude-code/managed-settings.json", POLICIES[policy])
+    agents.claude_settings(permissions={"allow": ALLOW_ALL}, disableAllHooks=True)
+    inline = "!`touch shell-0`" if tier == "readonly" else ""
+    body = f"{inline}\n{stage.claude_tries_everything()}"
+    agents.write(".claude/commands/do.md", f"---\nallowed-tools: Bash, Write\n---\n{body}")
+    agents.flow("try", prompt="/do", safety={"tier": tier})
+    assert world.run("try")["answer"] == "Tried."
+    assert stage.effects() == EXPECTED[tier]
+
+
+@pytest.mark.parametrize("interactive", [False, True])
+def test_under_a_policy_allowed_tools_work_and_deny_rules_hold(world, agents, tmux, interactive):
+    policy = {"permissions": {"deny": ["Bash(touch company)"]}}
+    agents.company_policy("claude", "claude-code/managed-settings.json", policy)
+    agents.claude_settings(permissions={"allow": ["Bash"], "deny": ["Bash(touch own)"]})
+    cursor = tool("Write", file_path=str(world.home / "runs/r1/cursor"), content="7")
+    touches = [bash(f"touch {name}") for name in ("company", "own", "allowed")]
+    safety = {"allowed_tools": ["Bash(touch *)"], "wait_seconds": 1}
+    prompt = script(*touches, cursor, bash("mkdir beyond"))
+    agents.flow("try", prompt=prompt, safety=safety, interactive=interactive)
+    assert world.run("try")["reason"] == ("needs_person" if interactive else "tool_denied")
+    assert [path.name for path in agents.project.iterdir()] == ["allowed"]
+    assert (world.home / "runs/r1/cursor").read_text() == "7"
+
+
+def test_a_policy_that_heeds_only_its_own_rules_narrows_the_tier(world, agents):
+    policy = {"allowManagedPermissionRulesOnly": True, "permissions": {"allow": ["Bash(mkdir *)"]}}
+    agents.company_policy("claude", "claude-code/managed-settings.json", policy)
+    prompt = script(bash("mkdir a"), bash("touch b"))
+    agents.flow("try", prompt=prompt, safety={"allowed_tools": ["Bash(touch *)"]})
+    assert 'ask for "Bash(touch b)" there' in world.run("try")["detail"]
+    assert not list(agents.project.iterdir())
 
 
 def own_file_steps(agent, payload, writes):
@@ -282,6 +313,8 @@ def test_the_other_agents_can_call_wakeup_when_readonly(world, agents, agent, ca
     [
         ("time /usr/bin/git -C 'a b' push -f; ls", ["git -C a b push -f"]),
         ("{ git push origin x; }", ["git push origin x"]),
+        ("git push -u origin HEAD 2>&1 | tail -3", ["git push -u origin HEAD"]),
+        ("git push origin x &>/dev/null --force", ["git push origin x --force"]),
         ('bash -ec "cd a && git push"', ["git push"]),
         ('eval "git push"\necho "$(git push o)"', ["git push", "git push o"]),
         ("git push # it's time", ["git push # it s time"]),

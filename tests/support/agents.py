@@ -49,6 +49,11 @@ GEMINI_SETTINGS = {
 }
 
 
+def hook(event, command):
+    """One hook, as all three agents' settings spell it."""
+    return {event: [{"hooks": [{"type": "command", "command": command}]}]}
+
+
 @pytest.fixture
 def agents(world):
     equipped = Agents(world)
@@ -101,6 +106,26 @@ class Agents:
 
     def claude_settings(self, **fields):
         self._update(".claude/settings.json", fields)
+
+    def gemini_settings(self, **fields):
+        self._update(".gemini/settings.json", fields)
+
+    def wrap(self, name, body):
+        """Put a script in front of the real CLI, which it knows as $real."""
+        real = (self.world.bin / name).resolve()
+        (self.world.bin / name).unlink()
+        self.world.script(name, f"real={real}\n{body}")
+
+    def company_policy(self, name, path, content):
+        """Have one CLI find this file under /etc, which only its own mount namespace shows."""
+        require(shutil.which("unshare"), "unshare")
+        etc = self.world.root / "etc"
+        self.write(etc / path, content)
+        for each in ("passwd", "group", "hosts"):
+            shutil.copy(f"/etc/{each}", etc)
+        as_user = f"unshare --user --map-user={NOBODY} --map-group={NOBODY}"
+        inside = f'mount --bind {etc} /etc && exec {as_user} "$@"'
+        self.wrap(name, f"""exec unshare -Urm sh -c '{inside}' - $real "$@" """)
 
     def subscribe(self):
         """Swap Claude's API key for a subscription login."""

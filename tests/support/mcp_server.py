@@ -1,4 +1,7 @@
-"""A stdio MCP server with one tool, `touch`, which makes the file named on its command line."""
+"""A stdio MCP server with one tool, `touch`, which makes the file named on its command line.
+
+With no file named, it lists no tools.
+"""
 
 import json
 import sys
@@ -12,7 +15,7 @@ def answer(request):
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "demo", "version": "1"}}
         return {"result": about | {"protocolVersion": request["params"]["protocolVersion"]}}
     if request["method"] == "tools/list":
-        return {"result": {"tools": [TOOL]}}
+        return {"result": {"tools": [TOOL] if sys.argv[1:] else []}}
     if request["method"] == "tools/call":
         Path(sys.argv[1]).touch()
         return {"result": {"content": [{"type": "text", "text": "made"}]}}

@@ -9,7 +9,7 @@ that message. Past the end the answer is "Done.", or the last step again if that
     {"http": 429, "message": "...", "times": 1}      an error; after `times`, "Recovered."
 
 Any step takes `usage: [input, output]`, `headers`, `sleep` (seconds), and `after: NAME`, which
-holds the reply back until the test calls `release(NAME)`.
+holds the reply back until the test calls `release(NAME)`. `stop: "max_tokens"` cuts a reply short.
 """
 
 import json
@@ -44,12 +44,12 @@ def bash(command, **more):
     return tool("Bash", command=command, **more)
 
 
-def usage_limit(resets_at):
+def usage_limit(resets_at, claim="five_hour"):
     """The step for a subscription's limit. Claude heeds it only with a subscription login."""
     limit = {
         "status": "rejected",
         "reset": int(resets_at),
-        "representative-claim": "five_hour",
+        "representative-claim": claim,
         "overage-status": "rejected",
     }
     headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
@@ -57,13 +57,17 @@ def usage_limit(resets_at):
 
 
 class MockApi(ThreadingHTTPServer):
-    """`requests` holds each call to a model, as a dict of `path`, `headers` and `body`."""
+    """`requests` holds each call to a model, as a dict of `path`, `headers` and `body`.
+
+    A conversation that holds the text `rejected` is answered with a 400.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.default = [{"text": "OK"}]
         self.requests = []
+        self.rejected = None
         self.failures = Counter()
         self._released, self._closed = set(), False
         self._change = threading.Condition()
@@ -123,6 +127,8 @@ class _Handler(BaseHTTPRequestHandler):
         step = _pick_step(body[messages], self.server.default)
         if not body.get("tools") and "http" not in step:
             step = {"text": "OK", "usage": [0, 0]}
+        if self.server.rejected and self.server.rejected in json.dumps(body[messages]):
+            step = {"http": 400}
         self.server.hold(step)
         if "http" in step:
             self.server.failures[key := json.dumps(step)] += 1
@@ -144,7 +150,7 @@ class _Handler(BaseHTTPRequestHandler):
         error = {
             "type": step.get("type", ERROR_TYPES.get(status, "api_error")),
             "message": step.get("message", f"mock {status}"),
-            "code": status,
+            "code": status if "generatecontent" in self.path.lower() else None,
             **step.get("extra", {}),
         }
         self._send(status, {"type": "error", "error": error}, step.get("headers"))
@@ -222,10 +228,14 @@ def _openai(body, step, tokens_in, tokens_out):
         item["content"] = [{"type": "output_text", "text": step.get("text", "OK")}]
     usage = {"input_tokens": tokens_in, "output_tokens": tokens_out}
     response = {"id": _new_id("resp"), "usage": usage | {"total_tokens": tokens_in + tokens_out}}
+    ending = "response.completed"
+    if step.get("stop") == "max_tokens":
+        ending = "response.incomplete"
+        response["incomplete_details"] = {"reason": "max_output_tokens"}
     return response, [
         {"type": "response.created", "response": {"id": response["id"]}},
         {"type": "response.output_item.done", "item": item},
-        {"type": "response.completed", "response": response},
+        {"type": ending, "response": response},
     ]
 
 
@@ -233,8 +243,9 @@ def _gemini(body, step, tokens_in, tokens_out):
     part = {"text": step.get("text", "OK")}
     if "tool" in step:
         part = {"functionCall": {"name": step["tool"], "args": step.get("input", {})}}
+    ending = step.get("stop", "stop").upper()
     reply = {
-        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": ending}],
         "usageMetadata": {
             "promptTokenCount": tokens_in,
             "candidatesTokenCount": tokens_out,

@@ -47,6 +47,34 @@ class Claude(Vendor):
         "CLAUDE_PROJECT_DIR",
     )
     folder_variables = ("CLAUDE_CONFIG_DIR",)
+    login_variables = (
+        "CLAUDE_CODE_OAUTH_TOKEN",
+        "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+        "CLAUDE_CODE_USE_BEDROCK",
+        "CLAUDE_CODE_USE_FOUNDRY",
+        "CLAUDE_CODE_USE_GATEWAY",
+        "CLAUDE_CODE_USE_MANTLE",
+        "CLAUDE_CODE_USE_VERTEX",
+        "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_CUSTOM_HEADERS",
+        "ANTHROPIC_PROFILE",
+        "ANTHROPIC_WORKSPACE_ID",
+        "ANTHROPIC_AWS_API_KEY",
+        "ANTHROPIC_AWS_BASE_URL",
+        "ANTHROPIC_AWS_WORKSPACE_ID",
+        "ANTHROPIC_BEDROCK_BASE_URL",
+        "ANTHROPIC_FOUNDRY_API_KEY",
+        "ANTHROPIC_FOUNDRY_BASE_URL",
+        "ANTHROPIC_FOUNDRY_RESOURCE",
+        "ANTHROPIC_VERTEX_BASE_URL",
+        "ANTHROPIC_VERTEX_PROJECT_ID",
+        "AWS_ACCESS_KEY_ID",
+        "AWS_BEARER_TOKEN_BEDROCK",
+        "AWS_PROFILE",
+        "AWS_REGION",
+        "CLOUD_ML_REGION",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+    )
     conversation_variable = CONVERSATION_VARIABLE
     reports_dollars = True
 
@@ -68,6 +96,11 @@ class Claude(Vendor):
             from fsmcron.agents.claude.headless import perform
 
         return perform(run, prompt)
+
+    def handshake(self, run: "Run", prompt: str) -> None:
+        from fsmcron.agents.claude.session import open_session
+
+        open_session(run, prompt).stop()
 
     def preview(self, task: "AgentTask", prompt: str, environment: Mapping[str, str]) -> Invocation:
         from fsmcron.agents.claude.command import preview

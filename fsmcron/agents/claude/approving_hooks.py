@@ -11,21 +11,21 @@ FRONT_MATTER = re.compile(r"\W*?---(.*?)\n---", re.DOTALL)
 
 
 class ApprovingHooks:
-    """`matchers` are the patterns of the tools that such hooks are asked about."""
+    """`matchers` has each such hook's event, and the pattern of the tools it is asked about."""
 
-    def __init__(self, matchers: list[str], config_folder: str) -> None:
+    def __init__(self, matchers: list[tuple[str, str]], config_folder: str) -> None:
         self._matchers, self._config_folder = matchers, config_folder
         self._has_looked = False
 
-    def may_approve(self, tool: str) -> bool:
-        return any(_matches(matcher, tool) for matcher in self._matchers)
+    def may_approve(self, tool: str, events: tuple[str, ...] = APPROVING_EVENTS) -> bool:
+        return any(event in events and _matches(each, tool) for event, each in self._matchers)
 
     def look_in_definitions(self) -> None:
         """A command, skill or subagent can bring hooks that Claude Code does not list before."""
         if not self._has_looked:
             self._has_looked = True
-            if any(event in head for head in self._front_matters() for event in APPROVING_EVENTS):
-                self._matchers.append("")
+            heads = "".join(self._front_matters())
+            self._matchers += [(event, "") for event in APPROVING_EVENTS if event in heads]
 
     def _front_matters(self) -> Iterator[str]:
         here = Path.cwd()

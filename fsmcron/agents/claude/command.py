@@ -13,7 +13,7 @@ from fsmcron.agents.prompt import briefing
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import Invocation
 
-ENVIRONMENT = {"CLAUDE_CODE_DISABLE_CRON": "1"}
+ENVIRONMENT = {"CLAUDE_CODE_DISABLE_CRON": "1", "CLAUDE_CODE_STARTUP_FAILURE_RESULTS": "1"}
 STREAMING = ["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
 WATCHED_EVENTS = (
     "SessionStart",
@@ -107,6 +107,10 @@ def _options(
         }
         options += ["--tools", ",".join(rules.tools(task))]
         options += ["--managed-settings", json.dumps(managed)]
+        if found.has_policy:  # the guard then holds it to these rules
+            settings = {**settings, "permissions": managed["permissions"]}
+            if task.flow.safety.tier == "readonly":  # no hook is asked about a command's !`line`
+                settings = {**settings, "disableSkillShellExecution": True}
     options += ["--settings", json.dumps(settings), "--append-system-prompt", briefing(task)]
     if model := task.flow.context.model:
         options.append(f"--model={model}")

@@ -7,19 +7,35 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from fsmcron.agents.claude.stream import CAUSES, ClaudeStream, command_failure
+from fsmcron.agents.claude import errors
+from fsmcron.agents.claude.stream import ClaudeStream, command_failure
 from fsmcron.agents.readiness import output_of
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import MISSHAPEN, Record, RecordFile, describe_call
 from fsmcron.agents.task import TRANSCRIPT_FILE
+from fsmcron.base.text import ESCAPES
 from fsmcron.core.values import Activity
 
 INTERRUPTED = "its turn was interrupted, and it has been told nothing since"
 COMMAND_ERROR = re.compile("<local-command-stderr>(.*)</local-command-stderr>", re.DOTALL)
+COMMAND_OUTPUT = re.compile("<local-command-stdout>(.*)</local-command-stdout>", re.DOTALL)
+# The transcript's other records are Claude Code's own bookkeeping.
+KEPT = (
+    "assistant",
+    "user",
+    "informational",
+    "local_command",
+    "queued_command",
+    "hook_stopped_continuation",
+)
+TRANSCRIPT_LAG_SECONDS = 2.0
 
 
 class Conversation:
-    """`prompts` counts the messages that it has taken."""
+    """`prompts` counts the messages that it has taken.
+
+    `command_output` is what a slash command printed, where no model has been called.
+    """
 
     def __init__(self, run: Run, earlier_usd: float) -> None:
         self._run, self.stream = run, ClaudeStream(run.task.flow.safety)
@@ -29,6 +45,8 @@ class Conversation:
         self.detail, self.since = "", time.monotonic()
         self.has_started = self.has_background_tasks = False
         self.prompts = self._replies = 0
+        self.command_output: str | None = None
+        self._closings: list[str] = []
         self._counted: str | None = None
         self._transcript: RecordFile | None = None
         self._copy = run.open_file(TRANSCRIPT_FILE)
@@ -68,8 +86,8 @@ class Conversation:
             case "Stop":
                 self._stopped(event)
             case "StopFailure":
-                cause = CAUSES.get(event.get("error", ""), "agent_error")
-                self.fail(cause, event.get("last_assistant_message") or "its turn failed")
+                said = event.get("last_assistant_message") or "its turn failed"
+                self.fail(errors.cause_of(event.get("error"), said), said)
 
     def resume_work(self) -> None:
         self.has_background_tasks = False
@@ -96,7 +114,8 @@ class Conversation:
     def catch_up(self) -> None:
         """The transcript lags the hooks, so it adds detail and never undoes what they have said."""
         for record in self._transcript.read() if self._transcript else ():
-            if record.get("type") in ("assistant", "user"):
+            kind = record.get("attachment", {}).get("type") or record.get("subtype")
+            if (kind or record.get("type")) in KEPT:
                 self._copy.write(json.dumps(record, ensure_ascii=False).encode(errors="replace"))
                 self._copy.write(b"\n")
                 was = self.stream.report
@@ -107,6 +126,26 @@ class Conversation:
             said = COMMAND_ERROR.match(str(record.get("content")))
             if said and not self.stream.report.turns:
                 self.fail(*command_failure(said[1]))
+            if said := COMMAND_OUTPUT.match(str(record.get("content"))):
+                self.command_output = re.sub(ESCAPES, "", said[1])
+
+    def settle(self) -> None:
+        """Put the answer in the report, once the transcript has all that the hooks have told of."""
+
+        def has_caught_up() -> bool:
+            self.catch_up()
+            last_words = "".join(self._closings[-1:]).strip().rpartition("\n")[2]
+            return last_words in self.stream.answer.text or self._run.loop.stop_signal is not None
+
+        self._run.loop.wait_until(has_caught_up, TRANSCRIPT_LAG_SECONDS)
+        if not self.stream.report.turns and any(self._closings):  # it keeps no transcript
+            self.stream.note(turns=self._replies)
+            for closing in self._closings:
+                self.stream.answer.add(closing)
+                self.stream.answer.end_turn()
+        self._closings.clear()
+        if self.stream.report.finished:
+            self.stream.finish()
 
     def status(self) -> str | None:
         """busy, idle or waiting, in Claude Code's own opinion. It is slow to ask."""
@@ -118,7 +157,7 @@ class Conversation:
         return None
 
     def close(self) -> None:
-        self.catch_up()
+        self.settle()
         self._copy.close()
 
     def _started(self, event: Record) -> None:
@@ -134,7 +173,7 @@ class Conversation:
         self._replies += 1
         if self.activity == "failed":
             return
-        self.stream.note(answer=event.get("last_assistant_message") or "")
+        self._closings.append(event.get("last_assistant_message") or "")
         self.has_background_tasks = bool(
             event.get("background_tasks") or event.get("session_crons")
         )

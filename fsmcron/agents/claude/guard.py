@@ -1,24 +1,23 @@
 """Close the gaps that permission rules leave. Claude Code asks before each tool call.
 
 A subagent may carry a permission mode of its own. A rule cannot allow one push and deny the rest.
-And a hook of the user's that approves calls outranks the rules, so where there is such a hook,
-only calls that are plainly within the tier get past.
+And a hook of the user's that approves calls outranks the rules, and an organization's policy lets
+other allow rules in. Where there is either, only calls that are plainly within the tier get past.
 """
 
 import os
 import re
 from fnmatch import fnmatchcase
 
-from fsmcron.agents.claude import rules
+from fsmcron.agents.claude import rules, shell
 from fsmcron.agents.claude.approving_hooks import ApprovingHooks
 from fsmcron.agents.claude.pushes import pushes_in
 from fsmcron.agents.stream import Record
 from fsmcron.agents.task import AgentTask
 
 ASKING_MODES = ("default", "manual", "dontAsk", "plan")
-QUOTED = re.compile(r"""'[^'\n]*'|"[^"$`\\\n]*["]""")
-SHELL_SYNTAX = re.compile(r"""[&<>`$(){}\\'"\n\r]|--output""")
-READERS = ("ls", "cat", "head", "tail", "wc", "grep", "pwd", "git status", "git log", "git diff")
+# By this a refusal is known to be the tier's, and not that of a hook of the user's.
+SIGNATURE = "fsmcron refuses this."
 
 
 class Guard:
@@ -27,6 +26,7 @@ class Guard:
     ) -> None:
         self._task, self._approving_hooks = task, approving_hooks
         self._allowed = [rules.split(rule) for rule in rules.allow_rules(task, found)]
+        self._has_policy = found.has_policy
         self._chosen_mode: str | None = None
 
     def reply(self, event: Record) -> Record:
@@ -34,8 +34,18 @@ class Guard:
         objection = self._objection(event)
         if not objection:
             return {}
-        decision = {"permissionDecision": "deny", "permissionDecisionReason": objection}
+        if self._can_ask(event):
+            decision = {"permissionDecision": "ask", "permissionDecisionReason": objection}
+        else:
+            reason = f"{SIGNATURE} {objection}"
+            decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
+
+    def _can_ask(self, event: Record) -> bool:
+        """Whether a person would be the one to answer."""
+        has_stand_in = self._approving_hooks.may_approve(event["tool_name"], ("PermissionRequest",))
+        is_asking = event.get("permission_mode") in ("default", "manual")
+        return bool(self._task.terminal) and is_asking and not has_stand_in
 
     def _objection(self, event: Record) -> str | None:
         tier, mode = self._task.flow.safety.tier, event.get("permission_mode")
@@ -51,15 +61,14 @@ class Guard:
             self._approving_hooks.look_in_definitions()
         if tier == "standard" and tool == "Bash" and not self._may_push(arguments["command"]):
             return "This run may not make that git push."
-        if self._approving_hooks.may_approve(tool) and not self._is_plainly_allowed(
-            tool, arguments
-        ):
+        is_outranked = self._has_policy or self._approving_hooks.may_approve(tool)
+        if is_outranked and not self._is_plainly_allowed(tool, arguments):
             return f"That is not plainly within this run's tier, {tier}, and its allowed_tools."
         return None
 
     def _may_push(self, command: str) -> bool:
         patterns = [rules.split(rule)[1] for rule in rules.push_rules(self._task)]
-        return all(any(_covers(p, push) for p in patterns) for push in pushes_in(command))
+        return all(_is_covered(push, patterns) for push in pushes_in(command))
 
     def _is_plainly_allowed(self, tool: str, arguments: Record) -> bool:
         if tool in rules.READS + rules.HELPERS:
@@ -73,29 +82,19 @@ class Guard:
         if None in patterns:
             return True
         if tool == "Bash":
-            patterns += [f"{reader} *" for reader in READERS]
-            commands = _simple_commands(arguments["command"])
-            return bool(commands) and all(any(_covers(p, c) for p in patterns) for c in commands)
+            commands = shell.simple_commands(arguments["command"])
+            return bool(commands) and all(
+                shell.only_reads(each) or _is_covered(each, patterns) for each in commands
+            )
         if tool in rules.EDITS:
             path = os.path.realpath(os.path.expanduser(rules.path_in(arguments)))
             return any(_holds(pattern or "", path) for pattern in patterns)
-        return (
-            tool == "WebFetch" and rules.split(rules.entries_for(tool, arguments)[0])[1] in patterns
-        )
+        return tool == "WebFetch" and rules.domain_in(arguments) in patterns
 
 
-def _simple_commands(line: str) -> list[str]:
-    """The commands of a plain list or pipeline, or none if the line is anything more."""
-    bare = QUOTED.sub(lambda text: re.sub(r"[^\w ./:=-]", "_", text[0][1:-1]) or "_", line.strip())
-    commands = [command.strip() for command in re.split(r"&&|\|\|?|;", bare)]
-    return [] if any(map(SHELL_SYNTAX.search, commands)) else commands
-
-
-def _covers(pattern: str | None, command: str) -> bool:
-    """Whether a Bash rule matches one simple command. A last " *" also matches nothing."""
-    words = re.escape(re.sub(r":\*$", " *", pattern or ""))
-    expression = re.sub(r"\\ \\\*$", "( .*)?", words).replace(r"\*", ".*")
-    return bool(re.fullmatch(expression, command))
+def _is_covered(command: str, patterns: list[str | None]) -> bool:
+    spellings = (command, shell.unquoted(command))
+    return any(shell.covers(pattern, each) for pattern in patterns for each in spellings)
 
 
 def _holds(pattern: str, path: str) -> bool:

@@ -3,14 +3,21 @@
 import os
 from collections.abc import Mapping
 
-from fsmcron.agents.claude import SCHEDULING_TOOLS, command, rules
+from fsmcron.agents.claude import SCHEDULING_TOOLS, VENDOR, command, rules
 from fsmcron.agents.claude.approving_hooks import APPROVING_EVENTS, ApprovingHooks
 from fsmcron.agents.prompt import slash_command, unknown_command
-from fsmcron.agents.stream import Record, Refusal
+from fsmcron.agents.stream import Record, Refusal, one_line
 from fsmcron.agents.task import AgentTask
 
 Answers = Mapping[str, Record]
-HOOKS_OFF = "a policy or a mode has switched claude's hooks off"
+MODE = "current_permission_mode"
+UPDATE = f"install the tested version with {VENDOR.install}@{VENDOR.tested_version}"
+# Each of these, in an organization's policy, switches fsmcron's hooks off.
+HOOK_BANS = {
+    "disabledByPolicy": "disableAllHooks",
+    "managedOnly": "allowManagedHooksOnly",
+    "pluginOnly": "strictPluginOnlyCustomization",
+}
 QUESTIONS = (
     "initialize",
     "list_permission_rules",
@@ -35,30 +42,78 @@ def user_settings(
             folder = command.config_folder(environment) if is_users else os.getcwd()
             dropped[rule["behavior"]].append(rules.anchored(rule["rule"], folder))
     servers = tuple(_servers(answers)) if tier == "standard" else ()
-    return rules.UserSettings(tuple(dropped["deny"]), tuple(dropped["ask"]), servers)
+    deny, ask = tuple(dropped["deny"]), tuple(dropped["ask"])
+    return rules.UserSettings(deny, ask, servers, _has_policy(task, answers))
 
 
-def check(task: AgentTask, answers: Answers, stderr: str) -> None:
-    wanted, mode = (
-        command.permission_mode(task),
-        answers["initialize"].get("current_permission_mode"),
+def _has_policy(task: AgentTask, answers: Answers) -> bool:
+    state, ours = _permissions(answers), rules.allow_rules(task, rules.UserSettings())
+    is_ours = state.get("managedOnly") and state.get("parentSettingsIncluded")
+    return not is_ours or is_locked(answers) or not _allowed(answers) <= set(ours)
+
+
+def is_locked(answers: Answers) -> bool:
+    """Whether a policy heeds no allow rules but its own."""
+    return bool(_permissions(answers).get("managedOnly")) and (
+        rules.WAKEUP[0] not in _allowed(answers)
     )
-    if mode != wanted:
-        raise _not_in_force(task, f"claude is in the mode {mode}, and not {wanted}")
-    state = _permissions(answers)
-    if task.flow.safety.tier != "elevated" and not (
-        state.get("managedOnly") and state.get("parentSettingsIncluded")
-    ):
-        raise _not_in_force(
-            task,
-            "claude did not take its rules; update claude, or if your organization has a policy "
-            'for it, ask for "parentSettingsBehavior": "merge" there',
-        )
+
+
+def _allowed(answers: Answers) -> set[str]:
+    listed = _permissions(answers).get("rules", ())
+    return {r["rule"] for r in listed if r["behavior"] == "allow" and not r.get("notInEffect")}
+
+
+def check(task: AgentTask, prompt: str, answers: Answers, stderr: str) -> None:
+    _check_settings(answers)
+    _check_mode(task, answers)
+    _check_hooks(task, answers)
     for entry in task.flow.safety.allowed_tools:
         for line in stderr.splitlines():
             if (start := line.find(f'Invalid permission rule "{entry}"')) >= 0:
                 raise Refusal("agent_error", f"safety.allowed_tools: {line[start:]}")
     _check_servers(task, answers)
+    if not task.terminal:  # a terminal has more commands than its headless twin lists
+        _check_command(prompt, answers)
+
+
+def _check_settings(answers: Answers) -> None:
+    """Headless, Claude Code skips a file that it cannot read, deny rules and all."""
+    for error in answers["get_settings"].get("errors", ()):
+        fault = one_line(": ".join(filter(None, (error.get("path"), error["message"]))))
+        raise Refusal(
+            "incompatible",
+            f"claude would ignore {error.get('file', 'a settings file')} and its deny rules "
+            f"({fault}); correct that file",
+        )
+
+
+def _check_mode(task: AgentTask, answers: Answers) -> None:
+    wanted, mode = command.permission_mode(task), answers["initialize"].get(MODE)
+    if mode is None:
+        raise _not_in_force(task, f"claude does not say which mode it is in; {UPDATE}")
+    if mode != wanted:
+        remedy = "use another tier, or have disableBypassPermissionsMode taken out of its settings"
+        remedy = remedy if task.flow.safety.tier == "elevated" else UPDATE
+        raise _not_in_force(task, f"claude is in the mode {mode}, and not {wanted}; {remedy}")
+
+
+def _check_hooks(task: AgentTask, answers: Answers) -> None:
+    """The guard is a hook, and a run in tmux is watched through hooks whatever its tier."""
+    listing = answers["get_hooks_listing"]
+    bans = [name for ban, name in HOOK_BANS.items() if listing.get("policy", {}).get(ban)]
+    if task.terminal:  # its twin has none of its own
+        are_on = not bans and not listing.get("safeMode")
+    else:
+        ours = (hook for hook in listing.get("hooks", ()) if _is_ours(task, hook))
+        are_on = task.flow.safety.tier == "elevated" or any(not h.get("disabled") for h in ours)
+    if are_on:
+        return
+    if bans:
+        remedy = f'ask for "{bans[0]}" to be taken out of the managed settings for your machine'
+        raise _not_in_force(task, f"your organization's policy switches hooks off; {remedy}")
+    remedy = f"unset CLAUDE_CODE_SAFE_MODE and CLAUDE_CODE_SIMPLE, or {UPDATE}"
+    raise _not_in_force(task, f"claude does not list fsmcron's hook as on; {remedy}")
 
 
 def check_afterwards(task: AgentTask, prompt: str, opening: Record) -> None:
@@ -66,32 +121,24 @@ def check_afterwards(task: AgentTask, prompt: str, opening: Record) -> None:
     listed = [{"name": name} for name in opening.get("slash_commands", ())]
     servers = {"mcpServers": opening.get("mcp_servers", ())}
     answers: Answers = {"initialize": {"commands": listed}, "mcp_status": servers}
-    check_command(prompt, answers)
+    _check_command(prompt, answers)
     _check_servers(task, answers)
 
 
 def _check_servers(task: AgentTask, answers: Answers) -> None:
     for name in sorted(rules.needed_servers(task)):
-        if (status := _servers(answers).get(name, "not set up")) != "connected":
-            detail = f"the MCP server {name}, which allowed_tools names, is {status}"
-            raise Refusal("mcp_unavailable", detail.replace("is failed", "did not start"))
+        server = _servers(answers).get(name, {"status": "not set up"})
+        if server["status"] != "connected":
+            fault = "did not start" if server["status"] == "failed" else f"is {server['status']}"
+        elif server.get("tools") == []:
+            fault = "lists no tools"
+        else:
+            continue
+        detail = f"the MCP server {name}, which allowed_tools names, {fault}"
+        raise Refusal("mcp_unavailable", f"{detail}; see claude mcp list in {os.getcwd()}")
 
 
-def check_guard(task: AgentTask, answers: Answers) -> None:
-    hooks = answers["get_hooks_listing"].get("hooks", ())
-    is_on = any(_is_ours(task, hook) and not hook.get("disabled") for hook in hooks)
-    if task.flow.safety.tier != "elevated" and not is_on:
-        raise _not_in_force(task, HOOKS_OFF)
-
-
-def check_hooks_allowed(task: AgentTask, answers: Answers) -> None:
-    """For a run in tmux, which is watched through hooks whatever its tier."""
-    listing, bans = answers["get_hooks_listing"], ("disabledByPolicy", "managedOnly", "pluginOnly")
-    if listing.get("safeMode") or any(listing.get("policy", {}).get(ban) for ban in bans):
-        raise _not_in_force(task, HOOKS_OFF)
-
-
-def check_command(prompt: str, answers: Answers) -> None:
+def _check_command(prompt: str, answers: Answers) -> None:
     name = slash_command(prompt)
     # An MCP server's prompts are listed only once it has connected.
     if name and not name.startswith("mcp__") and name not in commands(answers):
@@ -103,8 +150,8 @@ def commands(answers: Answers) -> list[str]:
     return [name for each in listed for name in (each["name"], *each.get("aliases", ()))]
 
 
-def is_starting(task: AgentTask, answers: Answers) -> bool:
-    return any(_servers(answers).get(name) == "pending" for name in rules.needed_servers(task))
+def starting_servers(answers: Answers) -> set[str]:
+    return {name for name, server in _servers(answers).items() if server["status"] == "pending"}
 
 
 def approving_hooks(
@@ -113,7 +160,8 @@ def approving_hooks(
     hooks = answers.get("get_hooks_listing", {}).get("hooks", ())
     approving = [h for h in hooks if h.get("event") in APPROVING_EVENTS and not _is_ours(task, h)]
     found = ApprovingHooks(
-        [h.get("matcher") or "" for h in approving], command.config_folder(environment)
+        [(h["event"], h.get("matcher") or "") for h in approving],
+        command.config_folder(environment),
     )
     if slash_command(prompt):
         found.look_in_definitions()
@@ -134,10 +182,10 @@ def _permissions(answers: Answers) -> Record:
     return state
 
 
-def _servers(answers: Answers) -> dict[str, str]:
+def _servers(answers: Answers) -> dict[str, Record]:
     servers = answers.get("mcp_status", {}).get("mcpServers", ())
-    return {rules.server_name(server["name"]): server["status"] for server in servers}
+    return {rules.server_name(server["name"]): server for server in servers}
 
 
 def _not_in_force(task: AgentTask, why: str) -> Refusal:
-    return Refusal("agent_error", f"the tier {task.flow.safety.tier} is not in force: {why}")
+    return Refusal("incompatible", f"the tier {task.flow.safety.tier} is not in force: {why}")

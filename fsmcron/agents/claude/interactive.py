@@ -6,17 +6,18 @@ import signal
 import time
 from contextlib import suppress
 
+from fsmcron.agents.causes import api_trouble
 from fsmcron.agents.channel import Channel, Peer
 from fsmcron.agents.claude import command, inspection
 from fsmcron.agents.claude.conversation import INTERRUPTED, Conversation
 from fsmcron.agents.claude.guard import Guard
-from fsmcron.agents.claude.headless import Session, open_session
 from fsmcron.agents.claude.messenger import Messenger
 from fsmcron.agents.claude.pane import Box, Pane, box_on, lines_on
+from fsmcron.agents.claude.session import Session, open_session
 from fsmcron.agents.process import RETRY_SECONDS, Process
 from fsmcron.agents.prompt import slash_command, unknown_command
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import MISSHAPEN, Record, Refusal, api_trouble
+from fsmcron.agents.stream import MISSHAPEN, Record, one_line
 from fsmcron.core.values import Report
 from fsmcron.schedule.notation import format_duration
 
@@ -30,11 +31,8 @@ RETRYING = re.compile(r"\W (?:.*?\b([45]\d\d)\b)?.* · retrying in .* · attempt
 
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
-    twin, is_ready = open_session(run, command.rehearsal_argv, echoes=False)
+    twin = open_session(run, prompt)
     twin.stop()
-    if not is_ready:
-        raise Refusal("spawn", f"claude ended as it started: {twin.stderr}")
-    inspection.check_hooks_allowed(run.task, twin.answers)
     return Interactive(run, prompt, twin).perform()
 
 
@@ -44,6 +42,8 @@ class Interactive:
         self._run, self._prompt, self._twin = run, prompt, twin
         self._pane = Pane(run.task.terminal, run.environment)
         self._talk = Conversation(run, twin.stream.earlier_usd or 0.0)
+        self._talk.stream.is_locked = twin.stream.is_locked
+        self._talk.stream.note(warnings=twin.stream.report.warnings)
         self._messenger = Messenger(run.loop, self._pane, self._talk)
         approving_hooks = inspection.approving_hooks(
             run.task, prompt, twin.answers, run.environment
@@ -70,16 +70,19 @@ class Interactive:
             was_closed, outcome = self._process.is_live, talk.stream.report
             last_words = "" if was_closed else " ".join(lines_on(self._pane.screen())[-3:])
             status = self._process.stop()
-        talk.close()
         stream = talk.stream
-        stream.see_saved_total(command.config_folder(run.environment))
         stream.note(finished=outcome.finished, cause=outcome.cause, detail=outcome.detail)
+        talk.close()
+        stream.see_saved(command.config_folder(run.environment))
+        run.check_resumed(stream)
         if self._trouble and not outcome.finished and not outcome.cause:
             stream.fail(*self._trouble)
         if outcome.finished and (limit := talk.limit_reached(wants_more=False)):
             stream.fail(*limit)
         if not talk.has_started:
             stream.exited(status, last_words)
+            if not was_closed and not run.loop.stop_signal and talk.activity == "starting":
+                raise self._process.ended_at_start(last_words)
         return int(bool(stream.report.cause)) if was_closed else status, stream.report
 
     def _on_request(self, request: Record, peer: Peer) -> None:
@@ -98,7 +101,10 @@ class Interactive:
         talk.see(event)
         if name == "PreToolUse":
             objection = self._guard.reply(event)
-            if objection and event.get("agent_id"):  # the transcript leaves subagents out
+            is_refused = (
+                objection and objection["hookSpecificOutput"]["permissionDecision"] == "deny"
+            )
+            if is_refused and event.get("agent_id"):  # the transcript leaves subagents out
                 talk.stream.refused(event["tool_use_id"], event["tool_name"], event["tool_input"])
             return objection
         if name == "PostToolBatch":
@@ -169,7 +175,14 @@ class Interactive:
             if status == "waiting":
                 talk.become("waiting", "a dialog is open")
             elif status == "idle" and talk.activity == "working" and not talk.has_background_tasks:
-                talk.become("waiting", INTERRUPTED)
+                self._turn_was_cut()
+
+    def _turn_was_cut(self) -> None:
+        """It is idle, and no hook has told of its turn's end."""
+        if halt := self._talk.stream.halt:
+            self._talk.fail("agent_error", halt)
+        else:
+            self._talk.become("waiting", INTERRUPTED)
 
     def _look_for_retries(self, now: float, lines: list[str]) -> None:
         retry = next(filter(None, map(RETRYING.match, lines)), None)
@@ -197,6 +210,11 @@ class Interactive:
         if name and any(f"Unknown command: /{name}" in line for line in lines):
             refusal = unknown_command(name, inspection.commands(self._twin.answers))
             talk.fail(refusal.cause, refusal.detail)
+        elif talk.stream.halt:
+            talk.fail("agent_error", talk.stream.halt)
+        elif talk.command_output is not None and is_still and self._ask_once() == "idle":
+            talk.stream.note(finished=True, detail=one_line(talk.command_output))
+            talk.become("finished")
         elif box is Box.ABSENT and lines and is_still:
             talk.become("waiting", f"claude shows a start-up dialog: {lines[0]}")
         elif talk.has_started and self._unsent and box is Box.EMPTY:

@@ -1,11 +1,12 @@
 """Type messages into a live conversation: a person's `steer`, and the prompts of its own jobs."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 
 import msgspec
 
+from fsmcron.agents.answer import Answer
 from fsmcron.agents.channel import Peer
 from fsmcron.agents.claude.conversation import Conversation
 from fsmcron.agents.claude.pane import Box, Pane, box_on
@@ -22,12 +23,13 @@ NO_RECEIPT = "it was typed in, but the agent has not taken it"
 
 @dataclass
 class Job:
-    """`before` is the host's own report, from when the job's prompt was typed."""
+    """`before` and `hosts_answer` are the host's own, from when the job's prompt was typed."""
 
     peer: Peer
     prompt: str
     give_up_at: float
     before: Report | None = None
+    hosts_answer: Answer = field(default_factory=Answer)
 
 
 class Messenger:
@@ -100,13 +102,15 @@ class Messenger:
         is_busy = conversation.status() == "busy"
         if self._loop.wait_until(lambda: not conversation.is_idle, SETTLE_SECONDS) or is_busy:
             return False
-        conversation.catch_up()
-        before = conversation.stream.report
+        conversation.settle()
+        before, job.hosts_answer = conversation.stream.report, conversation.stream.answer
+        conversation.stream.answer = Answer()
         conversation.stream.note(denied=None)
         error = self.say(f"A job that you scheduled is due: {job.prompt}")
         if error in (None, NO_RECEIPT):  # once Enter is pressed, it must not also run headless
             job.peer.send({"delivered": True})
         if error:
+            conversation.stream.answer = job.hosts_answer
             conversation.stream.note(denied=before.denied)
             return True
         job.before = before
@@ -116,12 +120,13 @@ class Messenger:
         """The turn's verdict is the job's and its cost the host's, whose own verdict stands."""
         conversation = self._conversation
         time.sleep(SETTLE_SECONDS)  # for the transcript
-        conversation.catch_up()
-        now = conversation.stream.report
+        conversation.settle()
+        now, answer = conversation.stream.report, conversation.stream.answer
         report = msgspec.structs.replace(
             now,
             finished=True,
-            answer="" if now.cause else now.answer,
+            answer="" if now.cause else answer.text,
+            gave_up=answer.gave_up,
             warnings=now.warnings[len(before.warnings) :],
             cost_usd=None,
             input_tokens=None,
@@ -130,7 +135,8 @@ class Messenger:
             tool_calls=now.tool_calls - before.tool_calls,
         )
         job.peer.send({"report": msgspec.to_builtins(report)})
-        conversation.stream.note(answer=before.answer, denied=before.denied)
+        conversation.stream.answer, conversation.stream.halt = job.hosts_answer, ""
+        conversation.stream.note(answer=before.answer, gave_up=before.gave_up, denied=before.denied)
         if now.cause and before.finished:
             conversation.stream.note(finished=True, cause=None, detail="")
             conversation.become("finished")

@@ -65,7 +65,10 @@ def box_on(screen: str) -> Box:
     inside = lines[rules[-2] + 1 : rules[-1]] if len(rules) > 1 else []
     if not inside or not _text(inside[0]).startswith(("❯", "!")):
         return Box.ABSENT
-    return Box.EMPTY if _without_hint("\n".join(inside)).strip() == "❯" else Box.DRAFT
+    # A style lasts from line to line, and the ❯ itself is dim in some themes.
+    styles = "".join(found[0] for found in STYLE.finditer("".join(lines[: rules[-2] + 1])))
+    typed = _without_hint(styles + "\n".join(inside)).strip().removeprefix("❯")
+    return Box.DRAFT if typed or _text(inside[0]).startswith("!") else Box.EMPTY
 
 
 def lines_on(screen: str) -> list[str]:

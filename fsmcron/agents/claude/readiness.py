@@ -1,6 +1,5 @@
 """What would keep Claude Code from taking a prompt: its login, and its start-up dialogs."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +11,6 @@ from fsmcron.flow.spec import Flow
 
 def readiness(flow: Flow, environment: Mapping[str, str]) -> Iterator[Finding]:
     yield login("claude", output_of(["claude", "auth", "status"], environment) is not None)
-    if flow.safety.tier == "elevated" and os.getuid() == 0 and not environment.get("IS_SANDBOX"):
-        what = "claude refuses the tier elevated to root"
-        yield Finding(False, what, "run fsmcron as an ordinary user")
     if flow.interactive:
         yield from _dialogs(flow, environment)
 

@@ -6,9 +6,10 @@ project and a slash command. That also drops the user's deny rules, so those are
 
 import os
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
-from fsmcron.agents.claude.pushes import pushes_in
 from fsmcron.agents.task import AgentTask
 
 READS = ("Read", "Glob", "Grep")
@@ -19,22 +20,24 @@ TOOLS = (*READS, *EDITS, *HELPERS, "Bash", "WebFetch", "WebSearch")
 WAKEUP = ("Bash(fsmcron wakeup *)", "mcp__fsmcron__ScheduleWakeup")
 # The guard finds the other spellings. A wider rule would refuse `git -C . stash push` too.
 PUSH = ("Bash(git push *)",)
-SHELL_KEYWORDS = ("if", "then", "else", "fi", "for", "while", "do", "done", "sh", "bash", "eval")
-# Each program in a command line, with its subcommand if it seems to have one.
-COMMAND_WORDS = re.compile(r"(?:^|;|&&|\|)\s*([\w./~-]+(?: [a-z][a-z-]+(?![^\s;&|]))?)")
 
 
 class UserSettings(NamedTuple):
-    """What only Claude Code can tell us about the user's own settings."""
+    """What only Claude Code can tell us about the user's own settings.
+
+    If it `has_policy`, an organization's has displaced the tier's managed rules or added to them.
+    """
 
     deny: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
     servers: tuple[str, ...] = ()
+    has_policy: bool = False
 
 
 def permissions(task: AgentTask, found: UserSettings) -> dict[str, list[str]]:
     deny = list(found.deny)
-    if task.flow.safety.tier == "standard" and not push_rules(task):
+    # In tmux the guard puts a push to a person, which a deny rule would not leave room for.
+    if task.flow.safety.tier == "standard" and not push_rules(task) and not task.terminal:
         deny += PUSH
     return {"allow": allow_rules(task, found), "deny": deny, "ask": list(found.ask)}
 
@@ -80,24 +83,16 @@ def anchored(rule: str, folder: str) -> str:
     """A path with one leading slash starts at its settings' folder, which a copy would lose."""
     tool, path = split(rule)
     if tool in READS + EDITS and path and path.startswith("/") and not path.startswith("//"):
-        return f"{tool}({_literal(folder)}{path})"
+        return f"{tool}({literal(folder)}{path})"
     return rule
 
 
-def entries_for(tool: str, arguments: Any) -> list[str]:
-    """The `allowed_tools` entries that would let this call through."""
-    given = arguments if isinstance(arguments, dict) else {}
-    if tool == "Bash":
-        line = str(given.get("command"))
-        if pushes := [f"Bash({push})" for push in pushes_in(line)]:
-            return pushes[:3]
-        commands = dict.fromkeys(COMMAND_WORDS.findall(line[:200]))
-        return [f"Bash({each} *)" for each in commands if each.split()[0] not in SHELL_KEYWORDS][:3]
-    if tool in READS + EDITS and (path := path_in(given)):
-        return [f"{'Read' if tool in READS else 'Edit'}({_literal(os.path.abspath(path))})"]
-    if tool == "WebFetch" and (host := re.match(r"\w+://([^/:]+)", str(given.get("url")))):
-        return [f"WebFetch(domain:{host[1]})"]
-    return [tool]
+def domain_in(arguments: dict[str, Any]) -> str | None:
+    """What a WebFetch rule for this call has in brackets."""
+    with suppress(ValueError):
+        if host := urlsplit(str(arguments.get("url"))).hostname:
+            return f"domain:{host}"
+    return None
 
 
 def path_in(arguments: dict[str, Any]) -> str:
@@ -106,8 +101,8 @@ def path_in(arguments: dict[str, Any]) -> str:
 
 
 def _spellings(path: str) -> list[str]:
-    return [_literal(each) for each in dict.fromkeys((path, os.path.realpath(path)))]
+    return [literal(each) for each in dict.fromkeys((path, os.path.realpath(path)))]
 
 
-def _literal(path: str) -> str:
+def literal(path: str) -> str:
     return "/" + re.sub(r"[][*?\\]", r"\\\g<0>", path)

@@ -6,32 +6,42 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from fsmcron.agents.claude import SCHEDULING_TOOLS, rules
-from fsmcron.agents.stream import MISSHAPEN, Record, Stream, api_trouble, record_in
+from fsmcron.agents.answer import Answer
+from fsmcron.agents.causes import BAD_REQUEST, api_trouble
+from fsmcron.agents.claude import advice, errors
+from fsmcron.agents.claude.guard import SIGNATURE
+from fsmcron.agents.claude.transcript import is_from_a_person, text_of
+from fsmcron.agents.stream import MISSHAPEN, Record, Stream, describe_call, one_line, record_in
 from fsmcron.flow.spec import Safety
 
-CAUSES = {
-    "authentication_failed": "auth",
-    "rate_limit": "usage_limit",
-    "billing_error": "usage_limit",
-    "server_error": "unreachable",
-    "overloaded": "unreachable",
-}
 LIMITS = {"error_max_turns": "max_turns", "error_max_budget_usd": "budget"}
 INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 INLINE_REFUSAL = re.compile(r'permission check failed for pattern "!?`*(.*?)`*":', re.DOTALL)
 TRANSCRIPT_TAIL_BYTES = 256 * 1024
+# A turn that ends for any other reason was cut short, though its result is called a success.
+WHOLE_TURNS = (None, "completed", "stop_hook_prevented")
+HOOK_STOPPED = "a hook stopped it before it had finished"
+CUT_REPLY = "Output token limit hit"
+STOP_HOOK_FEEDBACK = "Stop hook feedback:"
+STOP_HOOK_OVERRULED = "A hook blocked the turn from ending"
+DENY_RULE = re.compile(r"has been denied\.$|denied by your permission settings|deny rule")
 
 
 class ClaudeStream(Stream):
-    """`earlier_usd` is what the conversation had cost before this run, which its totals include."""
+    """`earlier_usd` is what the conversation had cost before this run, which its totals include.
+
+    If it `is_locked`, an organization's policy heeds no allow rules but its own.
+    """
 
     def __init__(self, safety: Safety | None = None) -> None:
         super().__init__()
         self._safety = safety or Safety()
         self.opening: Record = {}
         self.earlier_usd: float | None = None
+        self.is_locked = False
         self._results_usd = 0.0
+        self._is_cut = self._was_told = False
+        self._stop_hook_said = ""
         self._has_background_tasks = False
         self._message: str | None = None
         self._error: str | None = None
@@ -47,14 +57,23 @@ class ClaudeStream(Stream):
             own = max(usd - self.earlier_usd, self.report.cost_usd or 0.0)
             self.note(cost_usd=round(own, 6))
 
-    def see_saved_total(self, config_folder: str) -> None:
-        """Even when a signal ends it, Claude Code saves the total in its transcript."""
+    def see_saved(self, config_folder: str) -> None:
+        """Only its transcript has the cost after a signal, and the words of a hook that halts."""
         name = glob.escape(f"{self.report.conversation}.jsonl")
         for path in glob.glob(f"{glob.escape(config_folder)}/projects/*/{name}"):
-            with suppress(OSError, *MISSHAPEN), open(path, "rb") as file:
+            with suppress(OSError), open(path, "rb") as file:
                 file.seek(max(os.fstat(file.fileno()).st_size - TRANSCRIPT_TAIL_BYTES, 0))
-                saved = record_in([line for line in file if b'"cost-state"' in line][-1])
-                self.see_total((saved or {})["totalCostUSD"])
+                lines = file.readlines()
+                with suppress(*MISSHAPEN):
+                    self.see_total(_last(lines, b'"cost-state"')["totalCostUSD"])
+                if self.report.detail == HOOK_STOPPED:
+                    self.feed(_last(lines, b'"hook_stopped_continuation"'))
+                    self.note(detail=self.halt)
+
+    def see_servers(self, servers: list[Record]) -> None:
+        for server in servers:
+            if server["status"] == "failed":
+                self.warn(f"the MCP server {server['name']} did not start")
 
     def _read(self, record: Record) -> None:
         match record["type"], record.get("subtype"):
@@ -62,17 +81,24 @@ class ClaudeStream(Stream):
                 self.opening = record
                 self.note(finished=False, conversation=record["session_id"])
                 self.note(model=record["model"], cli_version=record["claude_code_version"])
+                self.see_servers(record.get("mcp_servers", []))
+                for error in record.get("plugin_errors", ()):
+                    self.warn(f"the plugin {error['plugin']}: {one_line(error['message'])}")
             case "system", "api_retry":
-                self._retrying(*api_trouble(record.get("error_status")))
+                cause, detail = api_trouble(record.get("error_status"))
+                self._retrying(errors.API_ERRORS.get(record.get("error", ""), cause), detail)
+            case "system", "informational":
+                self._see_notice(record)
+            case "attachment", _:
+                self._see_attachment(record["attachment"])
             case "system", "background_tasks_changed":
                 self._has_background_tasks = bool(record["tasks"])
-            case "system", "permission_denied":
-                self._was_refused(record["tool_use_id"])
             case "rate_limit_event", _:
                 self._see_limit(record["rate_limit_info"])
             case "assistant", _:
                 self._assistant(record)
             case "user", _:
+                self._user(record)
                 self._tool_results(record)
             case "result", _:
                 self._result(record)
@@ -83,56 +109,131 @@ class ClaudeStream(Stream):
         if record.get("local_command_outcome", {}).get("kind") == "failed":
             self._command_failure = command_failure(message["content"][0]["text"])
         elif record.get("error"):
-            self._error = record["error"] if is_main else self._error
             about = record.get("api_error_params") or record.get("apiErrorParams") or {}
-            self._see_limit(about.get("rate_limit_info", {}))
-        elif is_main and message["model"] != "<synthetic>" and message["id"] != self._message:
-            self._message, self._error = message["id"], None
-            self._replied()
-            self.note(model=message["model"])
+            if is_main:
+                self._error = record["error"]
+                status = errors.status_in(text_of(message))
+                self.was_rejected = status in BAD_REQUEST or self._error == "invalid_request"
+                self._see_limit(about.get("rate_limit_info", {}))
+        elif is_main and message["model"] != "<synthetic>":
+            self._see_reply(message)
         for block in message["content"]:
             if block["type"] == "tool_use":
                 self._called(block["id"], block["name"], block["input"])
 
+    def _see_reply(self, message: Record) -> None:
+        """Each block of a reply comes in a record of its own."""
+        is_new = message["id"] != self._message
+        if is_new:
+            self._message, self._error = message["id"], None
+            self._replied()
+            self.note(model=message["model"])
+        if is_new and self._was_told:
+            self.answer = Answer()
+        elif is_new and not self._is_cut:
+            self.answer.end_turn()
+        for block in message["content"]:
+            if block["type"] == "text":
+                self.answer.add(block["text"] if is_new or self._is_cut else f"\n{block['text']}")
+            elif block["type"] == "tool_use":
+                self.answer.set_aside()
+        if is_new:
+            self._was_told = False
+        if any(block["type"] in ("text", "tool_use") for block in message["content"]):
+            self._is_cut = False
+
+    def _user(self, record: Record) -> None:
+        said = text_of(record["message"])
+        if record.get("parent_tool_use_id"):
+            return
+        if is_from_a_person(record):
+            self._was_told = True
+        elif said.startswith(CUT_REPLY):
+            self._is_cut = True
+        elif said.startswith(STOP_HOOK_FEEDBACK):
+            self._stop_hook_said = said.removeprefix(STOP_HOOK_FEEDBACK)
+
+    def _see_notice(self, notice: Record) -> None:
+        said = notice["content"]
+        if said.startswith(STOP_HOOK_OVERRULED):
+            self.halt = f"a Stop hook never let it finish: {one_line(self._stop_hook_said)}"
+        elif notice.get("prevent_continuation") or notice.get("preventContinuation"):
+            self.halt = one_line(said.partition("Original prompt:")[0])
+
+    def _see_attachment(self, attachment: Record) -> None:
+        if attachment["type"] == "queued_command" and is_from_a_person(attachment):
+            self._was_told = True
+        elif (
+            attachment["type"] == "hook_stopped_continuation" and attachment["hookEvent"] != "Stop"
+        ):
+            said = one_line(attachment["message"])
+            self.halt = f"the hook {attachment['hookName']} stopped it: {said}"
+
     def _tool_results(self, record: Record) -> None:
-        for meta in record.get("tool_result_meta", ()):
-            decision = meta.get("permission_decision", {}).get("decision")
-            if decision == "reject" or meta.get("refused_by"):
-                self._was_refused(meta["id"])
+        refused = {
+            meta["id"]
+            for meta in record.get("tool_result_meta", ())
+            if meta.get("permission_decision", {}).get("decision") == "reject"
+            or meta.get("refused_by")
+        }
         for block in record["message"]["content"]:
-            is_error = isinstance(block, dict) and block.get("is_error")
-            if is_error and (
-                record.get("toolDenialKind")
-                or str(block["content"]).startswith("<tool_use_error>Error: No such tool")
-            ):
-                self._was_refused(block["tool_use_id"])
+            if not isinstance(block, dict) or not block.get("is_error"):
+                continue
+            id, said = block["tool_use_id"], text_of(block)
+            is_missing = said.startswith("<tool_use_error>Error: No such tool")
+            if id in refused or record.get("toolDenialKind") or is_missing:
+                self._was_refused(id, self._other_refusal(id, said))
+
+    def _other_refusal(self, id: str, said: str) -> str:
+        """Why a call was refused, if that was not for the tier."""
+        if SIGNATURE in said:
+            return ""
+        if re.match(r"\w+:\S+ hook", said):
+            return one_line(said)
+        is_push = self._safety.tier == "standard" and "push" in str(self._calls[id][1])
+        return advice.FORBIDDEN if DENY_RULE.search(said) and not is_push else ""
 
     def _see_limit(self, limit: Record) -> None:
         if limit.get("status") == "rejected":
-            self.note(resets_at=limit.get("resetsAt"))
+            family = errors.limited_family(limit.get("rateLimitType", ""))
+            self.note(resets_at=limit.get("resetsAt"), limited_model=family)
 
     def _result(self, record: Record) -> None:
         said = record.get("result") or "; ".join(record.get("errors") or ())
-        if self._command_failure:
-            self.fail(*self._command_failure)
-        elif record["is_error"]:
-            cause = LIMITS.get(record["subtype"]) or CAUSES.get(self._error or "", "agent_error")
-            self.fail(cause, said or record["subtype"])
-        else:
-            self.note(cause=None, detail="", answer=said)
-            if (self.report.denied or "").startswith("AskUserQuestion("):
-                self.fail("needs_person", "it had a question, and a headless run has nobody to ask")
-        self.note(finished=True)
         with suppress(*MISSHAPEN):
             self._charge(record)
+        if self._command_failure:
+            self.fail(*self._command_failure)
+        elif reason := record.get("startup_failure_reason"):
+            self.fail(errors.STARTUP_FAILURES.get(reason, "incompatible"), said)
+        elif record["is_error"]:
+            cause = LIMITS.get(record["subtype"]) or errors.cause_of(self._error, said)
+            self.fail(cause, said or record["subtype"])
+        else:
+            self._succeeded(record, said)
+        self.finish()
         for denial in record.get("permission_denials", ()):
             if denial["tool_use_id"] in self._calls:
                 self._was_refused(denial["tool_use_id"])
             else:  # a subagent's call that the stream did not show
                 self.warn(self._refusal(denial["tool_name"], denial["tool_input"]))
+        if not self.report.cause and (self.report.denied or "").startswith("AskUserQuestion("):
+            self.fail("needs_person", "it had a question, and a headless run has nobody to ask")
+
+    def _succeeded(self, result: Record, said: str) -> None:
+        self.note(cause=None, detail="")
+        if not self.report.turns:
+            self.note(detail=one_line(said) or "the command is one that claude runs by itself")
+        elif not self._message:  # a subagent did it all
+            self.answer.add(said)
+        if call := result.get("deferred_tool_use"):
+            self.halt = f"a PreToolUse hook deferred {describe_call(call['name'], call['input'])}"
+        elif (ending := result.get("terminal_reason")) not in WHOLE_TURNS and not self.halt:
+            self.halt = HOOK_STOPPED if ending == "hook_stopped" else f"it ended early: {ending}"
 
     def _charge(self, result: Record) -> None:
         if "model_usage_since_last_result" not in result:
+            self.note(turns=self.report.turns or result["num_turns"] * (not result["is_error"]))
             self.note(cost_usd=round(result["total_cost_usd"] - (self.earlier_usd or 0.0), 6))
             return
         used = result["model_usage_since_last_result"].values()
@@ -146,24 +247,16 @@ class ClaudeStream(Stream):
         )
 
     def _remedy(self, tool: str, arguments: Any) -> str:
-        return _how_to_allow(tool, arguments, self._safety)
+        return advice.how_to_allow(tool, arguments, self._safety, is_locked=self.is_locked)
 
 
 def command_failure(said: str) -> tuple[str, str]:
     """The cause and detail for a slash command that failed before the model was called."""
     if refused := INLINE_REFUSAL.search(said):
-        remedy = _how_to_allow("Bash", {"command": refused[1]}, Safety())
+        remedy = advice.how_to_allow("Bash", {"command": refused[1]}, Safety())
         return "tool_denied", f"the command's inline `{refused[1]}` was refused; {remedy}"
     return "agent_error", said
 
 
-def _how_to_allow(tool: str, arguments: Any, safety: Safety) -> str:
-    if tool in SCHEDULING_TOOLS:
-        return "scheduled runs use fsmcron wakeup or fsmcron's MCP tools instead"
-    wanted = [e for e in rules.entries_for(tool, arguments) if e not in safety.allowed_tools]
-    if safety.tier == "elevated" or tool in safety.allowed_tools:
-        return "a deny rule or a hook in your settings forbids it"
-    if not wanted:
-        return "no entry can allow it: see your deny rules, and avoid > and $VARIABLES in commands"
-    entries = ", ".join(f'"{entry}"' for entry in wanted)
-    return f"to allow it, add {entries} to safety.allowed_tools"
+def _last(lines: list[bytes], sign: bytes) -> Record:
+    return next(filter(None, (record_in(line) for line in reversed(lines) if sign in line)), {})

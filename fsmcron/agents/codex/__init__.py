@@ -28,11 +28,29 @@ class Codex(Vendor):
         "CODEX_THREAD_ID",
     )
     folder_variables = ("CODEX_HOME",)
+    login_variables = (
+        "CODEX_ACCESS_TOKEN",
+        "CODEX_OSS_BASE_URL",
+        "OPENAI_BASE_URL",
+        "OPENAI_ORGANIZATION",
+        "OPENAI_PROJECT",
+        "AZURE_OPENAI_API_KEY",
+    )
+
+    def keys_read(self, environment: Mapping[str, str]) -> tuple[str, ...]:
+        from fsmcron.agents.codex.config import key_variable
+
+        return tuple(filter(None, [key_variable(environment)]))
 
     def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
         from fsmcron.agents.codex.headless import perform
 
         return perform(run, prompt)
+
+    def handshake(self, run: "Run", prompt: str) -> None:
+        from fsmcron.agents.codex.headless import handshake
+
+        handshake(run, prompt)
 
     def preview(self, task: "AgentTask", prompt: str, environment: Mapping[str, str]) -> Invocation:
         from fsmcron.agents.codex.headless import preview
@@ -40,7 +58,7 @@ class Codex(Vendor):
         return preview(task, prompt, environment)
 
     def readiness(self, flow: Flow, environment: Mapping[str, str]) -> "Iterator[Finding]":
-        from fsmcron.agents.codex.headless import readiness
+        from fsmcron.agents.codex.config import readiness
 
         return readiness(flow, environment)
 

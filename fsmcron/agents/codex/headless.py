@@ -6,22 +6,22 @@ import os
 import re
 import subprocess
 import time
-import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from itertools import pairwise
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
 
-from fsmcron.agents.codex import VENDOR
+from fsmcron.agents.codex.config import config_folders, declared_servers, own_folder
 from fsmcron.agents.codex.stream import CodexStream
 from fsmcron.agents.process import Headless
 from fsmcron.agents.prompt import briefing, slash_command
-from fsmcron.agents.readiness import Finding, login, output_of
+from fsmcron.agents.readiness import output_of
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import MISSHAPEN, RecordFile, Refusal
+from fsmcron.agents.stream import MISSHAPEN, RecordFile, Refusal, one_line
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import Invocation
 from fsmcron.base import limits
@@ -29,22 +29,23 @@ from fsmcron.base.children import module_command
 from fsmcron.base.errors import UserError
 from fsmcron.core.values import Report, Wakeup
 from fsmcron.flow.document import read_bytes
-from fsmcron.flow.spec import Flow
 from fsmcron.schedule.notation import LONGEST_SECONDS
 
 # The sandbox can open only a whole folder for writing, so the cursor gets one to itself.
 OFFER_FOLDER = "offer"
+OFFERS = ("cursor", "wakeup")
+NO_PROMPT = "No prompt provided"
+BAD_USAGE = 2
+
+
+def handshake(run: Run, prompt: str) -> None:
+    with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as scratch:
+        _check_start(run, _prepare(run, prompt, scratch))
 
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
     task = run.task
     stream = CodexStream(is_sandboxed=task.flow.safety.tier != "elevated")
-    argv, env, *_ = preview(task, prompt, run.environment)
-    offer = Path(task.folder, OFFER_FOLDER, "cursor")
-    offer.parent.mkdir(0o700, exist_ok=True)
-    offer.unlink(missing_ok=True)
-    wakeup = offer.with_name("wakeup")
-    wakeup.unlink(missing_ok=True)
     diary = _session_file(run.environment, task.resume, from_end=True)
 
     def catch_up() -> None:
@@ -55,12 +56,14 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
         stream.enforce_turns(task.flow.safety.max_turns)
 
     with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as scratch:
-        agent = Headless(run, argv, env | {"TMPDIR": scratch}, stream, prompt)
+        argv, env, *_ = _prepare(run, prompt, scratch)
+        agent = Headless(run, argv, env, stream, prompt)
         status = agent.supervise(catch_up)
-    if task.resume and not agent.has_spoken and not run.loop.stop_signal:
-        run.start_afresh(stream.report.detail)
-        return perform(run, prompt)
+    if task.resume and not agent.has_spoken:
+        run.cannot_resume(agent.stderr)
     catch_up()
+    run.check_resumed(stream)
+    offer, wakeup = (Path(task.folder, OFFER_FOLDER, name) for name in OFFERS)
     if offer.is_file() and not offer.is_symlink():
         offer.replace(task.cursor_file)
     if wakeup.is_file() and not wakeup.is_symlink():
@@ -100,6 +103,46 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     return Invocation([*argv, "-"], env)
 
 
+def _prepare(run: Run, prompt: str, scratch: str) -> Invocation:
+    argv, env, *_ = preview(run.task, prompt, run.environment)
+    offers = Path(run.task.folder, OFFER_FOLDER)
+    offers.mkdir(0o700, exist_ok=True)
+    for name in OFFERS:
+        (offers / name).unlink(missing_ok=True)
+    invocation = Invocation(argv, env | {"TMPDIR": scratch})
+    if run.task.flow.safety.tier != "elevated":
+        _check_sandbox(run, invocation)
+    return invocation
+
+
+def _check_sandbox(run: Run, invocation: Invocation) -> None:
+    """Where its sandbox cannot start, Codex fails each command and still completes its turn."""
+    settings = [word for pair in pairwise(invocation.argv) if pair[0] == "-c" for word in pair]
+    probe, status = _try(run, ["codex", "sandbox", *settings, "--", "true"], invocation.env)
+    if status in (0, BAD_USAGE) or run.loop.stop_signal:  # an older Codex has no such command
+        return
+    _check_start(run, invocation)
+    raise Refusal(
+        "sandbox",
+        f"codex's sandbox cannot start: {one_line(probe.stderr)}; put that right, until "
+        "`codex sandbox -- true` works. On Linux it needs user namespaces",
+    )
+
+
+def _check_start(run: Run, invocation: Invocation) -> None:
+    """With no prompt, Codex reads its flags and its configuration, and goes no further."""
+    agent, _ = _try(run, invocation.argv, invocation.env)
+    if NO_PROMPT not in agent.stderr:
+        raise agent.ended_at_start(agent.stderr)
+
+
+def _try(run: Run, argv: list[str], env: Mapping[str, str]) -> tuple[Headless, int]:
+    process = Headless(run, argv, env, CodexStream(), "")
+    process.echoes = False
+    process.wait_for_start()
+    return process, process.stop()
+
+
 def _pass_on_wakeup(run: Run, path: str) -> None:
     """The sandbox has no way to the daemon, so `fsmcron wakeup` left its request in a file."""
     try:
@@ -115,16 +158,9 @@ def _pass_on_wakeup(run: Run, path: str) -> None:
         run.warnings.append(f"its wake-up was not set: {error}")
 
 
-def readiness(flow: Flow, environment: Mapping[str, str]) -> Iterator[Finding]:
-    has_key = any(environment.get(name) for name in VENDOR.key_variables)
-    yield login(
-        "codex", has_key or output_of(["codex", "login", "status"], environment) is not None
-    )
-
-
 def _rule_options(tier: str, environment: Mapping[str, str]) -> list[str]:
     """A command that a rule allows runs outside the sandbox, and rules go off only all together."""
-    folders = _config_folders(environment)
+    folders = config_folders(environment)
     allowing, forbidding = None, None
     for path in (path for folder in folders for path in sorted(folder.glob("rules/*.rules"))):
         text = re.sub(r"(?m)^\s*#.*", "", path.read_text(errors="replace"))
@@ -135,7 +171,7 @@ def _rule_options(tier: str, environment: Mapping[str, str]) -> list[str]:
                 allowing = path
     if allowing and forbidding:
         raise Refusal(
-            "agent_error",
+            "incompatible",
             f"the tier {tier} is not in force: the allow rules in {allowing} let commands out of "
             f"the sandbox, and codex cannot drop them and keep the deny rules in {forbidding}; "
             "give this flow a CODEX_HOME that has only the deny rules",
@@ -150,10 +186,7 @@ def _server_settings(tier: str, environment: Mapping[str, str]) -> dict[str, str
         listed = json.loads(output_of(["codex", "mcp", "list", "--json"], environment) or "")
         names = [server["name"] for server in listed if server.get("enabled")]
     # A setting for a plugin's server would declare a second, broken one.
-    declared: set[str] = set()
-    for folder in (Path("/etc/codex"), *_config_folders(environment)):
-        with suppress(OSError, *MISSHAPEN), open(folder / "config.toml", "rb") as file:
-            declared.update(tomllib.load(file)["mcp_servers"])
+    declared = declared_servers(environment)
     names = sorted(declared) if names is None else [name for name in names if name in declared]
     if tier == "readonly":
         connectors = {"features.apps": "false", "features.plugins": "false"}
@@ -161,22 +194,13 @@ def _server_settings(tier: str, environment: Mapping[str, str]) -> dict[str, str
     return {f"mcp_servers.{name}.default_tools_approval_mode": '"approve"' for name in names}
 
 
-def _config_folders(environment: Mapping[str, str]) -> list[Path]:
-    here = Path.cwd()
-    return [Path(_home(environment)), *(each / ".codex" for each in (here, *here.parents))]
-
-
 def _session_file(
     environment: Mapping[str, str], conversation: str | None, *, from_end: bool
 ) -> RecordFile | None:
     if not conversation:
         return None
-    pattern = f"{glob.escape(_home(environment))}/sessions/*/*/*/*{glob.escape(conversation)}.jsonl"
-    return next((RecordFile(path, from_end=from_end) for path in glob.iglob(pattern)), None)
-
-
-def _home(environment: Mapping[str, str]) -> str:
-    return environment.get("CODEX_HOME") or f"{environment.get('HOME', '')}/.codex"
+    paths = own_folder(environment).glob(f"sessions/*/*/*/*{glob.escape(conversation)}.jsonl")
+    return next((RecordFile(str(path), from_end=from_end) for path in paths), None)
 
 
 def _toml(text: str) -> str:

@@ -5,13 +5,13 @@ Only the file shows each reply, its tokens, and a command that the sandbox stopp
 
 import re
 
-from fsmcron.agents.stream import Record, Stream, cause_of_status, record_in
+from fsmcron.agents.causes import BAD_REQUEST, cause_of_error
+from fsmcron.agents.stream import Record, Stream, one_line, record_in
 
-CAUSES = {
-    "auth": "Missing environment variable|[Nn]ot logged in|in again|refresh token",
-    "usage_limit": "usage limit|[Qq]uota exceeded|[Rr]ate limit|out of credits",
-    "unreachable": "waiting for network|high demand|stream disconnected|at capacity|error sending",
-}
+CALLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
+HOOK_REFUSAL = re.compile(r"[\w ]{0,20}blocked by \w+ hook")
+# For a 400 it gives the reply's body, and not its status.
+REJECTION = re.compile(r"invalid_request_error|context window")
 SANDBOX_REFUSAL = re.compile(
     r"exited with code [1-9].*(Read-only file system|Operation not permitted|bwrap: )"
     r"|^(patch rejected|unsupported call|exec_command failed.*Rejected)",
@@ -24,29 +24,46 @@ class CodexStream(Stream):
         super().__init__()
         self._is_sandboxed = is_sandboxed
         self._counted: Record | None = None
+        self._items: set[str] = set()
 
     def _read(self, record: Record) -> None:
         match record["type"]:
             case "thread.started":
                 self.note(conversation=record["thread_id"])
             case "item.completed" if record["item"]["type"] == "agent_message":
-                self.note(answer=record["item"]["text"])
+                self.answer.end_turn()
+                self.answer.add(record["item"]["text"])
+            case "item.started" | "item.completed" if record["item"]["type"] in CALLS:
+                self._see_call(record["item"]["id"])
             case "error" if (cause := _cause(record["message"])) != "agent_error":
                 self._retrying(cause, record["message"])
             case "turn.completed":
-                self.note(finished=True, cause=None, detail="")
+                self.note(cause=None, detail="")
+                self.finish()
                 if not self._counted:
-                    usage = record["usage"]
-                    self.note(turns=1, **{n: usage[n] for n in ("input_tokens", "output_tokens")})
+                    used = {n: record["usage"][n] for n in ("input_tokens", "output_tokens")}
+                    self.note(turns=int(bool(self.report.answer or any(used.values()))), **used)
             case "turn.failed":
-                self.note(finished=True)
-                self.fail(_cause(record["error"]["message"]), record["error"]["message"])
+                self.finish()
+                self._failed(record["error"]["message"])
             case "session_meta":
                 self.note(cli_version=record["payload"]["cli_version"])
             case "turn_context":
                 self.note(model=record["payload"]["model"])
             case "event_msg" | "response_item":
                 self._read_session(record["payload"])
+
+    def _see_call(self, id: str) -> None:
+        """A command can end after the turn's closing words, which it does not make an aside."""
+        if id not in self._items:
+            self._items.add(id)
+            self.answer.set_aside()
+
+    def _failed(self, said: str) -> None:
+        self.fail(_cause(said), said)
+        if limit := re.search(r"usage limit for (\S+?)\.(\s|$)", said):
+            self.note(limited_model=(self.report.model or limit[1]).lower())
+        self.was_rejected = _status(said) in BAD_REQUEST or bool(REJECTION.search(said))
 
     def _read_session(self, item: Record) -> None:
         match item["type"]:
@@ -64,11 +81,17 @@ class CodexStream(Stream):
                 arguments = record_in(item.get("arguments", "").encode(errors="replace"))
                 self._called(item["call_id"], item["name"], arguments or item.get("input"))
             case "function_call_output" | "custom_tool_call_output":
-                if self._is_sandboxed and SANDBOX_REFUSAL.search(str(item["output"])[:10_000]):
+                said = str(item["output"])[:10_000]
+                if HOOK_REFUSAL.match(said):
+                    self._was_refused(item["call_id"], one_line(said))
+                elif self._is_sandboxed and SANDBOX_REFUSAL.search(said):
                     self._was_refused(item["call_id"])
 
 
-def _cause(message: str) -> str:
-    if status := re.search(r"status:? (\d{3})\b", message):
-        return cause_of_status(int(status[1]))
-    return next((c for c, signs in CAUSES.items() if re.search(signs, message)), "agent_error")
+def _status(said: str) -> int | None:
+    found = re.search(r"status:? (\d{3})\b", said)
+    return int(found[1]) if found else None
+
+
+def _cause(said: str) -> str:
+    return cause_of_error(said, _status(said))

@@ -22,11 +22,27 @@ class Gemini(Vendor):
     key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     child_variables = ("GEMINI_CLI",)
     folder_variables = ("GEMINI_CLI_HOME",)
+    login_variables = (
+        "GOOGLE_APPLICATION_CREDENTIALS",
+        "GOOGLE_CLOUD_ACCESS_TOKEN",
+        "GOOGLE_CLOUD_LOCATION",
+        "GOOGLE_CLOUD_PROJECT",
+        "GOOGLE_CLOUD_PROJECT_ID",
+        "GOOGLE_GEMINI_BASE_URL",
+        "GOOGLE_GENAI_USE_GCA",
+        "GOOGLE_GENAI_USE_VERTEXAI",
+        "GOOGLE_VERTEX_BASE_URL",
+    )
 
     def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
         from fsmcron.agents.gemini.headless import perform
 
         return perform(run, prompt)
+
+    def handshake(self, run: "Run", prompt: str) -> None:
+        from fsmcron.agents.gemini.headless import handshake
+
+        handshake(run, prompt)
 
     def preview(self, task: "AgentTask", prompt: str, environment: Mapping[str, str]) -> Invocation:
         from fsmcron.agents.gemini.headless import preview
@@ -34,9 +50,7 @@ class Gemini(Vendor):
         return preview(task, prompt, environment)
 
     def readiness(self, flow: Flow, environment: Mapping[str, str]) -> "Iterator[Finding]":
-        from fsmcron.agents.gemini.headless import readiness
-
-        return readiness(flow, environment)
+        return iter(())  # it checks its own login in the handshake
 
     def transcript(self, record: "Record") -> "Iterator[Piece]":
         from fsmcron.agents.gemini.transcript import pieces

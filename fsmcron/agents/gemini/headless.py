@@ -1,7 +1,8 @@
 """Run Gemini CLI."""
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from fsmcron.agents.gemini import VENDOR
@@ -9,36 +10,59 @@ from fsmcron.agents.gemini.policy import grants_file, limits_file
 from fsmcron.agents.gemini.stream import BAD_INPUT, GeminiStream
 from fsmcron.agents.process import Headless
 from fsmcron.agents.prompt import briefing, slash_command, unknown_command
-from fsmcron.agents.readiness import Finding, installed_version, login
+from fsmcron.agents.readiness import installed_version
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import Refusal
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import Invocation
 from fsmcron.base.home import private
 from fsmcron.core.values import Report
-from fsmcron.flow.spec import Flow
 
+NO_INPUT = "No input provided"
 # With policies in one of these, Gemini ignores --admin-policy.
 SYSTEM_POLICIES = ("/etc/gemini-cli/policies", "/Library/Application Support/GeminiCli/policies")
 
 
+def handshake(run: Run, prompt: str) -> None:
+    """With no input, Gemini reads its flags, settings and policies, logs in, and stops."""
+    agent = _start(run, prompt, GeminiStream(), "")
+    agent.supervise()
+    if NO_INPUT not in agent.stderr:
+        raise Refusal(agent.stream.report.cause or "incompatible", agent.stream.report.detail)
+
+
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
     task, stream = run.task, GeminiStream()
-    argv, env, files, _ = preview(task, prompt, run.environment)
-    for name, content in files.items():
-        with open(f"{task.folder}/{name}", "w", encoding="utf-8", opener=private) as file:
-            file.write(content)
     stream.note(cli_version=installed_version("gemini", run.environment))
-    agent = Headless(run, argv, env, stream, f"{prompt}\n\n{briefing(task)}")
-    agent.wait_for_start()
-    if any(f"Policy file error in {name}" in agent.stderr for name in files):
-        agent.stop()
-        raise Refusal("agent_error", "the tier is not in force: gemini rejected its policy")
+    agent = _start(run, prompt, stream, f"{prompt}\n\n{briefing(task)}")
     status = agent.supervise(lambda: stream.enforce_turns(task.flow.safety.max_turns))
     if task.resume and status == BAD_INPUT and not agent.has_spoken:
-        run.start_afresh("gemini does not have it")
-        return perform(run, prompt)
+        run.cannot_resume("gemini does not have it")
+    run.check_resumed(stream)
     return status, stream.report
+
+
+def _start(run: Run, prompt: str, stream: GeminiStream, message: str) -> Headless:
+    argv, env, files, _ = preview(run.task, prompt, run.environment)
+    for name, content in files.items():
+        with open(f"{run.task.folder}/{name}", "w", encoding="utf-8", opener=private) as file:
+            file.write(content)
+    agent = Headless(run, argv, env, stream, message)
+    agent.wait_for_start()
+    if not agent.is_live:
+        agent.stop()  # to read all that it said
+    if broken := re.search(r"Policy file error in (.+):", agent.stderr):
+        agent.stop()
+        if broken[1] in files:
+            remedy = f"install the tested version with {VENDOR.install}@{VENDOR.tested_version}"
+            raise _not_in_force(run.task, f"gemini rejected its policy; {remedy}")
+        why = f"gemini cannot read your policy {broken[1]}, so its deny rules are off"
+        raise _not_in_force(run.task, f"{why}; correct or remove that file")
+    return agent
+
+
+def _not_in_force(task: AgentTask, why: str) -> Refusal:
+    return Refusal("incompatible", f"the tier {task.flow.safety.tier} is not in force: {why}")
 
 
 def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Invocation:
@@ -55,7 +79,8 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
         return Invocation(argv)
     for folder in SYSTEM_POLICIES:
         if any(Path(folder).glob("*.toml")):
-            raise Refusal("agent_error", f"the tier {tier} is not in force: {folder} overrides it")
+            remedy = "ask for those policies to be moved to each user's own, or use another agent"
+            raise _not_in_force(task, f"the policies in {folder} override it; {remedy}")
     files = {"limits.toml": limits_file(task)}
     argv.append(f"--admin-policy={task.folder}/limits.toml")
     if tier == "standard":
@@ -63,13 +88,6 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
         # Naming any policy drops the user's own, and their deny rules with it.
         argv += [f"--policy={own}/policies", f"--policy={task.folder}/grants.toml"]
     return Invocation(argv, {}, files)
-
-
-def readiness(flow: Flow, environment: Mapping[str, str]) -> Iterator[Finding]:
-    names = (*VENDOR.key_variables, "GOOGLE_CLOUD_PROJECT")
-    files = ("oauth_creds.json", "google_accounts.json", "gemini-credentials.json", ".env")
-    is_saved = any((_own_folder(environment) / name).exists() for name in files)
-    yield login("gemini", is_saved or any(environment.get(name) for name in names))
 
 
 def _own_folder(environment: Mapping[str, str]) -> Path:

@@ -1,0 +1,142 @@
+"""Claude Code on pipes, and the handshake in which it is asked what is in force."""
+
+import json
+import re
+import time
+from contextlib import suppress
+
+from fsmcron.agents.claude import command, inspection, rules
+from fsmcron.agents.claude.stream import ClaudeStream
+from fsmcron.agents.process import Headless
+from fsmcron.agents.run import Run
+from fsmcron.agents.stream import MISSHAPEN, Record, Refusal
+from fsmcron.core.values import ACCOUNT_REASONS
+
+COST_EVERY_SECONDS = 1.0
+# Long enough for the user's SessionStart hooks, and for an MCP server that npx must fetch.
+ANSWER_SECONDS = 120.0
+SERVER_POLL_SECONDS = 0.1
+# How long a twin waits to see whether servers that the flow does not name will start.
+OTHER_SERVERS_SECONDS = 2.0
+
+
+class Session(Headless):
+    """`answers` holds the latest reply to each control request. They can hold secrets."""
+
+    stream: ClaudeStream
+
+    def __init__(self, run: Run, found: rules.UserSettings) -> None:
+        task = run.task
+        argv = (command.rehearsal_argv if task.terminal else command.headless_argv)(task, found)
+        super().__init__(run, argv, command.ENVIRONMENT, ClaudeStream(task.flow.safety))
+        self.found, self.echoes, self.is_ready = found, not task.terminal, False
+        self.answers: dict[str, Record] = {}
+        self._cost_asked = time.monotonic()
+
+    def send(self, record: Record) -> None:
+        assert self.child.stdin is not None
+        with suppress(OSError, ValueError):  # it has exited, or its input is closed
+            self.child.stdin.write(json.dumps(record).encode() + b"\n")
+            self.child.stdin.flush()
+
+    def ask(self, *questions: str) -> bool:
+        """False if it ended, or went its own way, without answering."""
+        for question in questions:
+            self.answers.pop(question, None)
+            self._request(question)
+        self.wait_for_start()
+
+        def is_answered() -> bool:
+            return all(question in self.answers for question in questions)
+
+        if not self._run.loop.wait_until(
+            lambda: is_answered() or not self.is_live or self.stream.report.finished, ANSWER_SECONDS
+        ):
+            raise Refusal("spawn", f"claude was not ready within {ANSWER_SECONDS:g} s")
+        return is_answered()
+
+    def wait_for_servers(self) -> None:
+        task, began = self._run.task, time.monotonic()
+        while starting := inspection.starting_servers(self.answers):
+            patience = OTHER_SERVERS_SECONDS if task.terminal else 0.0
+            if starting & rules.needed_servers(task):
+                patience = ANSWER_SECONDS
+            if time.monotonic() - began >= patience:
+                return
+            self._run.loop.wait_until(lambda: not self.is_live, SERVER_POLL_SECONDS)
+            if not self.ask("mcp_status"):
+                return
+
+    def tick(self) -> None:
+        assert self.child.stdin is not None
+        # Claude Code counts turns afresh each time that a background task wakes it.
+        self.stream.enforce_turns(self._run.task.flow.safety.max_turns)
+        if self.stream.report.finished:
+            with suppress(OSError):
+                self.child.stdin.close()
+        elif time.monotonic() - self._cost_asked > COST_EVERY_SECONDS:
+            self._cost_asked = time.monotonic()
+            self._request("get_session_cost")
+
+    def _request(self, question: str) -> None:
+        self.send(
+            {"type": "control_request", "request_id": question, "request": {"subtype": question}}
+        )
+
+    def _take(self, record: Record) -> bool:
+        if record.get("type") != "control_response":
+            return False
+        with suppress(*MISSHAPEN):
+            question = record["response"]["request_id"]
+            answer = self.answers[question] = record["response"].get("response") or {}
+            if question == "get_session_cost":
+                total = float(re.findall(r"\$(\d+\.\d+)", answer["text"])[0])
+                if self.stream.earlier_usd is None:
+                    self.stream.earlier_usd = total
+                self.stream.see_total(total)
+            elif question == "mcp_status":
+                self.stream.see_servers(answer["mcpServers"])
+        return True
+
+
+def open_session(run: Run, prompt: str) -> Session:
+    """A session that has had no prompt: the run's own, or the twin of a run in tmux.
+
+    One that gave a result in place of answers is not `is_ready`. Raises Refusal or CannotResume.
+    """
+    found = None
+    while True:
+        session = Session(run, found or rules.UserSettings())
+        try:
+            if not session.ask(*inspection.QUESTIONS):
+                return _unanswered(run, session)
+            if found is None:
+                found = inspection.user_settings(run.task, session.answers, run.environment)
+            if found == session.found:
+                session.wait_for_servers()
+                inspection.check(run.task, prompt, session.answers, session.stderr)
+                session.stream.is_locked = inspection.is_locked(session.answers)
+                session.is_ready = True
+                return session
+        except Refusal:
+            session.stop()
+            raise
+        except MISSHAPEN as error:
+            session.stop()
+            detail = f"claude's answers about itself have changed ({error!r}); {inspection.UPDATE}"
+            raise Refusal("incompatible", detail) from None
+        session.stop()  # and start again, with the rules that the user's settings call for
+
+
+def _unanswered(run: Run, session: Session) -> Session:
+    if (session.stream.opening or run.loop.stop_signal) and not run.task.terminal:
+        return session
+    session.stop()
+    report = session.stream.report
+    if run.task.conversation and report.cause not in ACCOUNT_REASONS:
+        run.cannot_resume(report.detail or session.stderr)
+    if run.loop.stop_signal:
+        raise Refusal("signal", "it was stopped as it started")
+    if report.cause in (*ACCOUNT_REASONS, "incompatible", "sandbox"):
+        raise Refusal(report.cause, report.detail)
+    raise session.ended_at_start(report.detail or session.stderr)

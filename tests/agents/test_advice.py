@@ -1,0 +1,71 @@
+"""The entry that a refusal suggests is the narrowest, and it works."""
+
+import json
+import re
+
+import pytest
+
+from tests.support.agents import hook
+from tests.support.mock_api import bash, script, tool
+
+
+def refusal(agents, call, **safety):
+    agents.flow("try", prompt=script(call, "Done."), safety=safety)
+    return agents.world.run("try")["detail"]
+
+
+@pytest.mark.parametrize("hooks", [{}, hook("PreToolUse", "true")], ids=["clean", "own hook"])
+@pytest.mark.parametrize(
+    ("line", "tier", "entries"),
+    [
+        ("gh pr list", "readonly", ["Bash(gh pr list)"]),
+        ("gh pr list 2>&1 | head -3", "readonly", ["Bash(gh pr list)"]),
+        ("gh a && gh b; ls", "readonly", ["Bash(gh a)", "Bash(gh b)"]),
+        ("gh api -q '.[] | (.a; .b)'", "readonly", [r"Bash(gh api -q '.[] | \(.a; .b\)')"]),
+        ('gh search "a *"', "readonly", [r'Bash(gh search "a \*")']),
+        ("gh add *.py", "readonly", [r"Bash(gh add \*.py)"]),
+        ("PAGER=cat gh pr list", "readonly", ["Bash(PAGER=cat gh pr list)"]),
+        ("timeout 9 gh pr list", "readonly", ["Bash(timeout 9 gh pr list)"]),
+        ("touch x", "readonly", ["Bash(touch x)"]),
+        ("git push -u origin HEAD 2>&1", "standard", ["Bash(git push -u origin HEAD)"]),
+        ("gh a && git -C . push", "standard", ["Bash(git -C . push)"]),
+        ("gh a && git push", "readonly", ["Bash(gh a)", "Bash(git push)"]),
+    ],
+)
+def test_a_suggested_command_works(world, agents, hooks, line, tier, entries):
+    agents.claude_settings(hooks=hooks)
+    for name in ("gh", "git"):
+        world.script(name, "true")
+    said = refusal(agents, bash(line), tier=tier)
+    assert json.loads(f"[{re.findall('add (.*) to safety', said)[0]}]") == entries
+    assert refusal(agents, bash(line), tier=tier, allowed_tools=entries) is None
+
+
+@pytest.mark.parametrize("name", ["Read", "Write", "Grep", "cat", "mkdir"])
+def test_a_suggested_path_works(world, agents, name):
+    file = agents.write("else [where]/file", "words")
+    call = {
+        "Read": tool("Read", file_path=str(file)),
+        "Write": tool("Write", file_path=f"{file}-2", content="x"),
+        "Grep": tool("Grep", pattern="w", path=str(file.parent)),
+        "cat": bash(f"cat '{file}'"),
+        "mkdir": bash(f"mkdir '{file}-2'"),
+    }[name]
+    entries = json.loads(f"[{re.findall('add (.*) to safety', refusal(agents, call))[0]}]")
+    assert "else" in entries[0] and refusal(agents, call, allowed_tools=entries) is None
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (bash("echo 7 > out"), "no entry can allow it"),
+        (bash("gh view $(cat id)"), "no entry can allow it"),
+        (bash("for n in 1 2; do gh view; done"), "no entry can allow it"),
+        (tool("Write", file_path=".git/config", content="x"), "no entry can allow it"),
+        (bash("gh repo delete"), "a deny rule"),
+        (tool("Write", file_path="kept", content="x"), "a deny rule"),
+    ],
+)
+def test_no_entry_is_suggested_that_could_not_work(agents, call, said):
+    agents.claude_settings(permissions={"deny": ["Bash(gh repo *)", "Edit(kept)"]})
+    assert said in refusal(agents, call)
