@@ -1,6 +1,11 @@
 """The one kind of error that reaches a person as a sentence, with no traceback."""
 
 from collections.abc import Iterable
+from itertools import islice
+
+# Comparing is slow, and nobody mistypes a word that is longer than any name.
+MOST_CHOICES = 2000
+LONGEST_WORD = 100
 
 
 class UserError(Exception):
@@ -19,6 +24,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing if no choice is close."""
     from difflib import get_close_matches
 
-    known = list(choices)
-    close = get_close_matches(word.lower(), known, n=1) or [c for c in known if word in c]
-    return f"; did you mean {close[0]}?" if close else ""
+    if not 0 < len(word) <= LONGEST_WORD:
+        return ""
+    word, known = word.lower(), {choice.lower(): choice for choice in islice(choices, MOST_CHOICES)}
+    close = get_close_matches(word, known, n=1) or [choice for choice in known if word in choice]
+    return f"; did you mean {known[close[0]]}?" if close else ""

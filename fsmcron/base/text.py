@@ -18,6 +18,11 @@ def plain(text: str, *, lines: bool = False) -> str:
     return text if text.isprintable() else text.translate(_LINES if lines else _ONE_LINE)
 
 
+def abridged(message: str, most: int = 1000) -> str:
+    """A message that quotes a huge value still starts with the place and ends with the cause."""
+    return message if len(message) <= most else f"{message[: most // 4]}…{message[-most // 4 :]}"
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

@@ -20,7 +20,7 @@ from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.base.text import plain
 from fsmcron.cli.next import coming, print_times
-from fsmcron.cli.options import add_json_option
+from fsmcron.cli.options import add_json_option, program
 from fsmcron.control.caller import current_caller
 from fsmcron.control.lookup import owners
 from fsmcron.control.protocol import daemon_pid
@@ -29,6 +29,7 @@ from fsmcron.flow.load import FlowFile, load_config
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.new_file import checked, without_blanks, write_flow
 from fsmcron.flow.spec import DEFAULT_AGENT, ID_PATTERN, TIERS
+from fsmcron.flow.warnings import find_warnings
 from fsmcron.log.reader import Log
 from fsmcron.schedule.notation import parse_duration
 from fsmcron.schedule.timetable import Timetable
@@ -37,7 +38,7 @@ from fsmcron.views import terminal
 
 TIMES_SHOWN = 3
 # A program that this shell lacks may be on the daemon's PATH, or be installed next.
-ONLY_WARNINGS = ("agent:", "interactive:")
+MISSING_PROGRAMS = ("agent:", "interactive:")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     what.add_argument("--command", metavar="TEXT", help="for /bin/sh")
     when = parser.add_mutually_exclusive_group()
     when.add_argument("--cron", metavar="EXPR")
-    when.add_argument("--every", metavar="DURATION", help="such as 30s, 5m or 2h")
+    when.add_argument("--every", metavar="DURATION", help="such as 30s, 5m or hour")
     parser.add_argument("--timezone", metavar="ZONE", help="default: the machine's")
     parser.add_argument("--name", metavar="TITLE")
     parser.add_argument("--dir", metavar="DIR", default=".", help="default: the current one")
@@ -74,8 +75,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
         raise UserError(f"{args.id!r} cannot be an id; use up to 100 letters, digits, _ and -")
     values = _values(args)
     file = checked(home.flows, values, unsupported_settings)
-    warnings = Machine(load_config(home.config)).problems(file)
-    if faults := [each for each in warnings if not each.startswith(ONLY_WARNINGS)]:
+    problems = Machine(load_config(home.config)).problems(file)
+    if faults := [each for each in problems if not each.startswith(MISSING_PROGRAMS)]:
         raise UserError("; ".join(faults))
     home.create()
     state = Log.open(home).state
@@ -84,9 +85,10 @@ def run(args: argparse.Namespace, home: Home) -> int:
     ):
         raise UserError(f"there is a flow named {args.id} already; edit it, or choose another id")
     write_flow(home.flows, values)
+    warnings = problems + find_warnings([file]).get(file.path, [])
     is_running = daemon_pid(home) is not None
     if args.id in state.flows and state.flows[args.id].pause:
-        warnings.append(f"this id is still paused; run fsmcron resume {args.id}")
+        warnings.append(f"this id is still paused; run {program(args)} resume {args.id}")
     _show(args, file, state.zone_name if is_running else None, warnings)
     return 0
 
@@ -105,7 +107,7 @@ def _values(args: argparse.Namespace) -> dict[str, Any]:
         "verify": args.verify,
         "safety": {
             "tier": args.tier,
-            "timeout_seconds": args.timeout and parse_duration(args.timeout),
+            "timeout_seconds": None if args.timeout is None else parse_duration(args.timeout),
         },
         "context": {
             "working_directory": _absolute(args.dir),
@@ -135,8 +137,9 @@ def _show(
     print(plain(f"Wrote {file.path}. It runs in {file.flow.context.working_directory}."))
     if schedule:
         print_times(times, zone, now)
-    print(f"Try it now: fsmcron run {args.id} --wait")
+    print(f"Try it now: {program(args)} run {args.id} --wait")
     if not daemons_zone:
-        warnings.append("the daemon is not running, so nothing will fire; run fsmcron start")
+        start = f"{program(args)} start"
+        warnings.append(f"the daemon is not running, so nothing will fire; run {start}")
     for warning in warnings:
         print(terminal.paint(f"! {plain(warning)}", terminal.YELLOW))

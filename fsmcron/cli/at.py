@@ -1,12 +1,12 @@
 """Run a prompt or a command once, later, in the current directory.
 
-TIME is a delay, a time of day, a day with a time, or an ISO time. The daemon is started if need
-be. The answer comes as an alert, and waits in `fsmcron inbox`.
+TIME is a delay, a time of day, or a day with a time, and may name a zone. The daemon is started if
+need be. The answer comes as an alert, and waits in `fsmcron inbox`.
 
 examples:
   fsmcron at "in 30m" "check CI" --allow-tool 'Bash(gh run *)'
   fsmcron at "tomorrow 9:00" "list the TODOs that were added this week"
-  fsmcron at 22:13 --command "make backup"
+  fsmcron at "Jan 15 14:00 UTC" --command "make backup"
 """
 
 import argparse
@@ -17,7 +17,7 @@ from math import ceil
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.base.text import plain
-from fsmcron.cli.options import add_json_option, add_rights_options, safety_from
+from fsmcron.cli.options import add_json_option, add_rights_options, program, safety_from
 from fsmcron.control.caller import current_caller
 from fsmcron.control.protocol import daemon_pid
 from fsmcron.flow.spec import DEFAULT_AGENT, Context, Flow
@@ -60,8 +60,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
         f"{flow.id} will run on {day} {facts['due']} ({state.zone.name}), {soon}.",
         f"  directory  {facts['directory']}",
         f"  rights     {facts['rights']}",
-        f"  answer     fsmcron inbox, or fsmcron logs {flow.id}",
-        f"  cancel     fsmcron rm {flow.id}",
+        f"  answer     {program(args)} inbox, or {program(args)} logs {flow.id}",
+        f"  cancel     {program(args)} rm {flow.id}",
     ]
     print("\n".join(map(plain, lines)))
     return 0

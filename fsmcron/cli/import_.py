@@ -11,7 +11,6 @@ examples:
 
 import argparse
 import os
-import pwd
 import subprocess
 from itertools import count
 from typing import Any
@@ -22,21 +21,28 @@ from fsmcron.base.disk import write_durably
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.base.text import plain, plural
-from fsmcron.cli.options import add_json_option
+from fsmcron.cli.options import add_json_option, program
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Pause
 from fsmcron.flow import crontab
+from fsmcron.flow.config import Config
 from fsmcron.flow.crontab import Entry, Leftover
+from fsmcron.flow.crontab_checks import missing_program
 from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.folder import Folder, assign_ids
-from fsmcron.flow.load import stem
+from fsmcron.flow.load import FlowFile, stem
+from fsmcron.flow.machine import Machine
 from fsmcron.flow.new_file import checked, write_flow
 from fsmcron.flow.spec import Flow
+from fsmcron.flow.warnings import find_warnings
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
 
-MOST_LINES = 10_000
+CRON_TZ_WARNING = (
+    "it follows CRON_TZ, which Debian's cron ignores; "
+    "to keep that cron's times, delete schedule.timezone"
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,12 +61,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     path = os.path.abspath(args.file or "-")
     is_system = args.system or path == "/etc/crontab" or path.startswith("/etc/cron.d/")
-    user = pwd.getpwuid(os.getuid()).pw_name if is_system else None
+    user = current_caller(home).name if is_system else None
     lines = list(crontab.read_crontab(_read(args.file), user))
     home.create()
     importer = _Importer(home)
     results = [importer.take(line) if isinstance(line, Entry) else line for line in lines]
     importer.write()
+    importer.review()
     left = [each for each in results if isinstance(each, Leftover)]
     if args.json:
         terminal.print_json_lines(
@@ -70,7 +77,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
             for each in results
         )
     else:
-        _print([each for each in results if isinstance(each, dict)], left, home)
+        jobs = [each for each in results if isinstance(each, dict)]
+        _print(jobs, left, home)
+        _print_next_step(jobs, args)
     return 1 if any(each.is_job for each in left) else 0
 
 
@@ -88,6 +97,7 @@ class _Importer:
                 self._earlier.setdefault(key, []).append(file.id)
         self._env_files: dict[str, str] = {}
         self._new: list[dict[str, Any]] = []
+        self._rows: list[tuple[Entry, FlowFile, dict[str, Any]]] = []
 
     def take(self, entry: Entry) -> dict[str, Any] | Leftover:
         wanted = crontab.suggested_id(entry)
@@ -97,17 +107,21 @@ class _Importer:
         env_file = self._env_files.get(text) or self._free_env_file(id)
         values = crontab.flow_values(entry, id, env_file)
         try:
-            flow = checked(self._home.flows, values, unsupported_settings).flow
+            file = checked(self._home.flows, values, unsupported_settings)
         except UserError as error:
             return Leftover(entry.line, entry.text, str(error))
-        assert flow is not None
-        if same := self._earlier.get(_likeness(flow, entry.variables)):
+        assert file.flow is not None
+        if same := self._earlier.get(_likeness(file.flow, entry.variables)):
             id, is_new = same.pop(0), False
         else:
             self._taken.add(id)
             self._env_files[text], is_new = env_file, True
             self._new.append(values)
-        return {"line": entry.line, "flow": id, "cron": entry.times, "new": is_new}
+        row: dict[str, Any] = {"line": entry.line, "flow": id, "cron": entry.times, "new": is_new}
+        row |= {"problems": [], "warnings": []}
+        if is_new:
+            self._rows.append((entry, file, row))
+        return row
 
     def write(self) -> None:
         by = current_caller(self._home)
@@ -118,6 +132,16 @@ class _Importer:
             write_durably(path, text.encode())
         for values in self._new:
             write_flow(self._home.flows, values)
+
+    def review(self) -> None:
+        """Note in each new flow's row what stands in its way. Its env file must be written."""
+        machine = Machine(Config())
+        for entry, file, row in self._rows:
+            missing = missing_program(entry.command, entry.variables)
+            row["problems"] += filter(None, [*machine.problems(file), missing])
+            row["warnings"] += find_warnings([file]).get(file.path, [])
+            if entry.variables.get("CRON_TZ"):
+                row["warnings"].append(CRON_TZ_WARNING)
 
     def _free_env_file(self, id: str) -> str:
         paths = (f"{self._home.path}/env/{id}{f'.{n}' if n > 1 else ''}.env" for n in count(1))
@@ -149,9 +173,9 @@ def _read(path: str | None) -> str:
     else:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
             data = file.read(limits.FILE_BYTES + 1)
-    if len(data) > limits.FILE_BYTES or data.count(b"\n") > MOST_LINES:
+    if len(data) > limits.FILE_BYTES or data.count(b"\n") > limits.LINES:
         raise UserError(
-            f"a crontab is limited to {limits.FILE_BYTES >> 20} MiB and {MOST_LINES} lines"
+            f"a crontab is limited to {limits.FILE_BYTES >> 20} MiB and {limits.LINES} lines"
         )
     return data.decode("utf-8-sig", errors="replace")
 
@@ -171,8 +195,19 @@ def _print(jobs: list[dict[str, Any]], left: list[Leftover], home: Home) -> None
             )
         )
         print(f"  {plain(each.text)}")
-    new = [job["flow"] for job in jobs if job["new"]]
-    print(plain(f"Wrote {plural(len(new), 'flow')} in {home.flows}."))
-    if new:
-        print("Each is paused. To move one, remove its line with crontab -e, and then run:")
-        print(f"  fsmcron resume {new[0]}")
+    for job in jobs:
+        notes = [f"cannot work here yet: {each}" for each in job["problems"]]
+        for note in notes + [f"needs a look: {each}" for each in job["warnings"]]:
+            sentence = f"Line {job['line']} ({job['flow']}) {note}"
+            print(terminal.paint(plain(sentence), terminal.YELLOW))
+    written = plural(sum(job["new"] for job in jobs), "paused flow")
+    print(plain(f"Wrote {written} in {home.flows}."))
+
+
+def _print_next_step(jobs: list[dict[str, Any]], args: argparse.Namespace) -> None:
+    """Only for a job that can work, since whoever follows it loses the line in cron."""
+    if job := next((job for job in jobs if job["new"] and not job["problems"]), None):
+        print(plain(f"To move one, such as {job['flow']}, try it:"))
+        print(plain(f"  {program(args)} run {job['flow']} --force --wait"))
+        print(plain(f"Only if that works, remove its line ({job['line']}) from cron, and run:"))
+        print(plain(f"  {program(args)} resume {job['flow']}"))

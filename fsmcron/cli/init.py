@@ -9,7 +9,7 @@ import argparse
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.home import Home
 from fsmcron.base.text import plural
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, program, report
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Resume
@@ -44,5 +44,5 @@ def run(args: argparse.Namespace, home: Home) -> int:
     submit(home, Resume(current_caller(home), "hello"))
     report(args, f"Wrote {path}, which runs daily at 9:00.", home=home.path, example=path)
     if not args.json:
-        print(NEXT_STEPS)
+        print(NEXT_STEPS.replace("fsmcron", program(args)))
     return 0

@@ -4,6 +4,7 @@ import argparse
 import gc
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 
 from fsmcron import __version__
@@ -69,23 +70,45 @@ COLLECT_AFTER_OBJECTS = 50_000
 
 def main() -> None:
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    _open_streams()
     try:
-        status = _dispatch(sys.argv[1:])
-        sys.stdout.flush()
+        try:
+            status = _dispatch(sys.argv[1:])
+        finally:
+            sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141  # as if by SIGPIPE: `run --wait | head` must not pass for a success
     except (UserError, OSError, UnicodeError) as error:
         from fsmcron.base.text import plain
 
-        print(f"fsmcron: {plain(_describe(error), lines=True)}", file=sys.stderr)
+        with suppress(OSError):
+            print(f"fsmcron: {plain(_describe(error), lines=True)}", file=sys.stderr)
         status = 1
     except KeyboardInterrupt:
         status = 130
+    _drop_unwritable_output()
     gc.freeze()  # or exiting would walk every object once more
     sys.exit(status)
+
+
+def _open_streams() -> None:
+    """A closed one becomes /dev/null, or the next file opened, such as the log, would be it."""
+    for fd, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), fd)
+            os.set_inheritable(fd, True)
+            setattr(sys, name, os.fdopen(fd, "w" if fd else "r", closefd=False))
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again on the way out, complain, and change the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def parser_for(name: str) -> argparse.ArgumentParser:
@@ -123,6 +146,8 @@ def _dispatch(argv: list[str]) -> int:
         print(f"fsmcron: there is no command {argv[0]!r}{hint}", file=sys.stderr)
         return 2
     args = parser_for(argv[0]).parse_args(leading + argv[1:])
+    if not (args.home or os.environ.get("FSMCRON_HOME")) and os.path.expanduser("~") == "~":
+        raise UserError("this user has no home directory; set HOME or FSMCRON_HOME")
     home = Home(args.home)
     try:
         status: int = args._run(args, home)
@@ -135,8 +160,8 @@ def _dispatch(argv: list[str]) -> int:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return "that text is not valid UTF-8" if isinstance(error, UnicodeError) else str(error)
 
 

@@ -6,6 +6,7 @@ examples:
 """
 
 import argparse
+import sys
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -14,16 +15,18 @@ from itertools import islice
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.cli.options import add_json_option, whole_number
-from fsmcron.schedule.cron import parse_cron
-from fsmcron.schedule.notation import parse_instant
+from fsmcron.schedule.cron_advice import check_cron, cron_warnings
 from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.timetable import Timetable
 from fsmcron.schedule.tzdb import load_zone, machine_zone_name
+from fsmcron.schedule.when import parse_time
 from fsmcron.schedule.zone import Zone
 from fsmcron.views import terminal
 
 MOST = 1_000_000
 YEARS_AHEAD = 80
+# Short of the year 9999, where Python's dates end.
+LAST_INSTANT = datetime(9900, 1, 1, tzinfo=UTC).timestamp()
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     what.add_argument("flow", nargs="?", metavar="FLOW")
     what.add_argument("--cron", metavar="EXPR")
     parser.add_argument("--timezone", metavar="ZONE", help="default: the machine's")
-    parser.add_argument("--after", metavar="TIME", help="an ISO time; default: now")
+    parser.add_argument("--after", metavar="TIME", help='such as "Mar 13"; default: now')
     parser.add_argument("--count", type=whole_number, default=5, metavar="N", help="default: 5")
     add_json_option(parser)
 
@@ -40,13 +43,13 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.count > MOST:
         raise UserError(f"--count is limited to {MOST}")
     now = time.time()
-    if args.flow:
+    if args.cron is None:
         schedule, zone_name, made = _schedule_of(home, args.flow)
     else:
-        parse_cron(args.cron)
+        check_cron(args.cron)
         schedule, zone_name, made = Schedule(cron=args.cron), args.timezone, now
     zone_name = zone_name or machine_zone_name()
-    after = parse_instant(args.after, load_zone(zone_name)) if args.after else now
+    after = now if args.after is None else parse_time(args.after, now, load_zone(zone_name))
     year = datetime.fromtimestamp(after, UTC).year
     table = Timetable(schedule, load_zone(zone_name, year - 1, year + YEARS_AHEAD))
     times = list(islice(coming(table, args.flow or "", after, made), args.count))
@@ -58,13 +61,15 @@ def run(args: argparse.Namespace, home: Home) -> int:
         )
     else:
         print_times(times, shown, now)
+    for warning in cron_warnings(schedule.cron or ""):
+        print(f"fsmcron: warning: {warning}", file=sys.stderr)
     return 0
 
 
 def coming(table: Timetable, id: str, after: float, made: float) -> Iterator[tuple[float, float]]:
     """Each slot's due time, and when it fires."""
     due = table.after(after)
-    while due is not None:
+    while due is not None and due < LAST_INSTANT:
         yield due, table.fires(id, due, made)
         due = table.after(due)
 

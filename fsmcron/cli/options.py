@@ -3,6 +3,7 @@
 import argparse
 
 from fsmcron.agents.vendor import agent_names
+from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.base.text import plain
 from fsmcron.flow.spec import DEFAULT_AGENT, TIERS, Safety
@@ -13,10 +14,19 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON; a list is JSON Lines")
 
 
+def program(args: argparse.Namespace) -> str:
+    """How a command that we suggest must start, if it is to reach the same home."""
+    import shlex
+
+    return f"fsmcron --home {shlex.quote(args.home)}" if args.home else "fsmcron"
+
+
 def whole_number(text: str) -> int:
     """An argparse type for how many of something to show."""
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    if not text.isdecimal() or len(text) > limits.NUMBER_DIGITS:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a whole number of up to {limits.NUMBER_DIGITS} digits"
+        )
     return int(text)
 
 

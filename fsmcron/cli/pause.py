@@ -23,12 +23,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument("flow", nargs="?", metavar="FLOW")
     which.add_argument("--all", action="store_true", help="every flow that is not paused already")
-    parser.add_argument("--until", metavar="TIME", help="resume then: an ISO time, or such as 2h")
+    parser.add_argument("--until", metavar="TIME", help='resume then, such as 2h or "Aug 16 8am"')
     add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
-    until = parse_when(args.until, time.time(), user_zone()) if args.until else None
+    until = None if args.until is None else parse_when(args.until, time.time(), user_zone())
     events = submit(home, Pause(current_caller(home), args.flow, until))
     paused = [event.flow for event in events if isinstance(event, Paused)]
     end = user_zone().iso(until) if until else None

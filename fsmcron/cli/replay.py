@@ -23,7 +23,7 @@ from fsmcron.cli.options import add_json_option
 from fsmcron.core.state import State
 from fsmcron.log.reader import Log
 from fsmcron.log.record import LogError
-from fsmcron.schedule.moment import parse_moment
+from fsmcron.schedule.when import parse_time
 from fsmcron.schedule.zone import Zone
 from fsmcron.views import terminal
 from fsmcron.views.replay import Transition, look_at, transitions
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         _print_transitions(home, args, inf)
         return 0
     now = SystemClock().read().wall
-    moment = cache(lambda zone: parse_moment(args.at, zone, now))
+    moment = cache(lambda zone: parse_time(args.at, now, zone, past=True))
 
     def look(state: State) -> tuple[Zone, list[dict[str, Any]]]:
         flows = (flow for flow in listed_flows(state) if args.flow in (None, flow.id))

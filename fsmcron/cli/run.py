@@ -1,7 +1,8 @@
 """Run a flow now. It meets the same checks as a scheduled slot.
 
 With --wait, the exit status is 0 if it succeeded, 1 if it failed, was killed or was lost, and 3
-if it was skipped or missed. --wait and --queue also work with the daemon down.
+if it was skipped or missed. A broken flow is not waited for: it exits 1. --wait and --queue also
+work with the daemon down.
 
 examples:
   fsmcron run build-fixer
@@ -106,6 +107,11 @@ def _wait(
             printer.print_more()
         if not slot:
             return
+        if slot.held == "invalid" and not slot.process:
+            # Only a person ends this hold, and a slot left behind would start unasked when they do.
+            submit(log.home, Kill(flow_id, by, slot_id))
+            print(f"fsmcron: {flow_id} is broken: {plain(slot.detail or '')}", file=sys.stderr)
+            continue
         if interrupts:
             interrupts.clear()
             submit(log.home, Kill(flow_id, by, slot_id))

@@ -23,8 +23,9 @@ from fsmcron.cli.history import HEADERS, cells_of
 from fsmcron.cli.options import add_json_option
 from fsmcron.core.values import RUN_OUTCOMES
 from fsmcron.flow.document import Invalid, read_document
-from fsmcron.schedule.notation import parse_duration, parse_instant
+from fsmcron.schedule.notation import parse_duration
 from fsmcron.schedule.tzdb import load_zone, machine_zone_name
+from fsmcron.schedule.when import parse_time
 from fsmcron.schedule.zone import Zone
 from fsmcron.simulator.driver import Simulator
 from fsmcron.simulator.expect import difference
@@ -91,7 +92,8 @@ def _read(args: argparse.Namespace) -> Story:
 
 def _scenario_for_flow(args: argparse.Namespace) -> dict[str, Any]:
     zone = load_zone(args.timezone or machine_zone_name())
-    start = parse_instant(args.start, zone) if args.start else SystemClock().read().wall
+    now = SystemClock().read().wall
+    start = now if args.start is None else parse_time(args.start, now, zone)
     return {
         "start": zone.iso(start),
         "until": zone.iso(start + parse_duration(args.span or "7d")),

@@ -37,8 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     log, now = Log.open(home), time.time()
     state = log.state
-    flows = [log.find(args.flow)] if args.flow else listed_flows(state)
     daemon = daemon_status(home, state, now)
+    flows = _flows(log, args.flow, daemon.get("unloaded"), now)
     if args.json:
         terminal.print_json(
             {"daemon": daemon, "flows": [flow_status(state, f, now) for f in flows]}
@@ -59,6 +59,17 @@ def run(args: argparse.Namespace, home: Home) -> int:
     for fault in faults:
         print(f"fsmcron: {plain(fault)}", file=sys.stderr)
     return 1 if faults else 0
+
+
+def _flows(log: Log, id: str | None, unloaded: list[str] | None, now: float) -> list[FlowState]:
+    added = []
+    if unloaded:
+        from fsmcron.control.lookup import unloaded_flows  # the loader is slow to import
+
+        added = unloaded_flows(log.home, log.state, unloaded, now)
+    if id:
+        return [flow for flow in added if flow.id == id] or [log.find(id)]
+    return sorted(listed_flows(log.state) + added, key=lambda flow: flow.id)
 
 
 def _print_daemon(daemon: dict[str, Any]) -> None:

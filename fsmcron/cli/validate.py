@@ -1,6 +1,7 @@
 """Check flow files and settings, and list every problem by file, place and cause.
 
-With no FILE, it checks the home's flows and its config.json.
+With no FILE, it checks the home's flows and its config.json. A warning is for what loads but
+is most likely a mistake, and does not change the exit status.
 
 examples:
   fsmcron validate
@@ -20,6 +21,7 @@ from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config, load_flow
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.validation import unknown_leaders
+from fsmcron.flow.warnings import find_warnings
 from fsmcron.views import terminal
 
 
@@ -34,10 +36,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     paths = list(dict.fromkeys(args.files))
     configs = [path for path in paths if os.path.basename(path) == "config.json"]
-    files = [file for path in paths if path not in configs for file in _flow_files(path)]
-    if not paths:
-        files = Folder(home.flows, unsupported_settings).scan()
-        configs = [home.config] if os.path.lexists(home.config) else []
+    if not paths and os.path.lexists(home.config):
+        configs = [home.config]
+    files: list[FlowFile] = []
+    warnings: dict[str, list[str]] = {}
+    for path in [each for each in paths if each not in configs] if paths else [home.flows]:
+        if os.path.isdir(path) or not paths:
+            loaded, folder = Folder(path, unsupported_settings).scan(), path
+        else:
+            loaded, folder = [load_flow(path, unsupported_settings)], None
+        files += loaded
+        warnings |= find_warnings(loaded, folder)
     found = {path: _read_config(path)[1] for path in configs}
     machine = Machine(_read_config(configs[0] if configs else home.config)[0])
     assigned = assign_ids(files, {})
@@ -45,29 +54,33 @@ def run(args: argparse.Namespace, home: Home) -> int:
         found[file.path] = problems + ([] if args.portable else machine.problems(file))
         if file.flow and not paths:
             found[file.path] += unknown_leaders(file.flow, assigned)
-    broken = {path: problems for path, problems in sorted(found.items()) if problems}
-    if args.json:
+    _print(found, warnings, as_json=args.json)
+    return 1 if any(found.values()) else 0
+
+
+def _print(found: dict[str, list[str]], warnings: dict[str, list[str]], *, as_json: bool) -> None:
+    lines = [
+        (path, text, is_warning)
+        for is_warning, by_path in ((False, found), (True, warnings))
+        for path, texts in sorted(by_path.items())
+        for text in texts
+    ]
+    if as_json:
         terminal.print_json_lines(
-            {"file": encodable(path), "problem": encodable(problem)}
-            for path, problems in broken.items()
-            for problem in problems
+            {"file": encodable(path), "problem": encodable(text), "warning": is_warning}
+            for path, text, is_warning in lines
         )
-    else:
-        for path, problems in broken.items():
-            print("\n".join(plain(f"{path}: {problem}") for problem in problems))
-        print(f"{plural(len(found), 'file')} checked, {len(broken)} with problems.")
-    return 1 if broken else 0
-
-
-def _flow_files(path: str) -> list[FlowFile]:
-    return (
-        Folder(path, unsupported_settings).scan()
-        if os.path.isdir(path)
-        else [load_flow(path, unsupported_settings)]
-    )
+        return
+    for path, text, is_warning in lines:
+        print(plain(f"{path}: {'warning: ' * is_warning}{text}"))
+    broken, warned = sum(map(bool, found.values())), sum(map(len, warnings.values()))
+    also = f"; {plural(warned, 'warning')}" if warned else ""
+    print(f"{plural(len(found), 'file')} checked, {broken} with problems{also}.")
 
 
 def _read_config(path: str) -> tuple[Config, list[str]]:
+    if not os.path.lexists(path):
+        return Config(), ["there is no such file"]
     try:
         return load_config(path), []
     except Invalid as error:

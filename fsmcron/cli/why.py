@@ -16,7 +16,7 @@ from fsmcron.base.home import Home
 from fsmcron.base.text import plain
 from fsmcron.cli.options import add_json_option
 from fsmcron.log.reader import Log
-from fsmcron.schedule.moment import parse_moment
+from fsmcron.schedule.when import parse_time
 from fsmcron.schedule.zone import Zone
 from fsmcron.views import terminal
 from fsmcron.views.why import Answer, why
@@ -24,14 +24,15 @@ from fsmcron.views.why import Answer, why
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", metavar="FLOW")
-    parser.add_argument("--at", metavar="TIME", help='ISO, 9:00, "yesterday 9:00" or "2h ago"')
+    parser.add_argument("--at", metavar="TIME", help='such as 9:00, "friday 5pm" or "2h ago"')
     add_json_option(parser)
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
     log, now = Log.open(home), SystemClock().read().wall
     flow, zone = log.find(args.flow), log.state.zone
-    answer = why(log, flow, now, None if args.at is None else parse_moment(args.at, zone, now))
+    at = None if args.at is None else parse_time(args.at, now, zone, past=True)
+    answer = why(log, flow, now, at)
     if args.json:
         terminal.print_json(_as_json(flow.id, answer, zone))
     else:

@@ -4,6 +4,7 @@ from typing import Any
 
 from fsmcron import __version__
 from fsmcron.base.home import Home
+from fsmcron.base.text import encodable
 from fsmcron.control.protocol import daemon_pid, ping
 from fsmcron.core.state import State
 
@@ -42,7 +43,7 @@ def daemon_status(home: Home, state: State, now: float) -> dict[str, Any]:
 def _unloaded(home: Home, state: State) -> list[str]:
     """Flow files that the log has never heard of."""
     known = {flow.source for flow in state.flows.values() if flow.exists}
-    return [name for name in home.flow_files() if name not in known]
+    return [name for name in map(encodable, home.flow_files()) if name not in known]
 
 
 def _unrecorded(home: Home, state: State) -> list[dict[str, Any]]:

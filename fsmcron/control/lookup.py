@@ -1,17 +1,43 @@
 """A flow as it would run now: from its file, which a daemon may not have seen yet, or the log."""
 
+import os
+
+from msgspec import structs
+
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.base.home import Home
-from fsmcron.core.state import State
+from fsmcron.base.text import encodable
+from fsmcron.core.state import FlowState, State
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_flow
 from fsmcron.flow.spec import Flow
+from fsmcron.schedule.timetable import timetable
+from fsmcron.schedule.tzdb import load_zone, machine_zone_name
 
 
 def owners(state: State) -> dict[str, str]:
     """Each file's name, with the id that it had when it was last seen."""
     return {flow.source: flow.id for flow in state.flows.values() if flow.exists and flow.source}
+
+
+def unloaded_flows(home: Home, state: State, names: list[str], now: float) -> list[FlowState]:
+    """The flows in files that no daemon has seen, as they would be if one loaded them now."""
+    files = [load_flow(f"{home.flows}/{name}", unsupported_settings) for name in names]
+    flows = []
+    for id, (file, problems) in assign_ids(files, {}).items():
+        known = state.flows.get(id) or FlowState(id)
+        if known.exists or known.slots:
+            continue
+        source = os.path.basename(file.path)
+        flow = structs.replace(known, spec=file.flow, source=source, removed=None, due=None)
+        flow.directory = encodable(os.path.dirname(file.real_path))
+        flow.error = encodable(f"{source}: {'; '.join(problems)}") if problems else None
+        if file.flow and (schedule := file.flow.schedule):
+            table = timetable(schedule, load_zone(schedule.timezone or machine_zone_name()))
+            flow.due = table.after(now)
+        flows.append(flow)
+    return flows
 
 
 def current_flow(home: Home, state: State, id: str) -> tuple[Flow, FlowFile | None]:

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from fsmcron.base.errors import UserError
+from fsmcron.flow.crontab_checks import check_command, check_field_count
 from fsmcron.flow.new_file import without_blanks
 
 CRON_DEFAULTS = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
@@ -16,7 +17,7 @@ LEFT_BEHIND = {
     "MAILTO": "output is kept and not mailed; for mail, add a mailto:// destination",
     "RANDOM_DELAY": "for a random delay, set schedule.jitter",
 }
-SETTING = re.compile(r"""(["']?)([A-Za-z_][\w.]*)\1[ \t]*=[ \t]*(.*?)[ \t]*""", re.ASCII)
+SETTING = re.compile(r"""(["']?)([A-Za-z_][\w.]*)\1[ \t]*=[ \t]*(.*)""", re.ASCII)
 TIMES = re.compile(r"-?(@\S+|(?:\S+[ \t]+){4}\S+)[ \t]+(\S.*)")
 # On cronie and the BSDs, these only quieten cron's own mail and log.
 QUIETENERS = re.compile(r"(?:-[nqs]+[ \t]+)*")
@@ -57,7 +58,7 @@ def read_crontab(text: str, user: str | None = None) -> Iterator[Entry | Leftove
             continue
         if "\ufffd" in line or "\0" in line:
             yield Leftover(number, line, "it is not UTF-8 text")
-        elif setting := SETTING.fullmatch(line):
+        elif setting := SETTING.fullmatch(line.rstrip(" \t")):
             name, value = setting[2], re.sub(r"""^(["'])(.*)\1$""", r"\2", setting[3])
             variables = variables | {name: value}
             if name in LEFT_BEHIND and value:
@@ -65,6 +66,7 @@ def read_crontab(text: str, user: str | None = None) -> Iterator[Entry | Leftove
         elif line.strip():
             try:
                 times, command = _split(line, user)
+                check_command(*_take_input(command), variables, is_system=bool(user))
             except UserError as error:
                 yield Leftover(number, line, str(error))
             else:
@@ -118,6 +120,7 @@ def _split(line: str, user: str | None) -> tuple[str, str]:
     times, command = " ".join(found[1].split()), found[2]
     if times == "@reboot":
         raise UserError("@reboot is no schedule; leave it in cron, or make it a service")
+    check_field_count(times, command)
     if user:
         owner, command = [*command.split(None, 1), ""][:2]
         if owner != user:

@@ -2,30 +2,41 @@
 
 import json
 import os
+import re
 import stat
+from itertools import repeat
+from math import inf
 from typing import Any, TypeVar
 
 import msgspec
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
-from fsmcron.base.text import encodable
+from fsmcron.base.text import abridged, encodable
+from fsmcron.flow.syntax_errors import json_problem, toml_problem
 
 T = TypeVar("T")
+
+TOO_MANY_DIGITS = f"a number must be finite, and is limited to {limits.NUMBER_DIGITS} digits"
+# Strings and comments. Each may run to the end, so that an unclosed one is not searched again.
+TOML_TEXT = (
+    r'"""(?:[^\\"]++|\\[\s\S]|"(?!""))*+"{0,5}|"(?:[^\\"\n]++|\\.)*+"?'
+    r"|'''(?:[^']++|'(?!''))*+'{0,5}|'[^'\n]*+'?|#.*"
+)
 
 
 class Invalid(UserError):
     """Everything that is wrong with one document, each problem as `place: cause`."""
 
     def __init__(self, problems: list[str]) -> None:
-        super().__init__("; ".join(problems))
-        self.problems = problems
+        self.problems = list(map(abridged, problems))
+        super().__init__("; ".join(self.problems))
 
 
 def read_bytes(path: str, limit: int = limits.FILE_BYTES) -> bytes:
     """A regular file's content. A pipe or a device in its place must not hang the reader."""
     try:
-        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
             status = os.fstat(fd)
             if not stat.S_ISREG(status.st_mode):
@@ -39,25 +50,29 @@ def read_bytes(path: str, limit: int = limits.FILE_BYTES) -> bytes:
         raise Invalid([f"cannot read it: {error.strerror}"]) from None
 
 
-def read_document(path: str) -> Any:
+def read_document(path: str, most_values: float = inf) -> Any:
     """The plain values in a file, as TOML if its name says so and as JSON otherwise."""
-    return parse_document(read_bytes(path), toml=path.lower().endswith(".toml"))
+    toml = path.lower().endswith(".toml")
+    return parse_document(read_bytes(path), toml=toml, most_values=most_values)
 
 
-def parse_document(data: bytes, *, toml: bool = False) -> Any:
+def parse_document(data: bytes, *, toml: bool = False, most_values: float = inf) -> Any:
     try:
-        value = _parse_toml(data) if toml else json.loads(data, object_pairs_hook=_unique_keys)
-        _check_values(value, "", 0)
-    except json.JSONDecodeError as error:
-        raise Invalid([f"line {error.lineno}, column {error.colno}: {_cause(error)}"]) from None
+        value = _parse_toml(data.decode("utf-8-sig"), most_values) if toml else _parse_json(data)
+        if _check_values(value, "", 0, most_values) < 0:
+            raise Invalid([_too_many(most_values)])
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Invalid([f"line {line}: the text is not UTF-8; save the file as UTF-8"]) from None
+        raise Invalid([not_utf8(error)]) from None
     except RecursionError:
         raise Invalid([f"it nests deeper than the limit of {limits.NESTING} levels"]) from None
-    except ValueError as error:
-        raise Invalid([str(error)]) from None
+    except ValueError:  # Python's own limit on digits, which is far past ours
+        raise Invalid([TOO_MANY_DIGITS]) from None
     return value
+
+
+def not_utf8(error: UnicodeDecodeError) -> str:
+    line = error.object.count(b"\n", 0, error.start) + 1
+    return f"line {line}: the text is not UTF-8; save the file as UTF-8"
 
 
 def convert(value: Any, kind: type[T]) -> T:
@@ -70,11 +85,33 @@ def convert(value: Any, kind: type[T]) -> T:
         raise Invalid(mismatches(value, kind) or [str(error)]) from None
 
 
-def _parse_toml(data: bytes) -> Any:
+def _parse_json(data: bytes) -> Any:
+    try:
+        return json.loads(data, object_pairs_hook=_unique_keys, parse_float=_number)
+    except json.JSONDecodeError as error:
+        raise Invalid([json_problem(error)]) from None
+
+
+def _parse_toml(text: str, most_values: float) -> Any:
     import tomllib
 
-    # TOML has times of its own; as ISO text they take the same path as JSON's.
-    return msgspec.to_builtins(tomllib.loads(data.decode("utf-8-sig")))
+    # tomllib is slow, and takes memory as the square of a dotted key's length, so measure first.
+    outline = re.sub(TOML_TEXT, "", text)
+    if re.search(rf"(?:\.[\w \t-]*+){{{limits.NESTING + 1}}}", outline):
+        raise RecursionError
+    if outline.count(",") + outline.count("=") + outline.count("[") > 3 * most_values:
+        raise Invalid([_too_many(most_values)])
+    try:
+        # TOML has times of its own; as ISO text they take the same path as JSON's.
+        return msgspec.to_builtins(tomllib.loads(text, parse_float=_number))
+    except tomllib.TOMLDecodeError as error:
+        raise Invalid([toml_problem(error, text)]) from None
+
+
+def _number(text: str) -> float:
+    """Programs that write JSON often spell 100 as 100.0."""
+    value = float(text)
+    return int(value) if value.is_integer() else value
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -86,30 +123,26 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _check_values(value: Any, place: str, depth: int) -> None:
-    """Refuse what parses, but can be neither logged nor handed to a process."""
+def _check_values(value: Any, place: str, depth: int, allowed: float) -> float:
+    """Refuse what parses, but can be neither logged nor handed to a process.
+
+    Returns how many more values are `allowed`, and stops early once there are none.
+    """
     if isinstance(value, str):
         if "\0" in value or (not value.isascii() and encodable(value) != value):
             raise Invalid([f"{place!r}: it holds a NUL or half of a surrogate pair"])
+    elif isinstance(value, int | float):
+        if not abs(value) < 10**limits.NUMBER_DIGITS:
+            raise Invalid([f"{place}: {TOO_MANY_DIGITS}"])
     elif depth > limits.NESTING:
         raise RecursionError
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            _check_values(key, place, depth)
-            _check_values(item, key, depth + 1)
-    elif isinstance(value, list):
-        for item in value:
-            _check_values(item, place, depth + 1)
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else zip(repeat(""), value):
+            _check_values(key, place, depth, allowed)
+            if (allowed := _check_values(item, key or place, depth + 1, allowed)) < 0:
+                break
+    return allowed - 1
 
 
-def _cause(error: json.JSONDecodeError) -> str:
-    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
-    if not error.doc.strip():
-        return "the file is empty"
-    if rest.startswith(("//", "/*", "#")):
-        return "JSON has no comments; remove this one, or write the file as TOML"
-    if "trailing comma" in error.msg or (before.endswith(",") and rest.startswith(("}", "]"))):
-        return "remove the comma before the closing bracket"
-    if rest.startswith(("'", "“", "”", "‘")):
-        return 'JSON needs straight double quotes (")'
-    return error.msg[0].lower() + error.msg[1:].removesuffix(" at")
+def _too_many(most_values: float) -> str:
+    return f"it holds more than the limit of {most_values} values"

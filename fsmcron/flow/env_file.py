@@ -1,9 +1,11 @@
 """Read the variables in an `env_file`."""
 
 import io
+import re
 
+from fsmcron.base import limits
 from fsmcron.base.errors import UserError
-from fsmcron.flow.document import read_bytes
+from fsmcron.flow.document import not_utf8, read_bytes
 
 
 def read_env_file(path: str) -> dict[str, str]:
@@ -15,14 +17,21 @@ def read_env_file(path: str) -> dict[str, str]:
 
     try:
         text = read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: the text is not UTF-8; save the file as UTF-8") from None
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}, {not_utf8(error)}") from None
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     variables = {}
     for line in parse_stream(io.StringIO(text, newline=None)):
-        if line.error or (line.key and line.value is None) or "\0" in line.original.string:
-            raise UserError(f"{path}, line {line.original.line}: expected NAME=value")
+        # The parser counts from the blank lines before it.
+        whole = line.original.string
+        number = line.original.line + whole.removesuffix(whole.lstrip()).count("\n")
+        if number > limits.LINES:
+            raise UserError(f"{path}: it is longer than the limit of {limits.LINES} lines")
+        if line.error and re.match(r"""[^=\n]*= *["']""", whole.lstrip()):
+            raise UserError(f"{path}, line {number}: a quoted value must end with its quote")
+        if line.error or (line.key and (line.value is None or "=" in line.key)) or "\0" in whole:
+            raise UserError(f"{path}, line {number}: expected NAME=value")
         if line.key and line.value is not None:
             variables[line.key] = line.value
     return variables

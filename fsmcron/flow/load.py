@@ -7,6 +7,8 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from fsmcron.base import limits
+from fsmcron.base.text import abridged
 from fsmcron.flow.config import Config
 from fsmcron.flow.document import Invalid, convert, read_document
 from fsmcron.flow.spec import ID_PATTERN, Flow
@@ -31,10 +33,9 @@ def load_flow(path: str, check_agent: AgentCheck, real_path: str | None = None) 
     """Read a flow file. It is checked for what holds on any machine; see `machine` for the rest."""
     real_path = real_path or os.path.realpath(path)
     try:
-        value = read_document(path)
-    except Invalid as error:
-        return FlowFile(path, problems=error.problems, real_path=real_path)
-    return flow_from_values(value, path, real_path, check_agent)
+        return flow_from_values(read_document(path, limits.VALUES), path, real_path, check_agent)
+    except Exception as error:
+        return FlowFile(path, problems=_problems_of(error), real_path=real_path)
 
 
 def flow_from_values(value: Any, path: str, real_path: str, check_agent: AgentCheck) -> FlowFile:
@@ -46,7 +47,7 @@ def flow_from_values(value: Any, path: str, real_path: str, check_agent: AgentCh
     except Invalid as error:
         found.problems = error.problems
         return found
-    found.problems = list(flow_problems(flow, check_agent))
+    found.problems = list(map(abridged, flow_problems(flow, check_agent)))
     if not found.id:
         found.problems.append(f"id: {id!r} is not only letters, digits, _ and -; add an id field")
     if not found.problems:
@@ -60,13 +61,20 @@ def load_config(path: str) -> Config:
     if not os.path.lexists(path):
         return Config()
     try:
-        return convert(read_document(path), Config)
-    except Invalid as error:
-        raise Invalid([f"{path}: {problem}" for problem in error.problems]) from None
+        return convert(read_document(path, limits.VALUES), Config)
+    except Exception as error:
+        raise Invalid([f"{path}: {problem}" for problem in _problems_of(error)]) from None
 
 
 def stem(path: str) -> str:
     return path.rpartition("/")[2].rpartition(".")[0]
+
+
+def _problems_of(error: Exception) -> list[str]:
+    """Whatever goes wrong in reading a file belongs to that file, and must not stop the daemon."""
+    if isinstance(error, Invalid):
+        return error.problems
+    return [abridged(f"it cannot be loaded: {type(error).__name__}: {error}")]
 
 
 def _for_the_log(flow: Flow, id: str | None, real_path: str) -> Flow:

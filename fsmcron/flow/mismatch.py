@@ -69,10 +69,27 @@ def _cause(value: Any, kind: Any, error: msgspec.ValidationError) -> str:
         return f"{value!r} is not one of {', '.join(words)}{did_you_mean(str(value), words)}"
     if choices and isinstance(value, bool | str):
         return "expected a number with no quotes, or false to switch the limit off"
+    if isinstance(value, float) and int in _options(kind):
+        return f"{value} is not a whole number"
     cause = str(error).replace("Expected", "expected").replace("`", "")
     if "matching regex" in cause:
         return "use letters, digits, _ and - only, at most 100, and do not start with -"
-    return cause + ("; false switches the limit off" if choices else "")
+    return cause + ("; false switches the limit off" if choices else _rewrite(value, kind))
+
+
+def _rewrite(value: Any, kind: Any) -> str:
+    options = _options(kind)
+    if isinstance(value, int | float) and str in options:
+        return "; put it in double quotes"
+    if isinstance(value, str) and (int in options or float in options):
+        return "; write a number, with no quotes"
+    if isinstance(value, str) and bool in options:
+        return "; write true or false, with no quotes"
+    if isinstance(value, str) and (struct := next(filter(_is_struct, options), None)):
+        return f"; its fields are {', '.join(struct.__struct_encode_fields__)}"
+    if isinstance(value, str | dict) and {list, tuple} & set(map(get_origin, options)):
+        return "; put it in square brackets"
+    return ""
 
 
 def _options(kind: Any) -> list[Any]:

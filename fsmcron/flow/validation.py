@@ -1,13 +1,14 @@
 """What makes a well-typed flow usable on any machine."""
 
 import re
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.flow.spec import Flow
-from fsmcron.schedule.cron import parse_cron
-from fsmcron.schedule.notation import parse_duration, parse_instant
+from fsmcron.schedule.cron_advice import check_cron
+from fsmcron.schedule.notation import WEEKDAYS, parse_duration, parse_instant
 from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.tzdb import load_zone
 from fsmcron.schedule.zone import UTC
@@ -30,11 +31,8 @@ def flow_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:
             yield f"on[{index}]: give exactly one of after, files and stream"
         elif on.outcome and not on.after:
             yield f"on[{index}].outcome: it goes with after"
-    for index, pattern in enumerate(flow.failure_patterns or ()):
-        try:
-            re.compile(pattern)
-        except (re.error, OverflowError, RecursionError) as error:
-            yield f"failure_patterns[{index}]: not a regular expression: {error}"
+    if flow.failure_patterns:
+        yield from _pattern_problems(flow.failure_patterns)
     for name in flow.context.env:
         if not name or "=" in name:
             yield f"context.env: {name!r} cannot be the name of a variable"
@@ -76,15 +74,40 @@ def _agent_problems(flow: Flow) -> Iterator[str]:
         yield f"context.working_directory: an agent of the {flow.safety.tier} tier needs one"
 
 
+def _pattern_problems(patterns: tuple[str, ...]) -> Iterator[str]:
+    if sum(map(len, patterns)) > limits.PATTERN_CHARS:
+        yield f"failure_patterns: together they are limited to {limits.PATTERN_CHARS} characters"
+        return
+    for index, pattern in enumerate(patterns):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                re.compile(pattern)
+        except Exception as error:  # re raises many kinds besides its own
+            yield f"failure_patterns[{index}]: not a regular expression: {error}"
+
+
 def _schedule_problems(schedule: Schedule) -> Iterator[str]:
     if [schedule.cron, schedule.every, schedule.at].count(None) != 2:
         yield "schedule: give exactly one of cron, every and at"
     for name, parse in PARSERS.items():
-        if (text := getattr(schedule, name)) is not None:
-            try:
-                parse(text)
-            except UserError as error:
-                yield f"schedule.{name}: {error}"
+        if (text := getattr(schedule, name)) is None:
+            continue
+        try:
+            if len(text) > limits.SCHEDULE_CHARS:
+                raise UserError(f"it is limited to {limits.SCHEDULE_CHARS} characters")
+            parse(text)
+        except UserError as error:
+            yield f"schedule.{name}: {error}"
+
+
+def _parse_interval(text: str) -> int:
+    words = [day[:3] for day in WEEKDAYS.split()] + ["weekday", "weekend", "year"]
+    if re.search(rf"\b({'|'.join(words)})|\bat\b|:", text.lower()):
+        raise UserError(
+            f"{text!r} is not a duration; for months, days of the week or times of day, use cron, "
+            'such as "0 9 * * mon-fri"'
+        )
+    return parse_duration(text)
 
 
 def _parse_time(text: str) -> float:
@@ -92,8 +115,8 @@ def _parse_time(text: str) -> float:
 
 
 PARSERS: dict[str, Callable[[str], object]] = {
-    "cron": parse_cron,
-    "every": parse_duration,
+    "cron": check_cron,
+    "every": _parse_interval,
     "at": _parse_time,
     "until": _parse_time,
     "timezone": load_zone,

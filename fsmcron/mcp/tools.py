@@ -22,6 +22,7 @@ from fsmcron.keeper.strays import birth_of
 from fsmcron.log.reader import Log
 from fsmcron.mcp import schemas
 from fsmcron.ops import jobs
+from fsmcron.schedule.cron_advice import ZONE_PREFIX, check_cron, cron_warnings
 from fsmcron.schedule.notation import format_duration
 from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.timetable import timetable
@@ -54,7 +55,9 @@ class Tools:
         match arguments:
             case schemas.CronCreate():
                 timing = partial(cron_schedule, arguments.cron, arguments.recurring)
-                return self._create(by, arguments.prompt, timing, durable=arguments.durable)
+                facts = self._create(by, arguments.prompt, timing, durable=arguments.durable)
+                warnings = list(cron_warnings(arguments.cron, has_every=False))
+                return facts | ({"warnings": warnings} if warnings else {})
             case schemas.CronDelete():
                 _agents_job(Log.open(self._home), arguments.id)
                 submit(self._home, DeleteJob(arguments.id, by))
@@ -137,6 +140,9 @@ def cron_schedule(cron: str, recurring: bool, now: float, zone: Zone) -> Schedul
     """A one-shot is pinned to the expression's next match."""
     if not cron.strip():
         raise UserError("cron: it is empty; give five fields, like 7 9 * * *")
+    if ZONE_PREFIX.fullmatch(cron):
+        raise UserError(f"cron: it takes no zone; give five fields, with the time in {zone.name}")
+    check_cron(cron)
     repeating = Schedule(cron=cron, jitter=True)
     table = timetable(repeating, zone)
     if (due := table.after(now)) is None:

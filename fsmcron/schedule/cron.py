@@ -15,6 +15,7 @@ from functools import lru_cache
 from croniter import CroniterBadDateError, croniter
 
 from fsmcron.base.errors import UserError
+from fsmcron.schedule.notation import MONTHS, WEEKDAYS
 from fsmcron.schedule.zone import DAY, Zone
 
 ALIASES = {
@@ -26,8 +27,6 @@ ALIASES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
-MONTHS = "january february march april may june july august september october november december"
-WEEKDAYS = "sunday monday tuesday wednesday thursday friday saturday"
 FIELDS = (
     ("minute", 0, 59, ""),
     ("hour", 0, 23, ""),
@@ -103,13 +102,12 @@ def parse_cron(text: str) -> Cron:
 def _split(text: str) -> list[str]:
     tidy = text.strip().lower()
     if tidy.startswith("@") and tidy not in ALIASES:
-        raise UserError(f"{text!r} is not a known alias; use one of {', '.join(ALIASES)}")
+        raise UserError(f"{text!r} is not a known alias ({', '.join(ALIASES)})")
     fields = ALIASES.get(tidy, tidy).split()
     if len(fields) != len(FIELDS):
-        hint = '; for seconds, use "every"' if len(fields) == len(FIELDS) + 1 else ""
         raise UserError(
             f"{text!r} has {len(fields)} fields, and needs five: "
-            f"minute, hour, day of month, month, day of week{hint}"
+            "minute, hour, day of month, month, day of week"
         )
     return fields
 
@@ -137,7 +135,8 @@ def _plain(position: int, field: str) -> str:
         if names == WEEKDAYS and first > last == 0:
             last = 7
         if first > last:
-            raise UserError(f"the {title} range {item!r} runs backwards; write two ranges")
+            ranges = "two ranges" if match[3] else f"{first}-{highest},{lowest}-{last}"
+            raise UserError(f"the {title} range {item!r} runs backwards; write {ranges}")
         items.append(str(first) if first == last else f"{first}-{last}/{int(match[3] or 1)}")
     return "*" if field == "*" else ",".join(items)
 

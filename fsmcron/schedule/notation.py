@@ -1,4 +1,4 @@
-"""Durations and times as people type and read them."""
+"""Durations and ISO times. The log holds such text, so what any of it means must never change."""
 
 import re
 from datetime import UTC, datetime
@@ -18,19 +18,44 @@ UNITS = {
     for name in names.split()
 }
 LONGEST_SECONDS = 100 * 366 * DAY
+MONTHS = "january february march april may june july august september october november december"
+WEEKDAYS = "sunday monday tuesday wednesday thursday friday saturday"
+NUMBERS = "one two three four five six seven eight nine ten eleven twelve"
+FIGURES = {word: number for number, word in enumerate(NUMBERS.split(), 1)} | {
+    "a": 1,
+    "an": 1,
+    "half a": 0.5,
+    "half an": 0.5,
+    "fifteen": 15,
+    "twenty": 20,
+    "thirty": 30,
+}
+ONE_OF_A_UNIT = {unit: f"1 {unit}" for unit in ("second", "minute", "hour", "day", "week")} | {
+    "hourly": "1h",
+    "daily": "1d",
+    "weekly": "1w",
+}
 
 
 def parse_duration(text: str) -> int:
-    """Whole seconds in a duration such as `30s`, `1h30m` or `2 days`."""
-    part = r"\s*(\d{1,12}(?:\.\d{1,6})?)\s*([a-z]+)\s*"
-    lowered = text.lower()
-    parts = re.findall(part, lowered)
-    if not parts or re.sub(part, "", lowered) or any(unit not in UNITS for _, unit in parts):
+    """Whole seconds in a duration such as `30s`, `1h30m`, `2 days`, `half an hour` or `hour`."""
+    part = r" ?(\d{1,12}(?:\.\d{1,6})?) ?([a-z]+) ?"
+    words = " ".join(text.lower().split())
+    words = ONE_OF_A_UNIT.get(words) or re.sub(r"(?:,| and) (?=\d)", " ", in_figures(words))
+    parts = re.findall(part, words)
+    if not parts or re.sub(part, "", words) or any(unit not in UNITS for _, unit in parts):
         raise UserError(f"{text!r} is not a duration; write it like 30s, 5m, 2h or 7d")
     seconds = round(sum(float(amount) * UNITS[unit] for amount, unit in parts), 6)
     if not 1 <= seconds <= LONGEST_SECONDS or seconds % 1:
         raise UserError(f"{text!r} must be a whole number of seconds, from 1s to 100 years")
     return int(seconds)
+
+
+def in_figures(words: str) -> str:
+    """`an hour and a half` as `1.5 hour`. The words are in lower case, with single spaces."""
+    spelt = r"(?<!\S)((?:half )?[a-z]+) (?=(?:second|minute|hour|day|week|month|year)s?\b|mins?\b)"
+    words = re.sub(spelt, lambda found: f"{FIGURES.get(found[1], found[1])} ", words)
+    return re.sub(r"(?<!\S)(\d+) ([a-z]+) and a half", r"\1.5 \2", words)
 
 
 def parse_instant(text: str, zone: Zone, *, end_of_day: bool = False) -> float:
@@ -40,14 +65,18 @@ def parse_instant(text: str, zone: Zone, *, end_of_day: bool = False) -> float:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise UserError(f"{text!r} is not an ISO time; write it like 2027-03-14T09:30") from None
-    if not 1970 <= moment.year <= 9000:
-        raise UserError(f"{text!r} is outside the years 1970 to 9000")
+    check_year(moment, text)
     if moment.tzinfo:
         return moment.timestamp()
     wall = int(moment.replace(tzinfo=UTC).timestamp())
     if end_of_day and len(text) <= len("2027-03-14"):
         wall += DAY - 1
     return zone.first_instant(wall) + moment.microsecond / 1e6
+
+
+def check_year(moment: datetime, text: str) -> None:
+    if not 1970 <= moment.year <= 9000:
+        raise UserError(f"{text!r} is outside the years 1970 to 9000")
 
 
 def format_duration(seconds: float) -> str:

@@ -5,7 +5,7 @@ from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from fsmcron.base.errors import UserError, did_you_mean
-from fsmcron.schedule.zone import DAY, Zone
+from fsmcron.schedule.zone import ABBREVIATIONS, DAY, Zone
 
 # No zone changes its offset twice within a week, so weekly probes find every change.
 PROBE_SECONDS = 7 * DAY
@@ -35,6 +35,18 @@ def load_zone(name: str, first_year: int = 2020, last_year: int = 2099) -> Zone:
     return Zone(name, tuple(changes), tuple(offsets))
 
 
+def find_zone(words: str) -> Zone:
+    """The zone of a name or an abbreviation that was typed in any case."""
+    if words.lower() in ("cst", "ist"):
+        raise UserError(f"{words.upper()} is ambiguous; give an offset, or an IANA name")
+    names = (name for name in available_timezones() if name.lower() == words.lower())
+    return load_zone(ABBREVIATIONS.get(words.lower()) or next(names, words))
+
+
+def abbreviation_at(name: str, instant: float) -> str | None:
+    return datetime.fromtimestamp(instant, _zone_info(name)).tzname()
+
+
 def machine_zone_name() -> str:
     """The zone that this machine is set to now."""
     import warnings
@@ -54,5 +66,15 @@ def _zone_info(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (LookupError, ValueError, OSError):
-        hint = did_you_mean(name, available_timezones())
+        hint = _meant(name.strip()) or "; give an IANA name, such as Europe/Paris"
         raise UserError(f"unknown time zone {name!r}{hint}") from None
+
+
+def _meant(text: str) -> str:
+    """Spelling is a guide only to a whole name: PST is a letter from MST, and an hour away."""
+    names, word = sorted(available_timezones()), text.lower().replace(" ", "_")
+    if "/" in word:
+        return did_you_mean(word, names)
+    places = (name for name in reversed(names) if name.lower().rpartition("/")[2] == word)
+    name = ABBREVIATIONS.get(word) or next(places, None)
+    return f"; did you mean {name}?" if name else ""

@@ -10,6 +10,24 @@ from datetime import datetime, timedelta, timezone
 from msgspec import Struct
 
 DAY = 86400
+# Those that people use for one zone only, which CST and IST are not.
+ABBREVIATIONS = {
+    abbreviation: name
+    for name, abbreviations in [
+        ("America/New_York", "et est edt"),
+        ("America/Chicago", "ct cdt"),
+        ("America/Denver", "mt mst mdt"),
+        ("America/Los_Angeles", "pt pst pdt"),
+        ("Europe/London", "bst"),
+        ("Europe/Berlin", "cet cest"),
+        ("Europe/Athens", "eet eest"),
+        ("Asia/Tokyo", "jst"),
+        ("Asia/Seoul", "kst"),
+        ("Australia/Sydney", "aest aedt"),
+        ("Pacific/Auckland", "nzst nzdt"),
+    ]
+    for abbreviation in abbreviations.split()
+}
 
 
 class Zone(Struct, frozen=True, cache_hash=True):

@@ -1,8 +1,9 @@
 import json
+import shlex
 
 import pytest
 
-from fsmcron.flow.crontab import Entry, suggested_id
+from fsmcron.flow.crontab import Entry, read_crontab, suggested_id
 
 CRONTAB = r"""# m h dom mon dow command
 MAILTO=me@example.com
@@ -92,6 +93,56 @@ def test_a_system_crontab_gives_only_this_users_lines(world):
     rows = world.lines("import", "crontab", "--system", "-", input=table, status=1)
     assert "runs as somebody-else" in rows[1]["reason"]
     assert [flow["command"] for flow in files(world).values()] == ["echo mine"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("0 3 * * * root /bin/true", "root is a user, as in a system crontab"),
+        ("0 0 4 * * * /bin/true", 'write "0 4 * * *"'),
+        ("0 0 9 ? * MON-FRI /bin/true", 'write "0 9 * * MON-FRI"'),
+        ("0 0 4 * * ? * /bin/true", 'write "0 4 * * *"'),
+        ("@daily nohup sleep 9 >/dev/null 2>&1 & # quietly", "in the background"),
+        ("@daily (sleep 9 &) ; true", "in the background"),
+        ("@daily screen -dmS job sleep 9", "it detaches"),
+        ("@daily tar cf $(date +%F).tar notes", r"write each one as \%"),
+        ("@daily /no/such/program now", "cannot work here yet: there is no program"),
+        ("@daily deploy-user /bin/true", "deploy-user is not on its PATH"),
+        ("HOME=/no/such/place\n@daily true", "there is no directory /no/such/place"),
+        ("SHELL=/no/such/shell\n@daily true", "there is no shell"),
+    ],
+)
+def test_a_line_that_cannot_work_is_named_and_nobody_is_told_to_remove_it(world, line, cause):
+    said = world.cli("import", "crontab", "-", input=line, status=None).stdout
+    assert cause in said
+    assert "remove its line" not in said and "resume" not in said
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "true && true >/dev/null 2>&1",
+        r"echo 'a &' \& x=" + '"b&c" # this & that',
+        "sleep 1 & sleep 1 & wait",
+        r"date +\%F",
+        "7z a x y",
+        "sync /tmp",
+    ],
+)
+def test_a_line_that_only_looks_like_one_of_those_is_read(command):
+    [entry] = read_crontab(f"0 3 * * * {command}")
+    assert entry.command == command
+
+
+def test_the_next_step_works_as_printed_and_names_a_job_that_can_work(world):
+    table = "@daily /no/such/program\nCRON_TZ=Asia/Tokyo\n*/90 * * * * echo hi\n"
+    home = world.root / "other home"
+    said = world.cli("import", "crontab", "-", "--home", home, input=table).stdout
+    assert "Debian's cron ignores" in said and 'use every "90m"' in said
+    assert "remove its line (3)" in said
+    trial, resume = (shlex.split(x)[1:] for x in said.splitlines() if x.startswith("  fsmcron"))
+    assert world.cli(*trial).stdout == "hi\n"
+    world.cli(*resume)
 
 
 def test_with_no_crontab_it_says_so(world):

@@ -1,6 +1,8 @@
 import signal
 import subprocess
 
+import pytest
+
 from tests.support.world import is_alive, pid_in, until_exists, wait_for
 
 
@@ -78,12 +80,17 @@ def test_extend_outlasts_the_timeout_with_the_daemon_down(world):
     assert waiting.wait() == 0
 
 
-def test_with_no_daemon_a_held_run_notices_that_its_file_is_mended(world):
+@pytest.mark.parametrize("has_daemon", [False, True])
+def test_wait_gives_up_on_a_broken_flow_and_leaves_nothing_to_run_later(world, has_daemon):
+    if has_daemon:
+        world.start()
     world.flow("job", command="echo ran", context={"working_directory": "~/later"})
-    waiting = world.spawn("run", "job", "--wait", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    assert "held for invalid" in waiting.stderr.readline()
-    (world.user / "later").mkdir()
-    assert (waiting.stdout.read(), waiting.wait()) == ("ran\n", 0)
+    assert "there is no directory" in world.cli("run", "job", "--wait", status=1).stderr
+    world.flow("job", comand="echo ran")
+    assert "did you mean command?" in world.cli("run", "job", "--wait", status=1).stderr
+    world.flow("job", command="echo ran")
+    assert world.cli("run", "job", "--wait").stdout == "ran\n"
+    assert sum(row["attempts"] for row in world.history()) == 1
 
 
 def test_with_no_daemon_a_follower_still_gets_its_event(world):

@@ -10,7 +10,7 @@ from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.folder import Folder, assign_ids
-from fsmcron.flow.load import flow_from_values, load_flow
+from fsmcron.flow.load import flow_from_values, load_config, load_flow
 from fsmcron.flow.spec import Flow
 from tests.support.fuzz import JSON_VALUES, mutations
 
@@ -73,6 +73,23 @@ def test_a_file_as_people_save_it_gives_the_same_flow(tmp_path, name, content):
         ('{"command": "\\ud83d"}', "surrogate"),
         ('{"command": "é"}'.encode("latin-1"), "save the file as UTF-8"),
         ("", "the file is empty"),
+        (f"```json\n{CLEAN}```\n", "keep only the JSON between the lines of ```"),
+        (f"Here it is:\n\n```\n{CLEAN}```\n", "it is Markdown"),
+        ("command: x\n", "looks like YAML"),
+        (TOML, "looks like TOML"),
+        ('{\xa0"command": "x"}', "invisible character here, U+00A0"),
+        ('{"prompt": "one\ntwo"}', r"write a line break as \n"),
+        ('{"command": "x", "failure_patterns": ["\\d"]}', "backslash in a string twice"),
+        ('{"command": "x", "interactive": True}', "true, false and null"),
+        ('{"command": "x", "schedule": "@daily"}', "its fields are cron, every"),
+        ('{"command": "x", "on": {"after": "a"}}', "put it in square brackets"),
+        ('{"command": "x", "context": {"env": {"PORT": 80}}}', "put it in double quotes"),
+        ('{"prompt": "x", "safety": {"max_turns": 1.5}}', "1.5 is not a whole number"),
+        ('{"command": "x", "schedule": {"every": "monday"}}', "use cron"),
+        ('{"command": "x", "schedule": {"cron": "0 0 4 * * ?"}}', 'write "0 4 * * *"'),
+        ('{"command": "x", "failure_patterns": ["(?a)(?u)x"]}', "failure_patterns[0]: not a"),
+        ('{"command": "x", "failure_patterns": ["x{99999999999}"]}', "failure_patterns[0]: not a"),
+        ('{"command": "x", "safety": {"timeout_seconds": NaN}}', "must be finite"),
         pytest.param("[" * 100_000, "nests deeper than the limit", id="nesting"),
         pytest.param(" " * (limits.FILE_BYTES + 1), "larger than the limit", id="size"),
         pytest.param(json.dumps({"prompt": "x" * (limits.PROMPT_BYTES + 1)}), "limit", id="prompt"),
@@ -82,6 +99,57 @@ def test_a_broken_file_gets_its_place_and_cause(tmp_path, content, said):
     file = load(tmp_path, content)
     assert file.flow is None
     assert said in "; ".join(file.problems)
+
+
+def as_json(**fields):
+    return "job.json", json.dumps({"command": "x", **fields})
+
+
+HUGE = {
+    "spaces": (*as_json(schedule={"every": " " * 200_000}), "limited to 1000 characters"),
+    "cron list": (*as_json(schedule={"cron": "1," * 500_000 + "1 * * * *"}), "limited to 1000"),
+    "zone": (*as_json(schedule={"every": "1h", "timezone": "a/" * 500_000}), "limited to 1000"),
+    "key": (*as_json(**{"k" * 1_000_000: 1}), "unknown field"),
+    "choice": (*as_json(safety={"tier": "s" * 1_000_000}), "is not one of"),
+    "list": (*as_json(on=[{}] * 400_000), "limit of 10000 values"),
+    "patterns": (*as_json(failure_patterns=["(a|b)" * 200_000]), "limited to 10000 characters"),
+    "number": ("job.json", '{"name": ' + "9" * 1_000_000 + "}", "limited to 18 digits"),
+    "hex": ("job.toml", "agent = 0x" + "f" * 100_000, "limited to 18 digits"),
+    "dotted key": ("job.toml", "a." * 30_000 + "a = 1", "limit of 32 levels"),
+    "quoted key": ("job.toml", "x = {" + '"a" . ' * 30_000 + "a = 1}", "limit of 32 levels"),
+    "toml list": ("job.toml", "a = [" + "1," * 1_000_000 + "]", "limit of 10000 values"),
+}
+
+
+@pytest.mark.parametrize("kind", HUGE)
+def test_a_huge_value_is_refused_in_a_short_message(tmp_path, kind):
+    name, content, said = HUGE[kind]
+    [problem] = load(tmp_path, content, name).problems
+    assert said in problem and len(problem) <= 1000
+
+
+@pytest.mark.parametrize("quotes", ['"', "'", '"""', "'''"])
+def test_dots_in_a_toml_string_or_comment_are_no_nesting(tmp_path, quotes):
+    dots = "A sentence. " * 100
+    file = load(tmp_path, f"# {dots}\nprompt = {quotes}{dots}{quotes}\n", "job.toml")
+    assert file.flow.prompt == dots
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [as_json(safety={"retries": 100.0}), ("job.toml", 'command = "x"\nsafety.retries = 1e2')],
+)
+def test_a_whole_number_may_have_a_point(tmp_path, name, content):
+    assert repr(load(tmp_path, content, name).flow.safety.retries) == "100"
+
+
+def test_any_exception_in_loading_is_that_files_problem(tmp_path):
+    def failing(flow):
+        raise MemoryError
+
+    (tmp_path / "job.json").write_text(CLEAN)
+    [file] = Folder(str(tmp_path), failing).scan()
+    assert "MemoryError" in file.problems[0]
 
 
 def test_every_problem_is_listed(tmp_path):
@@ -98,6 +166,14 @@ def test_a_pipe_in_place_of_a_file_does_not_hang_the_reader(tmp_path):
     assert load_flow(str(tmp_path / "job.json"), unsupported_settings).problems == [
         "it is not a regular file"
     ]
+
+
+@pytest.mark.parametrize("read", [load_config, read_env_file])
+def test_nor_does_a_pipe_or_a_device_in_place_of_settings_or_variables(tmp_path, read):
+    os.mkfifo(tmp_path / "pipe")
+    for path in (str(tmp_path / "pipe"), "/dev/zero"):
+        with pytest.raises(UserError, match="not a regular file"):
+            read(path)
 
 
 def test_a_toml_time_needs_no_quotes(tmp_path):
@@ -141,7 +217,25 @@ def test_an_env_file_as_people_write_it(tmp_path):
         read_env_file(str(path))
 
 
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b"A=1\n\n\n  \nhunter22 oops\n", "line 5: expected NAME=value"),
+        (b"\r\n# note\r\n\r\nhunter22\r\n", "line 4: expected NAME=value"),
+        (b'A="one\ntwo"\n\nB="hunter22\nC=1\n', "line 4: a quoted value must end with its quote"),
+        (b"A=1\n\nB=hunter22\xe9\n", "line 3: the text is not UTF-8"),
+        pytest.param(b"A=1\n" * 500_000, "limit of 10000 lines", id="long"),
+    ],
+)
+def test_an_env_files_error_names_the_line_and_no_value(tmp_path, content, said):
+    (tmp_path / "env").write_bytes(content)
+    with pytest.raises(UserError, match=said) as refusal:
+        read_env_file(str(tmp_path / "env"))
+    assert "hunter22" not in str(refusal.value)
+
+
 def check_outcome(file):
+    assert not any("cannot be loaded" in problem for problem in file.problems)
     assert isinstance(file.flow, Flow) != bool(file.problems)
 
 

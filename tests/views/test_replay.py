@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from fsmcron.schedule.moment import parse_moment
 from fsmcron.schedule.notation import parse_instant
 from fsmcron.schedule.tzdb import load_zone
+from fsmcron.schedule.when import parse_time
 from tests.support.command import ask, fsmcron
 
 FLOW = {"id": "job", "schedule": {"every": "1h"}, "command": "go", "safety": {"max_failures": 1}}
@@ -78,9 +78,8 @@ def test_replay_never_writes(simulation, tmp_path):
 )
 def test_a_past_time_as_people_type_it(typed, meant):
     zone = load_zone("Europe/Paris")
-    assert parse_moment(typed, zone, parse_instant("2027-01-04T12:00", zone)) == parse_instant(
-        meant, zone
-    )
+    now = parse_instant("2027-01-04T12:00", zone)
+    assert parse_time(typed, now, zone, past=True) == parse_instant(meant, zone)
 
 
 def test_the_timeline_draws_what_each_flow_did(make_simulation):
