@@ -1,6 +1,7 @@
 """A flow as it would run now: from its file, which a daemon may not have seen yet, or the log."""
 
 import os
+from contextlib import suppress
 
 from msgspec import structs
 
@@ -34,8 +35,9 @@ def unloaded_flows(home: Home, state: State, names: list[str], now: float) -> li
         flow.directory = encodable(os.path.dirname(file.real_path))
         flow.error = encodable(f"{source}: {'; '.join(problems)}") if problems else None
         if file.flow and (schedule := file.flow.schedule):
-            table = timetable(schedule, load_zone(schedule.timezone or machine_zone_name()))
-            flow.due = table.after(now)
+            with suppress(UserError):  # a bad TZ in this shell is no reason to show nothing
+                zone = load_zone(schedule.timezone or machine_zone_name())
+                flow.due = timetable(schedule, zone).after(now)
         flows.append(flow)
     return flows
 

@@ -48,6 +48,8 @@ def read_bytes(path: str, limit: int = limits.FILE_BYTES) -> bytes:
             os.close(fd)
     except OSError as error:
         raise Invalid([f"cannot read it: {error.strerror}"]) from None
+    except UnicodeEncodeError:
+        raise Invalid(["its name needs a UTF-8 locale; set LANG to one"]) from None
 
 
 def read_document(path: str, most_values: float = inf) -> Any:
@@ -99,7 +101,7 @@ def _parse_toml(text: str, most_values: float) -> Any:
     outline = re.sub(TOML_TEXT, "", text)
     if re.search(rf"(?:\.[\w \t-]*+){{{limits.NESTING + 1}}}", outline):
         raise RecursionError
-    if outline.count(",") + outline.count("=") + outline.count("[") > 3 * most_values:
+    if sum(map(outline.count, ",=[.")) > 3 * most_values:
         raise Invalid([_too_many(most_values)])
     try:
         # TOML has times of its own; as ISO text they take the same path as JSON's.

@@ -33,7 +33,8 @@ def ignored_flows(folder: str, loaded: Collection[FlowFile]) -> Iterator[tuple[s
     """Each such path, with what to do about it."""
     flows = [file.flow for file in loaded if file.flow]
     own = {path for flow in flows for path in (flow.prompt_file, flow.context.env_file) if path}
-    used = {file.real_path for file in loaded} | set(map(os.path.realpath, own))
+    used = {file.real_path for file in loaded}
+    used |= {os.path.realpath(path) for path in own if os.path.exists(path)}
     for path, depth in islice(_unloaded_files(folder), MOST_FILES):
         if os.path.realpath(path) in used or not _holds_a_flow(path):
             continue

@@ -71,6 +71,8 @@ def _cause(value: Any, kind: Any, error: msgspec.ValidationError) -> str:
         return "expected a number with no quotes, or false to switch the limit off"
     if isinstance(value, float) and int in _options(kind):
         return f"{value} is not a whole number"
+    if value in ("", []) and "length >=" in str(error):
+        return "it is empty"
     cause = str(error).replace("Expected", "expected").replace("`", "")
     if "matching regex" in cause:
         return "use letters, digits, _ and - only, at most 100, and do not start with -"

@@ -61,6 +61,8 @@ def _json_slip(error: json.JSONDecodeError) -> str:
 def _toml_slip(message: str, rest: str) -> str:
     if rest.startswith(("“", "”", "‘")):
         return 'TOML needs straight quotes (")'
+    if rest.startswith("\r") and rest.strip():
+        return "its lines end in CR alone; save it with LF line endings"
     if rest.startswith(("True", "False")):
         return "TOML spells these true and false"
     if message == "Invalid value" and rest.strip() and not _unseen(rest):

@@ -76,6 +76,8 @@ def _command_warnings(flow: Flow) -> Iterator[str]:
     commands = [("command", flow.command), ("verify", flow.verify)]
     for field, command in [*commands, *(("preflight", gate.command) for gate in flow.gates)]:
         text = " ".join(command) if isinstance(command, list) else command or ""
+        if isinstance(command, str) and re.match(r"[^'\"]*\xa0", command):
+            yield f"{field}: it has a no-break space, which a shell takes for a letter; retype it"
         for name, variable in PLACEHOLDERS.items():
             if _braced(name) in text:
                 yield f"{field}: {_braced(name)} is for prompts; a shell has it in ${variable}"

@@ -56,7 +56,7 @@ class Tools:
             case schemas.CronCreate():
                 timing = partial(cron_schedule, arguments.cron, arguments.recurring)
                 facts = self._create(by, arguments.prompt, timing, durable=arguments.durable)
-                warnings = list(cron_warnings(arguments.cron, has_every=False))
+                warnings = list(cron_warnings(arguments.cron, is_job=True))
                 return facts | ({"warnings": warnings} if warnings else {})
             case schemas.CronDelete():
                 _agents_job(Log.open(self._home), arguments.id)
@@ -142,7 +142,7 @@ def cron_schedule(cron: str, recurring: bool, now: float, zone: Zone) -> Schedul
         raise UserError("cron: it is empty; give five fields, like 7 9 * * *")
     if ZONE_PREFIX.fullmatch(cron):
         raise UserError(f"cron: it takes no zone; give five fields, with the time in {zone.name}")
-    check_cron(cron)
+    check_cron(cron, is_job=True)
     repeating = Schedule(cron=cron, jitter=True)
     table = timetable(repeating, zone)
     if (due := table.after(now)) is None:

@@ -1,6 +1,7 @@
 """Advice for a cron expression that is from another dialect, or does not mean what it seems to.
 
-Nothing here changes what an expression means. Each rewrite is parsed before it is offered.
+Nothing here changes what an expression means. Each rewrite is parsed before it is offered. An
+agent's job has a cron expression and no other setting, so with `is_job` none is suggested.
 """
 
 import re
@@ -16,17 +17,18 @@ ZONE_PREFIX = re.compile(r"\s*(?:CRON_)?TZ=(\S+)\s+(.*)", re.IGNORECASE | re.DOT
 STEPS = (("m", 60), ("h", 24), ("d", 31), (None, 12), (None, 7))
 
 
-def check_cron(text: str) -> None:
+def check_cron(text: str, *, is_job: bool = False) -> None:
     """Raises UserError for what cron would not run, with what to write in its place."""
     if len(text) > limits.SCHEDULE_CHARS:
         raise UserError(f"a cron expression is limited to {limits.SCHEDULE_CHARS} characters")
     try:
         parse_cron(text)
     except UserError as error:
-        raise UserError("; ".join(filter(None, (str(error), _remedy(text))))) from None
+        remedy = (None if is_job else _other_setting(text)) or _rewrite(text)
+        raise UserError(f"{error}; {remedy}" if remedy else str(error)) from None
 
 
-def cron_warnings(text: str, *, has_every: bool = True) -> Iterator[str]:
+def cron_warnings(text: str, *, is_job: bool = False) -> Iterator[str]:
     """A step starts again with each hour, day or month, so a long one is not an interval."""
     fields = text.split()
     for position, field in enumerate(fields):
@@ -35,7 +37,7 @@ def cron_warnings(text: str, *, has_every: bool = True) -> Iterator[str]:
         if not found or (step := int(found[1])) <= (size + 1) / 2 or step == size:
             continue
         values = ",".join(map(str, range(lowest, lowest + size, step)))
-        is_interval = has_every and unit and set(fields[position + 1 :]) == {"*"}
+        is_interval = not is_job and unit and set(fields[position + 1 :]) == {"*"}
         remedy = f'use every "{step}{unit}" in place of cron, or ' if is_interval else ""
         yield (
             f"the {title} {field} matches only {values}, and is not an interval of {step}; "
@@ -43,47 +45,54 @@ def cron_warnings(text: str, *, has_every: bool = True) -> Iterator[str]:
         )
 
 
-def _remedy(text: str) -> str | None:
+def _other_setting(text: str) -> str | None:
+    """For what a flow says outside its cron expression."""
     if zoned := ZONE_PREFIX.fullmatch(text):
-        rest = f'write "{zoned[2].strip()}"' if _parses(zoned[2]) else _remedy(zoned[2])
+        rest = f'write "{zoned[2].strip()}"' if _parses(zoned[2]) else _rewrite(zoned[2])
         zone = f"give {zoned[1]} as schedule.timezone or --timezone"
         return f"{rest}, and {zone}" if rest else zone
     if interval := re.fullmatch(r"@every (.+)|rate\((.+)\)", text.strip()):
         return _every(interval[1] or interval[2])
-    fields = re.sub(r"^cron\((.*)\)$", r"\1", text.strip()).strip("\"'").split()
-    if re.search(r"\b(\d*L|LW|\d+W)\b|\w#\d", " ".join(fields[2:]), re.IGNORECASE):
+    fields = _fields(text)
+    if seconds := re.fullmatch(r"(?:\*|[*0]/(\d+))(?: [*?]){5,6}", " ".join(fields)):
+        return _every(f"{seconds[1] or 1}s")
+    if re.search(r"\b(\d*L|LW|\d+W)\b|\w#\d", " ".join(fields[2:6]), re.IGNORECASE):
         return "L, W and # have no equal: list each day that it could be, and let a gate choose"
+    return None
+
+
+def _rewrite(text: str) -> str | None:
+    fields = _fields(text)
     if len(fields) == 5:
         return _as_five(fields, from_one=None if "?" in fields else False)
     if len(fields) == 6 and ("?" in (fields[2], fields[4]) or re.match(r"\d{4}", fields[5])):
         return _without_year(fields)  # as AWS has it
     if len(fields) in (6, 7) and (remedy := _without_seconds(fields)):
-        return remedy
+        return f"if the first is seconds, {remedy}"
     if len(fields) > 5 and re.match(r"[/~.a-z]", fields[5]) and _parses(" ".join(fields[:5])):
         return f'if the rest is a command, write "{" ".join(fields[:5])}"'
     return None
 
 
+def _fields(text: str) -> list[str]:
+    return re.sub(r"^cron\((.*)\)$", r"\1", text.strip()).strip("\"'").split()
+
+
 def _without_seconds(fields: list[str]) -> str | None:
     """Quartz and Spring put seconds first. Only Quartz has a year."""
     seconds, *rest = fields
-    if seconds.isdecimal():
-        # Spring wants both days to match, where cron is content with either.
-        if not {rest[2], rest[4]} & {"*", "?"}:
-            return None
-        from_one = None if "?" in rest else False
-        remedy = _without_year(rest) if len(rest) == 6 else _as_five(rest, from_one=from_one)
-        return remedy and f"if the first is seconds, {remedy}"
-    step = re.fullmatch(r"\*|[*0]/(\d+)", seconds)
-    if step and set(rest) <= {"*", "?"}:
-        return _every(f"{step[1] or 1}s")
-    return None
+    # Given both days, Spring wants both to match, where cron is content with either.
+    if not seconds.isdecimal() or not {rest[2], rest[4]} & {"*", "?"}:
+        return None
+    if len(rest) == 6:
+        return _without_year(rest)
+    return _as_five(rest, from_one=None if "?" in rest else False)
 
 
 def _without_year(fields: list[str]) -> str | None:
     remedy = _as_five(fields[:5], from_one="?" in fields)
     if remedy and fields[5] != "*":
-        return f"{remedy}, which fires in every year unless schedule.until ends it"
+        return f"{remedy}, which fires in every year"
     return remedy
 
 

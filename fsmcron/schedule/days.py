@@ -30,7 +30,6 @@ def is_calendar_span(words: str) -> bool:
 
 def days_named(words: str, today: date, sign: int) -> list[date]:
     """The dates that `words` can mean, nearest first, going forward or back as `sign` says."""
-    words = " ".join(word for word in words.split() if word not in ("on", "the", "of"))
     if not words:
         return [today + timedelta(days * sign) for days in ((-1, 0, 1) if sign > 0 else (0, 1))]
     if words in FROM_TODAY:

@@ -34,7 +34,7 @@ _CLOCK = (
     r"|(\d\d?)(?=[:.]\d\d| ?[ap]\.?m)(?:[:.](\d\d))?(?::(\d\d)(?:\.\d+)?)?"
     r" ?(?:([ap])\.?m\.?)?)"
 )
-_OFFSET = r"(?:(?:utc|gmt) ?)?([+-])(\d\d?)(?::?(\d\d))?|utc|gmt|z"
+_OFFSET = r"(?:(?:utc|gmt) ?|(?=.\d\d(?!\d\b)))([+-])(\d\d?)(?::?(\d\d))?|utc|gmt|z"
 _ZONE = rf"{_OFFSET}|[a-z]+/[a-z][\w/+-]*|cst|ist|{'|'.join(ABBREVIATIONS)}"
 _SPAN = (
     r"(?:in |(?:now ?)?\+ ?)(?P<ahead>.+)|(?P<later>.+) (?:from now|later)"
@@ -95,7 +95,8 @@ def _read(text: str, now: float, zone: Zone, past: bool) -> Reading:
     clock, day = _take(_CLOCK, rest)
     if not clock and (reading := _delay(words, now, zone, past)):
         return reading
-    if not clock and not day:
+    day = " ".join(word for word in day.split() if word not in ("on", "the", "of"))
+    if not clock and (not day or (named_zone and named_zone[0][0] in "+-")):
         raise UserError(f"{words!r} is not a time; {EXAMPLES}")
     if named_zone:
         zone = _zone(named_zone)

@@ -21,6 +21,12 @@ def test_validate_does_not_pass_settings_that_are_not_there(world):
     assert "no such file" in world.cli("validate", "config.json", status=1).stdout
 
 
+def test_a_name_that_the_locale_cannot_spell_is_one_files_problem(world):
+    world.flow("a", command="true", context={"env_file": "café.env"})
+    said = world.cli("validate", env={"LC_ALL": "C", "PYTHONUTF8": "0"}, status=1).stdout
+    assert "a.json: context.env_file" in said
+
+
 def test_with_no_daemon_status_has_a_row_for_each_new_file(world):
     [added] = world.lines("add", "a", "--every", "week", "--command", "true")
     world.flow("b", comand="true")

@@ -75,6 +75,7 @@ def test_a_file_as_people_save_it_gives_the_same_flow(tmp_path, name, content):
         ("", "the file is empty"),
         (f"```json\n{CLEAN}```\n", "keep only the JSON between the lines of ```"),
         (f"Here it is:\n\n```\n{CLEAN}```\n", "it is Markdown"),
+        ('{"command": ""}', "command: it is empty"),
         ("command: x\n", "looks like YAML"),
         (TOML, "looks like TOML"),
         ('{\xa0"command": "x"}', "invisible character here, U+00A0"),
@@ -117,6 +118,7 @@ HUGE = {
     "hex": ("job.toml", "agent = 0x" + "f" * 100_000, "limited to 18 digits"),
     "dotted key": ("job.toml", "a." * 30_000 + "a = 1", "limit of 32 levels"),
     "quoted key": ("job.toml", "x = {" + '"a" . ' * 30_000 + "a = 1}", "limit of 32 levels"),
+    "toml keys": ("job.toml", ("a." * 30 + "a = 1\n") * 9000, "limit of 10000 values"),
     "toml list": ("job.toml", "a = [" + "1," * 1_000_000 + "]", "limit of 10000 values"),
 }
 

@@ -17,7 +17,7 @@ from fsmcron.schedule.zone import UTC
         ("0 0 9 ? * 2-6", 'as for Spring, or "0 9 * * MON-FRI" if 1 is Sunday'),
         ("0 0 9 ? * 2-6 *", 'write "0 9 * * MON-FRI"'),
         ("cron(0 9 ? * 1,7 *)", 'write "0 9 * * SUN,SAT"'),
-        ("0 9 1 1 ? 2030", '"0 9 1 1 *", which fires in every year unless schedule.until ends it'),
+        ("0 9 1 1 ? 2030", '"0 9 1 1 *", which fires in every year'),
         ("*/10 * * * * *", 'use every "10s" in place of cron'),
         ("@every 90m", 'use every "90m" in place of cron'),
         ("'0 9 * * *'", 'write "0 9 * * *"'),
@@ -42,6 +42,8 @@ def test_another_dialect_gets_the_rewrite_that_means_the_same(cron, ending):
 def test_an_agent_is_not_sent_to_an_option_that_its_tool_lacks():
     with pytest.raises(UserError, match=r"with the time in UTC$"):
         cron_schedule("CRON_TZ=Asia/Tokyo 0 9 * * *", True, 0, UTC)
+    with pytest.raises(UserError, match=r"day of week$"):
+        cron_schedule("*/10 * * * * *", True, 0, UTC)
 
 
 @pytest.mark.parametrize(
