@@ -1,14 +1,9 @@
 """The only place that asks what time it is."""
 
-import sys
 import time
 from typing import NamedTuple, Protocol
 
-# Linux counts sleep in BOOTTIME and macOS in MONOTONIC; time.monotonic() counts it in neither.
-if sys.platform == "linux":
-    _WITH_SLEEP = time.CLOCK_BOOTTIME
-else:
-    _WITH_SLEEP = time.CLOCK_MONOTONIC
+from fsmcron.base.platform import seconds_with_sleep
 
 
 class Reading(NamedTuple):
@@ -25,7 +20,7 @@ class Clock(Protocol):
 
 class SystemClock:
     def read(self) -> Reading:
-        return Reading(time.time(), time.monotonic(), time.clock_gettime(_WITH_SLEEP))
+        return Reading(time.time(), time.monotonic(), seconds_with_sleep())
 
 
 class FakeClock:

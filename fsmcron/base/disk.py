@@ -3,9 +3,10 @@
 import errno
 import fcntl
 import os
-import sys
 
 from fsmcron.base.home import Home, private
+from fsmcron.base.platform import CANNOT_SYNC
+from fsmcron.base.platform import sync as sync
 
 # Enough for a run's folder and journal.
 FREE_BYTES, FREE_FILES = 64 * 1024, 16
@@ -18,17 +19,13 @@ def check_disk(home: Home) -> None:
         raise OSError(errno.ENOSPC, "the disk is full")
 
 
-def sync(fd: int) -> None:
-    if sys.platform == "darwin":
-        fcntl.fcntl(fd, fcntl.F_FULLFSYNC)  # plain fsync stops short of the drive
-    else:
-        os.fdatasync(fd)
-
-
 def sync_folder(path: str) -> None:
     fd = os.open(path, os.O_RDONLY)
     try:
         os.fsync(fd)
+    except OSError as error:
+        if error.errno not in CANNOT_SYNC:
+            raise
     finally:
         os.close(fd)
 

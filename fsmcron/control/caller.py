@@ -8,14 +8,18 @@ import os
 import pwd
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 
 import psutil
 
 from fsmcron.base.home import Home
+from fsmcron.base.platform import environment_of
 from fsmcron.core.values import Caller
 from fsmcron.keeper.spec import DETACHED_MARK
 
 KEEPER_CODE = "from fsmcron.keeper."
+# macOS gives the last two for a process that is just exiting.
+UNREADABLE = (psutil.Error, OSError, SystemError)
 
 
 def current_caller(home: Home) -> Caller:
@@ -38,7 +42,7 @@ def adopt_parents_zone() -> None:
 
 def ancestors() -> Iterator[psutil.Process]:
     """This process's parent, then its parent, and so on."""
-    with suppress(psutil.Error):
+    with suppress(*UNREADABLE):
         pid = os.getppid()
         while pid > 1:
             yield (process := psutil.Process(pid))
@@ -47,17 +51,24 @@ def ancestors() -> Iterator[psutil.Process]:
 
 def _inherited() -> Iterator[Mapping[str, str]]:
     """What each ancestor was started with, as far as a keeper or a daemon."""
-    for process in ancestors():
-        with suppress(psutil.Error):
+    for process in chain(ancestors(), _session_leader()):
+        with suppress(*UNREADABLE):
             words = process.cmdline()
             if words[1:4] == ["-I", "-S", "-c"] and KEEPER_CODE in "".join(words[4:5]):
                 # A keeper adopts its run's orphans. Its eldest child is the run itself.
                 if children := process.children():
-                    yield min(children, key=lambda each: (each.create_time(), each.pid)).environ()
+                    yield environment_of(min(children, key=lambda it: (it.create_time(), it.pid)))
                 return
-            if DETACHED_MARK in (environment := process.environ()):
+            if DETACHED_MARK in (environment := environment_of(process)):
                 return
             yield environment
+
+
+def _session_leader() -> Iterator[psutil.Process]:
+    """Where a keeper cannot adopt orphans, one still shares its session."""
+    with suppress(*UNREADABLE):
+        if (leader := os.getsid(0)) not in (0, 1, os.getpid()):
+            yield psutil.Process(leader)
 
 
 def _is_run_of(home: Home, environment: Mapping[str, str]) -> bool:

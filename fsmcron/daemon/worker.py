@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fsmcron.base.home import Home
+from fsmcron.base.platform import IS_MAC
 from fsmcron.control.home_files import HomeFiles
 from fsmcron.core.events import Event
 from fsmcron.core.inputs import Input
@@ -47,7 +48,10 @@ def workers(context: WorkerContext) -> list[Worker]:
     from fsmcron.daemon.alerts.dispatcher import Dispatcher
     from fsmcron.daemon.alerts.heartbeat import Heartbeat
     from fsmcron.daemon.cleanup.worker import Cleanup
+    from fsmcron.daemon.dark_wake import DarkWake
+    from fsmcron.daemon.keep_awake import KeepAwake
     from fsmcron.daemon.session_jobs import SessionJobs
     from fsmcron.daemon.triggers.worker import Triggers
 
-    return [kind(context) for kind in (Dispatcher, Heartbeat, Cleanup, Triggers, SessionJobs)]
+    kinds = [Dispatcher, Heartbeat, Cleanup, Triggers, SessionJobs, KeepAwake]
+    return [kind(context) for kind in ([*kinds, DarkWake] if IS_MAC else kinds)]

@@ -3,14 +3,15 @@
 import os
 import select
 import signal
-import sys
 import time
 
 # The wrapper in `signal` goes through `enum`, which costs each live keeper 100 kB of copied pages.
 from _signal import signal as set_handler  # type: ignore[import-not-found]
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
+from fsmcron.base import platform
 from fsmcron.keeper import journal, strays
 from fsmcron.keeper.output import Output
 from fsmcron.keeper.screen import Screen
@@ -21,12 +22,10 @@ NEAR_TIMEOUT_SHARE, NEAR_TIMEOUT_SECONDS = 0.1, 300
 TOLD_TO_STOP = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 # Python ignores the first two, a shell's `&` and tmux the others. A child expects the defaults.
 RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT, signal.SIGTTOU, signal.SIGTTIN)
-
-if sys.platform == "linux":
-    import ctypes
-
-    _prctl = ctypes.CDLL(None).prctl
-    PR_SET_CHILD_SUBREAPER = 36
+# A list of pids goes stale, as they are used again. After this long, a full scan is cheap anyway.
+SHORT_STEP_SECONDS = 2.0
+# The session is noted each time the step grows this much older, which is 60 lines in a day.
+NOTE_SESSION_FACTOR = 1.25
 
 
 class Child:
@@ -42,6 +41,8 @@ class Child:
         self._facts: dict[str, Any] = {}
         self._facts_size = 0
         self._pid = 0
+        self._began, self._first_birth = time.monotonic(), platform.birth_now()
+        self._noted_age = 0.0
         self.is_clean = False  # whether this process could keep another child as if it were new
 
     def run(self, environment: dict[str, str]) -> dict[str, Any]:
@@ -50,12 +51,14 @@ class Child:
         if self._facts.get("kill"):
             return {"stopped": "kill"}
         self._listen_for_signals()
+        is_subreaper = platform.adopt_orphans()
+        older = () if is_subreaper else strays.living_pids()
         self._spawn(environment)
         stopped = self._wait_for_end()
         self.is_clean = not (self._has_children or self._told_to_stop or self._screen)
         # With a subreaper, having no children proves that there are no strays.
-        if self._has_children or sys.platform != "linux":
-            strays.end_all(environment[STEP_MARK], os.getpid(), self._pump)
+        if self._has_children or not is_subreaper:
+            self._sweep(environment[STEP_MARK], older)
         self._drain()
         self._close()
         code = os.waitstatus_to_exitcode(self._status or 0)
@@ -74,8 +77,31 @@ class Child:
         signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, *TOLD_TO_STOP):
             set_handler(number, _wake)
-        if sys.platform == "linux":
-            _prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def _sweep(self, mark: str, older: Collection[int]) -> None:
+        """After a short step that has left its group empty, only newer processes get a look."""
+        if self._has_group() or time.monotonic() - self._began > SHORT_STEP_SECONDS:
+            older = ()
+            self._note_session()
+        if not strays.end_all(mark, os.getpid(), self._pump, older=older):
+            self.is_clean = False
+            if self._status is None:  # until it is reaped, its number is nobody else's
+                with suppress(OSError):
+                    os.killpg(self._pid, signal.SIGKILL)
+
+    def _has_group(self) -> bool:
+        try:
+            os.killpg(self._pid, 0)
+        except OSError as error:
+            return not isinstance(error, ProcessLookupError)
+        return True
+
+    def _note_session(self) -> None:
+        """For whoever must end the strays if this keeper dies."""
+        self._noted_age = time.monotonic() - self._began
+        with suppress(OSError):
+            births = self._first_birth, platform.birth_now()
+            self._facts_size += journal.append_session(self._journal, os.getpid(), *births)
 
     def _close(self) -> None:
         signal.set_wakeup_fd(-1)
@@ -106,7 +132,7 @@ class Child:
             for fd in set(writers):
                 os.close(fd)
         with suppress(OSError):
-            born = strays.birth_of(self._pid)
+            born = platform.birth_of(self._pid)
             self._facts_size += journal.append_child(self._journal, self._pid, born)
 
     def _pipe_to(self, output: Output) -> int:
@@ -126,6 +152,8 @@ class Child:
             if now - checked < POLL_SECONDS / 2:
                 continue
             checked = now
+            if now - self._began > max(self._noted_age * NOTE_SESSION_FACTOR, POLL_SECONDS / 2):
+                self._note_session()
             self._read_facts()
             if self._screen and (attached := self._screen.is_attached()) != self._facts.get(
                 "attached", False

@@ -3,7 +3,7 @@
 Anyone appends a JSON object, one a line; a reader merges them, later keys winning. The keeper
 holds a shared `flock` on the file for as long as it lives, so liveness needs no trust in a pid.
 
-    from the keeper    version, job (its child), attached, near_timeout, result, crash
+    from the keeper    version, job (its child), session, attached, near_timeout, result, crash
     from the adapter   activity, detail, answered, report
     to the keeper      kill, extend (seconds in all)
 
@@ -45,6 +45,11 @@ def append(fd: int, **facts: object) -> None:
 def append_child(fd: int, pid: int, born: str | None) -> int:
     """Returns its size. It does without `json`, whose pages each live keeper would have to copy."""
     return _append_line(fd, f'{{"version": {VERSION}, "job": [{pid}, "{born or ""}"]}}')
+
+
+def append_session(fd: int, session: int, first: str, last: str) -> int:
+    """Whatever was born in the session from `first` to `last` is the step's. Returns its size."""
+    return _append_line(fd, f'{{"session": [{session}, "{first}", "{last}"]}}')
 
 
 def _append_line(fd: int, text: str) -> int:

@@ -15,6 +15,7 @@ import signal
 import sys
 from contextlib import suppress
 
+from fsmcron.base import platform
 from fsmcron.keeper import channel, pane, step
 
 SPARE_MILLISECONDS = 500
@@ -115,5 +116,6 @@ def _keep_steps(
 
 def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    platform.prepare_to_fork()
     gc.disable()  # a collection would copy every page that keepers share
     Launcher(int(sys.argv[1])).serve()

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
 from fsmcron.base.limits import EXCERPT_CHARS
 from fsmcron.base.text import ESCAPES, encodable
@@ -25,6 +24,7 @@ class Output:
         self._credentials = [os.fsencode(each) for each in credentials]
         self._undecided = b""
         self._tail = b""
+        self.loss: str | None = None  # why the file does not have all of it
 
     def write(self, data: bytes) -> None:
         self._tail = (
@@ -55,13 +55,18 @@ class Output:
     def _store(self, data: bytes) -> None:
         if self._fd is None or not data:
             return
-        with suppress(OSError):  # a full disk costs the output, not the run
-            self._size += os.pwrite(self._fd, data, self._size)
+        try:
+            while data:
+                written = os.pwrite(self._fd, data, self._size)
+                self._size, data = self._size + written, data[written:]
             if self._limit and self._size > self._limit:
+                self.loss = f"it is over the {self._limit >> 20} MB that retention.run_mb allows"
                 kept = self._limit // 4
                 end = CUT + os.pread(self._fd, kept, self._size - kept)
                 self._size = kept + os.pwrite(self._fd, end, kept)
                 os.ftruncate(self._fd, self._size)
+        except OSError as error:  # a full disk costs the output, not the run
+            self.loss = error.strerror
 
 
 def mask(text: str, secrets: Sequence[str]) -> str:

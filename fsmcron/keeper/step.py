@@ -107,6 +107,8 @@ def _run(
         if is_gate:
             with suppress(OSError):
                 _publish_gate_output(folder, spec["credentials"])
+            if out.loss:  # the run would see a part, and the cursor would pass the rest
+                result["bad_output"] = f"its output could not be kept whole: {out.loss}"
         result |= _offered_cursor(f"{folder}/cursor", spec["credentials"])
     return result, child.is_clean
 

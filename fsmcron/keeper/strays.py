@@ -1,13 +1,19 @@
-"""End a step's processes, wherever they have got to, and nobody else's."""
+"""End a step's processes, wherever they have got to, and nobody else's.
+
+A process is the step's if it carries the step's mark, if its parent is the step's, or if the
+keeper or one of the step's began its session. A group never spans sessions, so that takes in the
+child's group. No one sign is enough: a mark can be dropped or hidden, and a parent can die.
+"""
 
 import os
 import signal
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from fsmcron.base import platform
+from fsmcron.base.platform import birth_of as birth_of
 from fsmcron.keeper.spec import DETACHED_MARK, STEP_MARK
 
 if TYPE_CHECKING:
@@ -18,84 +24,123 @@ GRACE_SECONDS = 5.0
 GIVE_UP_SECONDS = 15.0
 
 
-def birth_of(pid: int) -> str | None:
-    """What tells this process from any other that has or will have its pid."""
-    if sys.platform == "linux":
-        # psutil's create_time moves with the wall clock here; ticks since boot do not.
-        try:
-            with open(f"/proc/{pid}/stat", "rb", 0) as stat:
-                fields = stat.read().rpartition(b")")[2].split()
-        except OSError:
-            return None
-        return f"{_BOOT}:{int(fields[19])}" if len(fields) > 19 and fields[0] != b"Z" else None
-    import psutil
+def end_all(
+    mark: str,
+    ancestor: int | None,
+    wait: Callable[[float], object] = time.sleep,
+    *,
+    session: int | None = None,
+    older: Collection[int] = (),
+) -> bool:
+    """SIGTERM, then SIGKILL. True once nothing is left; no fault in looking is ever raised.
 
-    try:
-        return repr(psutil.Process(pid).create_time())
-    except psutil.Error:
-        return None
-
-
-def end_all(mark: str, ancestor: int | None, wait: Callable[[float], object] = time.sleep) -> None:
-    """SIGTERM, then SIGKILL, whatever carries the step's `mark` or descends from `ancestor`."""
-    import psutil
-
+    `ancestor` is this process, or the child of a keeper that has died. `older` has the pids that
+    were there before the step, which need no look.
+    """
+    family = _Family(mark, ancestor, session, older)
     began, pause = time.monotonic(), 0.005
-    known: set[Process] = set()
     asked: set[Process] = set()
-    with suppress(psutil.Error):
-        known = {psutil.Process(ancestor)} if ancestor else known
     while time.monotonic() - began < GIVE_UP_SECONDS:
-        known = _family(mark, known)
-        living = [process for process in known if process.pid != os.getpid()]
-        if not living:
-            return
-        for process in living:
-            with suppress(psutil.Error):  # psutil checks that the pid has not been reused
-                if time.monotonic() - began > GRACE_SECONDS:
-                    process.kill()
-                elif process not in asked:
-                    process.terminate()
-                    process.send_signal(signal.SIGCONT)
-                    asked.add(process)
+        with suppress(Exception):  # such as having no descriptor to spare, which may pass
+            if not (living := family.find()):
+                return True
+            for process in living:
+                with suppress(Exception):  # psutil checks that the pid has not been reused
+                    if time.monotonic() - began > GRACE_SECONDS:
+                        process.kill()
+                    elif process not in asked:
+                        process.terminate()
+                        process.send_signal(signal.SIGCONT)
+                        asked.add(process)
         wait(pause)
         pause = min(pause * 2, 0.2)
+    return False
+
+
+def living_pids() -> frozenset[int]:
+    """Empty if they cannot be listed."""
+    with suppress(Exception):
+        import psutil
+
+        return frozenset(psutil.pids())
+    return frozenset()
 
 
 def living_marks() -> set[str | None]:
     """The marks of all the steps that have a process left."""
     import psutil
 
-    environments = (process.info["environ"] for process in psutil.process_iter(["environ"]))
-    return {environment.get(STEP_MARK) for environment in environments if environment}
+    marks = set()
+    for pid in living_pids():
+        with suppress(Exception):
+            marks.add(platform.environment_of(psutil.Process(pid)).get(STEP_MARK))
+    return marks
 
 
-def _family(mark: str, known: "set[Process]") -> "set[Process]":
-    import psutil
+def living_session(facts: Mapping[str, Any]) -> int | None:
+    """From its journal, the session of a keeper that has died, if anything is left in it.
 
-    children: dict[int, list[Process]] = {}
-    found = []
-    for pid in psutil.pids():
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            if process.status() == psutil.STATUS_ZOMBIE:
+    Once a session is empty, its number can go to a stranger's. A member that was born while the
+    keeper lived proves that it has never been empty.
+    """
+    with suppress(KeyError, TypeError, ValueError):
+        session, first, last = facts["session"]
+        if not birth_of(session):
+            members = (pid for pid in living_pids() if _session_of(pid) == session)
+            if any(platform.was_born_between(pid, first, last) for pid in members):
+                return int(session)
+    return None
+
+
+class _Family:
+    """It remembers whom it has found, since ending a parent hides what its children were."""
+
+    def __init__(
+        self, mark: str, ancestor: int | None, session: int | None, older: Collection[int]
+    ) -> None:
+        self._mark, self._older = mark, older
+        self._known: set[Process] = set()
+        self._sessions = {session}
+        self._ancestor = ancestor
+        if ancestor and ancestor != os.getpid():
+            self._sessions.add(_session_of(ancestor))
+        self._sessions -= {None, _session_of(os.getpid())}
+
+    def find(self) -> "list[Process]":
+        """Its living members, but for this process."""
+        import psutil
+
+        found = []
+        by_elder: dict[int | None, list[Process]] = {}  # under its parent, and its session's leader
+        for pid in psutil.pids():
+            if pid in self._older and pid != self._ancestor:
                 continue
-            environment = {}
-            with suppress(psutil.AccessDenied):
-                environment = process.environ()
-            if process in known or environment.get(STEP_MARK) == mark:
-                found.append(process)
-            elif DETACHED_MARK not in environment:
-                children.setdefault(process.ppid(), []).append(process)
-    for process in found:
-        found += children.pop(process.pid, [])
-    return set(found)
+            with suppress(Exception):
+                process = psutil.Process(pid)
+                if process.status() == psutil.STATUS_ZOMBIE:
+                    continue
+                environment = platform.environment_of(process)
+                is_known = pid == self._ancestor or process in self._known
+                if is_known or environment.get(STEP_MARK) == self._mark:
+                    found.append(process)
+                elif DETACHED_MARK not in environment:
+                    for elder in (process.ppid(), _session_of(pid)):
+                        by_elder.setdefault(elder, []).append(process)
+        for session in self._sessions:
+            found += by_elder.pop(session, [])
+        for process in found:
+            found += by_elder.pop(process.pid, [])
+        pids = {process.pid for process in found}
+        self._sessions = (self._sessions | pids) & set(map(_session_of, pids))
+        self._known = set(found)
+        if self._ancestor != os.getpid():
+            self._ancestor = None  # it is known by its birth from now on, and not by its pid
+        return [process for process in self._known if process.pid != os.getpid()]
 
 
-def _boot_id() -> str:
-    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
-        return file.read().strip()
-    return ""
-
-
-_BOOT = _boot_id()
+def _session_of(pid: int) -> int | None:
+    """None also for a session that began outside this container, whose number reads as 0."""
+    try:
+        return (pid and os.getsid(pid)) or None
+    except OSError:
+        return None

@@ -11,7 +11,7 @@ MACOS_MOST_FILES = 10240
 def allow_many_files() -> None:
     """Each live run costs the daemon a descriptor, and macOS starts it with 256."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    for wanted in (most, MACOS_MOST_FILES):
+    for wanted in (most, max(MACOS_MOST_FILES, USERS_FILE_LIMIT)):
         with suppress(OSError, ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
             break

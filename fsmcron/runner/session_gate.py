@@ -2,7 +2,7 @@
 
 import sys
 
-from fsmcron.keeper.strays import birth_of
+from fsmcron.base.platform import birth_of
 
 if __name__ == "__main__":
     sys.exit(birth_of(int(sys.argv[1])) != sys.argv[2])

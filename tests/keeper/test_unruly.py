@@ -1,16 +1,15 @@
 """No job outlives its run, fills the disk or delays another flow."""
 
 import socket
-import sys
 
 import psutil
 import pytest
 
+from tests.support.systems import linux_only
 from tests.support.world import is_alive, pid_in, until_exists, wait_for
 
 STRAY = """sh -c 'trap "" TERM; echo $$ > "$HOME/pid"; while :; do sleep 1; done'"""
 WAIT_FOR_STRAY = 'until [ -s "$HOME/pid" ]; do sleep 0.05; done'
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="best effort elsewhere")
 
 
 @linux_only
@@ -59,6 +58,7 @@ def test_a_pattern_that_never_ends_costs_only_its_own_run(world):
     world.wait_for_row("job", outcome="lost")
 
 
+@linux_only  # elsewhere tmux does not rename its server
 def test_hung_clients_gates_and_a_hung_tmux_server_stall_nothing(world, tmux):
     world.flow("gated", command="true", preflight={"command": "sleep 600"})
     world.flow("shown", command=f"echo up; {until_exists('go')}", interactive=True)
