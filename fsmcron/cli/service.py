@@ -17,19 +17,20 @@ from contextlib import suppress
 
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home, private
+from fsmcron.base.platform import SERVICE_MANAGER
 from fsmcron.base.text import plain
 from fsmcron.cli.options import add_json_option
 from fsmcron.control.caller import current_caller
 from fsmcron.control.protocol import daemon_pid
 from fsmcron.flow.load import load_config
 from fsmcron.ops import start_stop
-from fsmcron.ops.service import MANAGERS, NATIVE, Service, installed_service
+from fsmcron.ops.service import MANAGERS, Service, installed_service
 from fsmcron.views import terminal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=("install", "uninstall", "status"))
-    parser.add_argument("--manager", choices=MANAGERS, help=f"default here: {NATIVE}")
+    parser.add_argument("--manager", choices=MANAGERS, help=f"default here: {SERVICE_MANAGER}")
     parser.add_argument(
         "--print", action="store_true", help="show what install would write, and change nothing"
     )
@@ -39,9 +40,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     if args.print and args.action != "install":
         args.usage_error("--print goes with install")
-    service = (not args.manager and installed_service(home)) or MANAGERS[args.manager or NATIVE](
-        home
-    )
+    installed = None if args.manager else installed_service(home)
+    service = installed or MANAGERS[args.manager or SERVICE_MANAGER](home)
     if args.print:
         sys.stdout.buffer.write(service.definition(os.environ))
         return 0
@@ -68,6 +68,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 def _install(home: Home, service: Service) -> list[str]:
     """A daemon that is running is left alone until the manager has accepted the service."""
+    if not os.path.isabs(service.path):
+        raise UserError("HOME is not set, so there is no folder for the service; set it")
     load_config(home.config)
     home.create()
     was_installed = service.is_installed
@@ -82,12 +84,20 @@ def _install(home: Home, service: Service) -> list[str]:
         raise UserError(
             f"{error}\nWithout {service.manager}, use fsmcron start or fsmcron daemon."
         ) from None
+    _name_protected_paths(home)  # first, since the daemon may hang on one as it starts
     start_stop.stop(home, current_caller(home))
     try:
         outcome = f"The daemon has started (pid {start_stop.start(home)})."
     except start_stop.NotYet as delay:
         outcome = f"Note: {delay}"
     return [f"Installed {service.path}, with this shell's PATH.", outcome]
+
+
+def _name_protected_paths(home: Home) -> None:
+    from fsmcron.ops.doctor.checks import Exam
+
+    for _, what, remedy in Exam(home).access():
+        print(plain(f"Note: {what}. To be sure, {remedy}."), file=sys.stderr)
 
 
 def _uninstall(home: Home, service: Service) -> list[str]:

@@ -3,6 +3,7 @@
 Both restart it when it fails and not when it is asked to stop, and both leave its runs alone.
 """
 
+import html
 import os
 import plistlib
 import pwd
@@ -63,6 +64,11 @@ class Service(ABC):
     def is_installed(self) -> bool:
         return os.path.exists(self.path)
 
+    def runs_this_python(self) -> bool:
+        """If not, a restart would bring back another installation of fsmcron, or nothing."""
+        with open(self.path, "rb") as file:
+            return self._program_as_written() in file.read()
+
     def definition(self, environment: Mapping[str, str]) -> bytes:
         names = [*CARRIED, *(name for each in vendors() for name in each.folder_variables)]
         return self._render({name: environment[name] for name in names if name in environment})
@@ -73,6 +79,8 @@ class Service(ABC):
 
     @abstractmethod
     def _render(self, variables: dict[str, str]) -> bytes: ...
+    @abstractmethod
+    def _program_as_written(self) -> bytes: ...
     @abstractmethod
     def enable(self) -> None: ...
     @abstractmethod
@@ -101,6 +109,9 @@ class Systemd(Service):
         unit = UNIT.format(command=" ".join(map(_quote, words)), environment="\n".join(lines))
         return os.fsencode(unit)
 
+    def _program_as_written(self) -> bytes:
+        return os.fsencode(f"ExecStart={_quote(sys.executable)} ")
+
     def enable(self) -> None:
         _call("systemctl", "--user", "daemon-reload")
         _call("systemctl", "--user", "enable", self.name)
@@ -118,7 +129,10 @@ class Systemd(Service):
         return _ask("systemctl", "--user", "is-active", self.name) is not None
 
     def advice(self) -> str | None:
-        user = pwd.getpwuid(os.getuid()).pw_name
+        try:
+            user = pwd.getpwuid(os.getuid()).pw_name
+        except KeyError:
+            return None  # loginctl can do nothing for a user who has no name
         if os.path.exists(f"/var/lib/systemd/linger/{user}"):
             return None
         return "To start at boot and outlast your logout, run: loginctl enable-linger"
@@ -147,6 +161,9 @@ class Launchd(Service):
             }
         )
 
+    def _program_as_written(self) -> bytes:
+        return os.fsencode(f"<string>{html.escape(sys.executable, quote=False)}</string>")
+
     def enable(self) -> None:
         _call("launchctl", "enable", self._target)
 
@@ -168,7 +185,6 @@ class Launchd(Service):
 
 
 MANAGERS: dict[str, type[Systemd] | type[Launchd]] = {"systemd": Systemd, "launchd": Launchd}
-NATIVE = "launchd" if sys.platform == "darwin" else "systemd"
 
 
 def installed_service(home: Home) -> Service | None:

@@ -11,11 +11,11 @@ import psutil
 import pytest
 
 from fsmcron import __version__
+from tests.support.systems import linux_only
 from tests.support.world import ROOT, require, wait_for
 
 UNTIL_TOLD = "touch ~/$FSMCRON_FLOW; until test -e ~/go; do sleep 0.05; done"
 NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc"]
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
 
 
 @pytest.fixture(autouse=True)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from fsmcron.base import platform
 from fsmcron.base.children import ChildFailed
 from fsmcron.base.home import Home
 from fsmcron.core.values import Alert
@@ -15,7 +16,13 @@ from fsmcron.flow.spec import Flow
 if TYPE_CHECKING:
     from fsmcron.ops.doctor.checks import Found
 
-ADD_ONE = "add a destination to config.json, and name it in notify.to"
+ADD_ONE = "add a destination to config.json, and name it in notify.to in place of desktop"
+# osascript exits 0 whether or not macOS shows its banner.
+UNSEEN = "macOS drops banners in silence unless Script Editor may send notifications"
+ALLOW = (
+    "if fsmcron doctor --alert shows none, open Script Editor and run display notification "
+    '"test" in it; then allow Script Editor in System Settings > Notifications'
+)
 
 
 def check(home: Home, config: Config, flows: Iterable[Flow], *, send: bool) -> "Found":
@@ -25,9 +32,13 @@ def check(home: Home, config: Config, flows: Iterable[Flow], *, send: bool) -> "
     failed = _send_test(home, config, names) if send and names else {}
     for name in names:
         address = config.destinations.get(name)
-        mend = f"check destinations.{name} in config.json" if address else ADD_ONE
+        mend = f"check destinations.{name} in config.json"
+        is_banner = name == DESKTOP and not address
+        mend = ADD_ONE if is_banner else mend
         if name in failed:
             yield "problem", f"{name}: {failed[name]}", mend
+        elif is_banner and platform.IS_MAC and not channels.missing_desktop():
+            yield "note", UNSEEN, ALLOW
         elif send:
             yield "ok", f"{name} took a test alert", ""
         elif not address:

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from fsmcron.agents.readiness import checkup, output_of
 from fsmcron.agents.vendor import agent_names, unsupported_settings
+from fsmcron.base import platform
 from fsmcron.base.children import argv_of
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
@@ -31,6 +32,8 @@ from fsmcron.flow.validation import unknown_leaders
 from fsmcron.flow.variables import own_variables
 from fsmcron.log.reader import Log
 from fsmcron.ops.doctor import alerting
+from fsmcron.ops.doctor.protected import protected_paths
+from fsmcron.ops.service import installed_service
 from fsmcron.runner import worktrees
 from fsmcron.runner.exits import wait_for_exit
 from fsmcron.runner.git import git
@@ -43,6 +46,7 @@ LOW_DISK_BYTES = 500 * 2**20
 PROOF_BYTES = 32 * 2**20
 OLDEST_TMUX = (3, 2)
 AGENTS_AT_ONCE = 4
+ANOTHER_DIRECTORY = "set context.working_directory to a folder of yours"
 
 # A note is worth knowing, and breaks no flow that exists.
 Status = Literal["ok", "note", "problem"]
@@ -57,7 +61,7 @@ class Result(Struct):
 
 
 def examine(home: Home, *, send_alert: bool = False) -> list[Result]:
-    exam = _Exam(home)
+    exam = Exam(home)
     checks: dict[str, Callable[[], Found]] = {
         "home": exam.home,
         "disk": exam.disk,
@@ -65,6 +69,7 @@ def examine(home: Home, *, send_alert: bool = False) -> list[Result]:
         "keeper": exam.keeper,
         "config": exam.settings,
         "flows": exam.flows,
+        "access": exam.access,
         "agents": exam.agents,
         "tmux": exam.tmux,
         "alerts": lambda: alerting.check(home, exam.config, exam.specs, send=send_alert),
@@ -83,7 +88,7 @@ def examine(home: Home, *, send_alert: bool = False) -> list[Result]:
     return results
 
 
-class _Exam:
+class Exam:
     def __init__(self, home: Home) -> None:
         self._home = home
         self.config, self._config_error = Config(), None
@@ -102,19 +107,25 @@ class _Exam:
         found = [file.flow for file, _ in self._files.values()]
         try:
             state = Log.open(self._home).state
-        except UserError:
+        except (UserError, OSError):
             return list(filter(None, found))
         return list(filter(None, found + [state.flows[id].spec for id in sorted(state.jobs)]))
 
+    @cached_property
+    def _new_path(self) -> str:
+        """How the daemon gets a new PATH. A service keeps its own through a restart."""
+        command = "service install" if installed_service(self._home) else "restart"
+        return f"then, from a shell that finds it, run fsmcron {command}"
+
     def home(self) -> Found:
         path = self._home.path
-        if not os.path.isdir(path):
+        if not os.path.lexists(path):
             yield "problem", f"there is no home at {path}", "run fsmcron init"
-            return
-        inside = [entry.path for entry in os.scandir(path) if entry.is_dir(follow_symlinks=False)]
-        if not all(os.access(each, os.R_OK | os.W_OK | os.X_OK) for each in (path, *inside)):
-            remedy = f"run chown -R $USER {shlex.quote(path)}, and chmod -R u+rwX on it"
-            yield "problem", f"parts of {path} cannot be written", remedy
+        elif not os.path.isdir(path):
+            remedy = f"run mv -i {shlex.quote(path)} {shlex.quote(f'{path}.old')} && fsmcron init"
+            yield "problem", f"{path} is not a folder, or leads to none", remedy
+        elif shut := _shut_parts(path):
+            yield "problem", f"parts of {path} cannot be written", _how_to_open(shut)
         elif os.stat(path).st_mode & 0o077:
             yield "problem", f"other users can enter {path}", f"run chmod 700 {shlex.quote(path)}"
         else:
@@ -138,11 +149,7 @@ class _Exam:
             else:
                 yield "ok", f"{records}, {verify(self._home).conclusion()}", ""
         except UserError as error:
-            yield (
-                "problem",
-                str(error),
-                "restore events/ from a backup, or see fsmcron repair --help",
-            )
+            yield "problem", str(error), _log_remedy(str(error))
 
     def keeper(self) -> Found:
         """In a scratch home, so that no daemon takes the step's journal for a leftover."""
@@ -176,19 +183,24 @@ class _Exam:
                 if not re.match(r"(agent|interactive): \w+ is not on PATH", p)
             ]
             if file.flow and not found:
-                faults += _unmet_needs(file.flow, file.env or {})
+                faults += _unmet_needs(file.flow, file.env or {}, self._new_path)
         try:
             state = Log.open(self._home).state
         except UserError:
             state = None
         for flow in state.flows.values() if state else ():
             if state and flow.exists and not flow.error:
-                faults += [(f, f"see fsmcron why {flow.id}") for f in flow_faults(state, flow)]
+                faults += [(f, _fault_remedy(flow.id, f)) for f in flow_faults(state, flow)]
         yield from (("problem", what, remedy) for what, remedy in faults)
         if not self._files:
-            yield "note", "there are no flow files", "run fsmcron init, or fsmcron add"
+            yield "note", "there are no flow files", "for an example, run fsmcron init"
         elif not faults:
             yield "ok", f"{plural(len(self._files), 'flow')}, with working directories in place", ""
+
+    def access(self) -> Found:
+        """Notes, since there is no asking whether a person has allowed it already."""
+        if platform.IS_MAC:
+            yield from (("note", *each) for each in protected_paths(self._home, self.specs))
 
     def agents(self) -> Found:
         """Flows that would get the same answer are asked for once."""
@@ -215,7 +227,7 @@ class _Exam:
 
     def tmux(self) -> Found:
         lack: Status = "problem" if any(flow.interactive for flow in self.specs) else "note"
-        remedy = "for interactive flows, install tmux 3.2 or later on the daemon's PATH"
+        remedy = f"for interactive flows, install tmux 3.2 or later; {self._new_path}"
         version = (output_of(["tmux", "-V"], os.environ) or "").strip()
         numbers = re.search(r"(\d+)\.(\d+)", version)
         if not version:
@@ -234,23 +246,56 @@ class _Exam:
             )
 
 
-def _unmet_needs(flow: Flow, env: dict[str, str]) -> Iterator[tuple[str, str]]:
+def _shut_parts(home: str) -> list[str]:
+    def is_open(path: str) -> bool:
+        return os.access(path, os.R_OK | os.W_OK | os.X_OK)
+
+    if not is_open(home):
+        return [home]
+    folders = (entry.path for entry in os.scandir(home) if entry.is_dir(follow_symlinks=False))
+    return sorted(path for path in folders if not is_open(path))
+
+
+def _how_to_open(folders: list[str]) -> str:
+    """Only root can take back a folder that is another user's, as after one call under sudo."""
+    words = shlex.join(f"{path}/" for path in folders)  # the slash follows a link
+    is_ours = all(os.stat(path).st_uid == os.getuid() for path in folders)
+    take = "" if is_ours else f"sudo chown -R {os.getuid()} {words} && "
+    return f"run {take}chmod -R u+rwX {words}"
+
+
+def _log_remedy(error: str) -> str:
+    """`repair` mends damage. It leaves alone a whole record that is too new, or wrong."""
+    if "fsmcron repair" in error:
+        return "run fsmcron stop && fsmcron repair && fsmcron start"
+    if "upgrade fsmcron" in error:
+        return "upgrade fsmcron, and then run fsmcron restart"
+    return "run fsmcron stop, restore events/ from a backup, and run fsmcron start"
+
+
+def _fault_remedy(id: str, fault: str) -> str:
+    if fault.endswith("circuit breaker"):
+        return f"mend what fsmcron why {id} shows, and then run fsmcron resume {id}"
+    return f"see fsmcron why {id}"
+
+
+def _unmet_needs(flow: Flow, env: dict[str, str], new_path: str) -> Iterator[tuple[str, str]]:
     directory = flow.context.working_directory or os.path.expanduser("~")
     path = own_variables(flow, env).get("PATH")
     if not os.access(directory, os.R_OK | os.X_OK):
-        yield f"{flow.id}: {directory} cannot be entered", "give yourself access to it"
+        is_ours = os.path.isdir(directory) and os.stat(directory).st_uid == os.getuid()
+        remedy = f"run chmod u+rx {shlex.quote(directory)}" if is_ours else ANOTHER_DIRECTORY
+        yield f"{flow.id}: {directory} cannot be entered", remedy
     elif flow.context.worktree:
         try:
             git(directory, "rev-parse", "--git-dir")
         except UserError as error:
-            yield f"{flow.id}: {error}", "context.worktree needs a working directory inside git"
+            yield f"{flow.id}: {error}", f"{ANOTHER_DIRECTORY}, inside a git repository"
     for command in filter(None, (flow.command, flow.verify, *(g.command for g in flow.gates))):
         program = _program_of(command) if isinstance(command, str) else argv_of(command)[0]
         if program and "/" not in program and not _can_run(program, path):
-            remedy = (
-                "install it; then, from a shell that finds it, restart or reinstall the service"
-            )
-            yield f"{flow.id}: {program} is not on PATH", remedy
+            then = "then add its folder to the PATH that the flow sets" if path else new_path
+            yield f"{flow.id}: {program} is not on PATH", f"install it; {then}"
 
 
 def _program_of(script: str) -> str | None:
