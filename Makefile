@@ -1,16 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo generated bench campaign
+.PHONY: test lint workflows demo generated bench campaign
 
-test: lint .tools/installed .tools/conda/installed
+test: lint workflows .tools/installed .tools/conda/installed
 	$(BIN)/pytest -n 3
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	$(BIN)/mypy --platform linux
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports --no-cache
+
+workflows: .tools/actionlint/installed
+	if [ -e $< ]; then .tools/actionlint/bin/actionlint .github/workflows/*.yml; \
+	else echo "actionlint is not installed, because micromamba is missing"; [ -z "$$CI" ]; fi
 
 demo: .venv/installed
 	$(BIN)/python flows/demo/demo.py
@@ -41,6 +46,11 @@ $(BIN)/python:
 	mkdir -p .tools && cp $< .tools/
 	if command -v npm >/dev/null; then \
 		npm install --prefix .tools --silent --no-audit --no-fund --no-package-lock && touch $@; fi
+
+.tools/actionlint/installed:
+	if command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix ./.tools/actionlint --channel conda-forge actionlint \
+		&& touch $@; fi
 
 # conda-forge's Python lacks some of the system calls that others have. Without micromamba, the
 # test that uses it skips.
