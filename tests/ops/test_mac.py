@@ -9,7 +9,7 @@ import pytest
 
 from tests.ops.test_service import stand_in_managers
 from tests.support.systems import use_mac
-from tests.support.world import wait_for
+from tests.support.world import until_exists, wait_for
 
 __all__ = ["stand_in_managers"]
 
@@ -59,12 +59,11 @@ def test_a_sessions_job_outlasts_a_correction_of_the_clock_and_not_the_session(w
 
 def test_an_orphan_of_a_run_is_still_known_as_that_run(world):
     use_mac(world)
-    orphan = f"{sys.executable} -c 'import os; os.fork() and os._exit(0); os.system(\"$THEN\")'"
-    then = "env -u FSMCRON_RUN fsmcron pause other; touch ~/done"
-    wait = "while not os.path.exists('done'): time.sleep(0.05)"
-    script = f"import os, sys, time\nos.system(sys.argv[1])\n{wait}"
-    command = [sys.executable, "-c", script, f"({orphan}) &".replace("$THEN", then)]
-    world.flow("job", command=command)
+    orphan = f"({until_exists('go')}; env -u FSMCRON_RUN fsmcron pause other; touch done) &"
+    # Like an agent's adapter, the run itself is a Python, whose environment can be read.
+    code = "import os, sys; [os.system(script) for script in sys.argv[1:]]"
+    then = f"touch go; {until_exists('done')}"
+    world.flow("job", command=[sys.executable, "-c", code, orphan, then])
     world.flow("other", command="true")
     world.start()
     run = world.run("job")["run"]
