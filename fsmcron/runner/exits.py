@@ -32,7 +32,9 @@ def finished_steps(home: Home, state: State) -> list[Exit]:
         if journal.is_alive(path := home.journal(step)):
             continue
         facts = journal.read_at(path)
-        if "result" in facts or not (_living_child(facts) or _mark(path, facts) in marks()):
+        if "result" in facts or not (
+            _living_child(facts) or _mark(path, facts) in marks() or strays.living_session(facts)
+        ):
             found.append(_exit(step, flow, facts))
     return found
 
@@ -47,7 +49,8 @@ def wait_for_exit(home: Home, step: str, flow: str | None) -> Exit:
     except FileNotFoundError:
         facts = {}
     if "result" not in facts:
-        strays.end_all(_mark(path, facts), _living_child(facts))
+        session = strays.living_session(facts)
+        strays.end_all(_mark(path, facts), _living_child(facts), session=session)
     return _exit(step, flow, facts)
 
 

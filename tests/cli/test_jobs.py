@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.support.systems import linux_only
 from tests.support.world import wait_for
 
 
@@ -103,6 +104,7 @@ if os.fork() == 0:
 """
 
 
+@linux_only
 def test_a_run_that_drops_its_variables_is_still_known(world):
     """The command marks itself as an agent's run is marked, to stand in for one."""
     world.flow("deploy", command="true")

@@ -12,6 +12,7 @@ from fsmcron.base.children import ChildFailed
 from fsmcron.core.values import Alert
 from fsmcron.daemon.alerts.channels import APPLESCRIPT, banner_command, send
 from tests.support.mock_api import script
+from tests.support.systems import linux_only
 from tests.support.world import wait_for
 
 SECRET = "T0KEN-of-the-destination"
@@ -46,14 +47,15 @@ def test_a_failure_shows_one_banner_also_across_restarts(world):
 def test_text_stays_text_in_a_banner():
     text = '<b>&</b> \\n " & (do shell script "id") & "'
     alert = Alert(1, "failure", "--help", text, ("desktop",))
-    *_, end_of_options, title, body = banner_command(alert, "linux")
+    *_, end_of_options, title, body = banner_command(alert, is_mac=False)
     assert (end_of_options, title) == ("--", "--help")
     assert body.startswith("&lt;b&gt;&amp;&lt;/b&gt; \\\\n ")
-    on_mac = banner_command(alert, "darwin")
+    on_mac = banner_command(alert, is_mac=True)
     assert on_mac[2:7:2] == list(APPLESCRIPT)
     assert on_mac[7:] == ["--", "--help", text]
 
 
+@linux_only
 def test_a_machine_with_no_desktop_is_not_asked_again(world):
     for name in ("notify-send", "osascript"):
         world.script(name, "exit 1")

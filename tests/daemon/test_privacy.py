@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from fsmcron.base.home import Home
+from tests.support.systems import linux_only
 from tests.support.world import until_exists, wait_for
 
 SECRET = "s3cr3t-made-up-value"
@@ -88,6 +89,7 @@ def test_a_jobs_escape_sequences_cannot_act_on_the_terminal(world):
             assert not set(world.cli(*command).stdout) & set("\x1b\x07\x9b")
 
 
+@linux_only
 @pytest.mark.parametrize("command", ["validate", "simulate"])
 def test_a_huge_file_is_refused_under_a_cap_on_memory_and_time(world, command):
     def cap():

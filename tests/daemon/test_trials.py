@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.daemon import trials
+from tests.support.systems import linux_only
 from tests.support.world import require, wait_for
 
 
@@ -39,6 +40,7 @@ def test_a_short_soak_leaves_nothing_behind(world):
     assert done >= 200 and descriptors < 25
 
 
+@linux_only
 def test_a_really_full_disk(world):
     """The home is a 1 MB filesystem in a mount namespace, which ends with its last process."""
     require(shutil.which("unshare"), "unshare")

@@ -127,6 +127,26 @@ def test_a_session_is_found_with_the_keeper_and_the_child_both_gone(world, eithe
     assert sweep() == [str(keeper.pid), "True"] and not is_alive(stray)
 
 
+def test_strays_are_ended_by_a_daemon_that_finds_keeper_and_child_gone(world, either_system):
+    child, _ = start_job(world, UNMARKED)
+    world.crash()
+    for process in (child.parent(), child):
+        process.kill()
+        wait_for(lambda process=process: not is_alive(process.pid))
+    world.start()
+    world.wait_for_row("job", outcome="lost")
+    assert not is_alive(pid_in(world.user / "stray"))
+
+
+def test_on_a_mac_a_stream_ends_with_its_killed_keeper(world):
+    use_mac(world)
+    world.flow("job", command="true", on=[{"stream": 'echo $$ > "$HOME/pid"; exec sleep 600'}])
+    world.start()
+    stream = psutil.Process(pid_in(world.user / "pid"))
+    stream.parent().kill()
+    wait_for(lambda: not is_alive(stream.pid))
+
+
 def test_a_strangers_session_with_a_dead_keepers_number_is_not_taken_for_it(world):
     earlier = platform.birth_now()
     wait_for(lambda: platform.birth_now() != earlier)

@@ -101,6 +101,5 @@ def test_doctor_and_install_name_each_path_that_launchd_may_not_use(world):
 @pytest.mark.parametrize("options", [[], ["--alert"]])
 def test_doctor_never_vouches_for_a_banner(world, options):
     use_mac(world)
-    world.env["DISPLAY"] = ":none"
     [row] = [r for r in world.lines("doctor", *options, status=None) if r["check"] == "alerts"]
     assert row["status"] == "note" and "Script Editor" in row["detail"]

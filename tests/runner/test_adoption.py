@@ -6,6 +6,7 @@ import subprocess
 import psutil
 
 from fsmcron.keeper import journal
+from tests.support.systems import linux_only
 from tests.support.world import is_alive, pid_in, until_exists, wait_for
 
 
@@ -35,6 +36,7 @@ def test_the_timeout_holds_with_the_daemon_dead(world):
     world.wait_for_row("job", reason="timeout")
 
 
+@linux_only
 def test_leftovers_of_a_dead_keeper_are_ended_before_the_flow_runs_again(world):
     job = start_job(world, 'setsid sleep 600 & echo $! > "$HOME/stray"; exec env -i sleep 600')
     stray = pid_in(world.user / "stray")

@@ -1,7 +1,5 @@
 """Stand-ins for the programs that manage power, so that no test reaches the machine's own."""
 
-import pytest
-
 # Each notes its pid and arguments, and then lasts as long as the real one would.
 NOTE = 'echo "$$ $*" >> "$HOME/../inhibitors"'
 CAFFEINATE = f'{NOTE}; while kill -0 "$3"; do sleep 0.1; done'
@@ -21,10 +19,7 @@ def inhibitors(world):
     return {int(pid): words for pid, _, words in (line.partition(" ") for line in lines)}
 
 
-@pytest.fixture(autouse=True)
-def stand_in_power(request):
-    if "world" in request.fixturenames:
-        world = request.getfixturevalue("world")
-        world.script("caffeinate", CAFFEINATE)
-        world.script("systemd-inhibit", SYSTEMD_INHIBIT)
-        set_wake(world, FULL_WAKE)
+def stand_in_power(world):
+    world.script("caffeinate", CAFFEINATE)
+    world.script("systemd-inhibit", SYSTEMD_INHIBIT)
+    set_wake(world, FULL_WAKE)

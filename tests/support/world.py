@@ -11,6 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.power import stand_in_power
+
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin"
@@ -63,6 +65,7 @@ class World:
         self._children = []
         self.script("notify-send", f'echo "$@" >> "{root}/banners"')
         self.script("osascript", f'echo "$@" >> "{root}/banners"')
+        stand_in_power(self)
 
     def script(self, name, body):
         """A stand-in program on PATH."""
@@ -159,7 +162,7 @@ class World:
         """
         found = []
         for pid in psutil.pids():
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError, SystemError):  # macOS, as a process exits
                 process = psutil.Process(pid)
                 if process.environ().get("HOME") == str(self.user) and is_alive(pid):
                     process.info = process.as_dict(["name", "cmdline", "environ"], ad_value=())

@@ -7,13 +7,13 @@ import html
 import os
 import re
 import subprocess
-import sys
 from shutil import which
 from typing import Any
 
 import msgspec
 
 from fsmcron.base.children import ChildFailed, argv_of, run_child
+from fsmcron.base.platform import IS_MAC
 from fsmcron.core.values import Alert
 from fsmcron.daemon.alerts.dispatcher import SEND_SECONDS
 from fsmcron.flow.config import DESKTOP, Hook
@@ -46,7 +46,7 @@ def send(name: str, destination: str | Hook | None, alert: Alert) -> None:
 
 def missing_desktop() -> str | None:
     """Why no banner can be shown from this environment, where that is plain without trying."""
-    if sys.platform == "darwin":
+    if IS_MAC:
         return None if which("osascript") else "osascript is not on PATH"
     if not which("notify-send"):
         return "notify-send is not on PATH"
@@ -56,9 +56,9 @@ def missing_desktop() -> str | None:
     return "there is no desktop session"
 
 
-def banner_command(alert: Alert, platform: str = sys.platform) -> list[str]:
+def banner_command(alert: Alert, is_mac: bool = IS_MAC) -> list[str]:
     text = alert.text if len(alert.text) <= BANNER_CHARS else f"{alert.text[:BANNER_CHARS]}…"
-    if platform == "darwin":
+    if is_mac:
         script = (word for line in APPLESCRIPT for word in ("-e", line))
         return ["osascript", *script, "--", alert.title, text]
     # notify-send expands backslashes in the body, and the desktop then reads it as markup.

@@ -139,7 +139,7 @@ class StreamSource(Source):
                         selector.unregister(key.fd)
                     if key.fileobj is lifeline:
                         if guard.wait() < 0:  # it was killed, and could not end the command
-                            strays.end_all(f"{self._path}.lock", None)
+                            strays.end_all(f"{self._path}.lock", None, session=guard.pid)
                     elif key.fileobj is guard.stderr:
                         complaint = (complaint + chunk)[-STDERR_BYTES:]
                     elif waiting < 2 * BATCH_BYTES:  # more comes only from a flood being stopped

@@ -30,6 +30,7 @@ from fsmcron.flow.machine import Machine
 from fsmcron.flow.spec import Flow
 from fsmcron.flow.validation import unknown_leaders
 from fsmcron.flow.variables import own_variables
+from fsmcron.flow.warnings import find_warnings
 from fsmcron.log.reader import Log
 from fsmcron.ops.doctor import alerting
 from fsmcron.ops.doctor.protected import protected_paths
@@ -192,6 +193,9 @@ class Exam:
             if state and flow.exists and not flow.error:
                 faults += [(f, _fault_remedy(flow.id, f)) for f in flow_faults(state, flow)]
         yield from (("problem", what, remedy) for what, remedy in faults)
+        files = [file for file, _ in self._files.values()]
+        for path, warnings in find_warnings(files, self._home.flows).items():
+            yield from (("note", f"{path}: {warning}", "") for warning in warnings)
         if not self._files:
             yield "note", "there are no flow files", "for an example, run fsmcron init"
         elif not faults:
