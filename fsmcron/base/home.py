@@ -23,6 +23,8 @@ class Home:
         self.live = f"{self.path}/live"
         self.payloads = f"{self.path}/payloads"
         self.worktrees = f"{self.path}/worktrees"  # outside runs/, which is pruned
+        self.caches = f"{self.path}/caches"  # each sandboxed flow's own, for its builds
+        self.empty = f"{self.path}/empty"  # where an agent with no directory starts
         self.receipts = f"{self.cache}/sent"  # each name starts with an alert's id and a dot
         self.writer_lock = f"{self.path}/writer.lock"
         self.daemon_lock = f"{self.path}/daemon.lock"

@@ -68,7 +68,7 @@ def _preview(home: Home, flow_id: str) -> dict[str, Any]:
         "interactive": flow.interactive,
         "timeout_seconds": flow.timeout_seconds,
         "preflight": [argv_of(gate.command) for gate in flow.gates],
-        "verify": flow.verify and argv_of(flow.verify),
+        "verify": next((argv_of(check.command) for check in flow.checks), None),
     }
     if flow.command is not None:
         return shown | {"argv": argv_of(flow.command), "environment": sorted(environment)}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fsmcron.core import accounts, alerts, holds, inbox, queue, rights
+from fsmcron.core import accounts, alerts, budgets, holds, inbox, queue, rights
 from fsmcron.core import events as e
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.inputs import Exit
@@ -169,6 +169,11 @@ def _interrupt(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str
     _wake_waiters(d, slot)
 
 
+def _halt(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    _interrupt(d, flow, slot, cause, dest)
+    _delay(d, flow, slot, replace(cause.verdict, reason="budget"), budgets.HALT_SECONDS)
+
+
 def _save_cursor(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
     offered = cause.exit.cursor if cause.exit else None
     cursor = slot.cursor if offered is None else offered
@@ -199,6 +204,7 @@ ACTIONS: dict[str, Callable[[Decision, FlowState, Slot, Cause, str], None]] = {
     "retry": _retry,
     "defer": _defer,
     "interrupt": _interrupt,
+    "halt": _halt,
     "save_cursor": _save_cursor,
     "call_killed": _call_killed,
     "call_failed": _call_failed,

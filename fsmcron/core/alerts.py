@@ -12,6 +12,7 @@ from fsmcron.flow.config import DESKTOP
 from fsmcron.flow.spec import AlertKind, Notify
 
 DEFAULT_KINDS = tuple(kind for kind in get_args(AlertKind) if kind != "success")
+CHANGES_TOLD = 10
 GATE_ERRORS_TO_ALERT = 3
 CAUSES_REMEMBERED = 20
 DELIVERY_TRIES = 12
@@ -46,6 +47,12 @@ def run_started(d: Decision, flow: FlowState) -> None:
 
 def over_budget(d: Decision, flow: FlowState, detail: str) -> None:
     _trouble(d, flow, "budget", "spent", f"{flow.id} is over budget", detail)
+
+
+def widened(d: Decision, flow: FlowState | None, changes: list[str]) -> None:
+    if changes:
+        title = f"An edit lets {flow.id if flow else 'all flows'} do or spend more"
+        _raise(d, flow, "rights", title, "\n".join(changes[:CHANGES_TOLD]))
 
 
 def breaker_tripped(d: Decision, flow: FlowState) -> None:

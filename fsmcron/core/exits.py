@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from math import inf
 
-from fsmcron.core import accounts, alerts, health, holds, obstacles, queue, slots
+from fsmcron.core import accounts, alerts, budgets, health, holds, obstacles, queue, slots
 from fsmcron.core.actions import GATE_RETRY_SECONDS, Cause
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import Charged, Progressed
@@ -25,8 +25,7 @@ def on_exit(d: Decision, exit: Exit) -> None:
         d.wake(flow)
         if report := exit.report:
             if report.cost_usd is not None:
-                payer = flow.job.payer if flow.job else None
-                d.emit(Charged(flow.id, slot.id, report.cost_usd, payer))
+                d.emit(Charged(flow.id, slot.id, report.cost_usd, budgets.payer_of(flow)))
             if slot.step.agent:
                 accounts.on_report(d, flow, slot.plan.spec, process.began, report)
         verdict, facts = _JUDGES[slot.step.kind](d, flow, slot, process, exit)
@@ -87,6 +86,7 @@ def _run(
     return verdict, _attempt(slot, verdict) | {
         "was_stopped": exit.stopped == "kill",
         "was_interrupted": did_work and can_go_on,
+        "was_halted": verdict.reason == budgets.HALTED and not _is_spent(slot, verdict),
         "account_failed": verdict.reason in ACCOUNT_REASONS,
         "did_work": did_work,
         "is_manual": slot.trigger == "manual" and not slot.interrupted,

@@ -39,7 +39,7 @@ def _defined(state: State, flow: FlowState, event: e.Defined) -> None:
     flow.spec, flow.version, flow.job = event.spec, event.version, event.job
     flow.steps = compile_steps(event.spec, has_session=bool(event.job and event.job.session))
     flow.source, flow.directory, flow.login = event.source, event.directory, event.login
-    flow.removed, flow.defined_at = None, state.at
+    flow.removed, flow.last_spec, flow.defined_at = None, None, state.at
     for account in state.accounts.values():  # the edit may have changed what it had trouble with
         account.flows = tuple(id for id in account.flows if id != flow.id)
     flow.defined_in = (*flow.defined_in, state.seq)[-DEFINITIONS_KEPT:]
@@ -62,6 +62,8 @@ def _removed(state: State, flow: FlowState, event: e.Removed) -> None:
     flow.removed = event.reason
     flow.error = flow.due = flow.fires = flow.redeliver_at = flow.hold = None
     if event.reason != "expired":  # a clock set back can undo an expiry
+        if flow.spec and flow.spec.is_agent:
+            flow.last_spec = flow.spec
         flow.spec, flow.steps = None, ()
     if flow.job:
         state.removed_jobs[flow.id] = flow.wakeup = None

@@ -12,13 +12,15 @@ from fsmcron.core.events import Archived, Defined, WakeupSet
 from fsmcron.core.inputs import CreateJob, DeleteJob, SetWakeup
 from fsmcron.core.state import FlowState
 from fsmcron.core.values import JOB_PREFIX, Job, Payload, Wakeup, base36
-from fsmcron.flow.spec import Flow
+from fsmcron.flow.spec import Flow, Sandbox
 from fsmcron.schedule.timetable import timetable
 from fsmcron.schedule.zone import DAY
 
 LIFETIME_SECONDS = 7 * DAY
 # "In one second" can be over by the time that the request arrives.
 TRANSIT_SECONDS = 30
+# For an agent, which could otherwise spend money as fast as it can be started.
+SOONEST_WAKEUP_SECONDS = 60
 # A job that expired under a wrong date comes back when the clock is put right.
 EXPIRED_KEPT = 100
 
@@ -73,7 +75,8 @@ def on_set_wakeup(d: Decision, request: SetWakeup) -> None:
     flow = d.state.find(run[0].id)
     wakeup = None
     if request.seconds is not None:
-        wakeup = Wakeup(d.now + request.seconds, request.reason, request.prompt)
+        seconds = max(request.seconds, SOONEST_WAKEUP_SECONDS * request.by.agent)
+        wakeup = Wakeup(d.now + seconds, request.reason, request.prompt)
         if flow.job:
             _check_within_life(d, flow.job, wakeup.at)
     d.emit(WakeupSet(flow.id, wakeup, request.by))
@@ -106,13 +109,16 @@ def _as_agents_job(d: Decision, request: CreateJob, creator: Flow | None) -> Flo
     jobs = (d.state.flows[id].job for id in d.state.jobs)
     if sum(1 for job in jobs if job and job.by.agent) >= limits.AGENT_JOBS:
         raise UserError(f"agents already have the limit of {limits.AGENT_JOBS} jobs; delete one")
-    tier, tools = spec.safety.tier, spec.safety.allowed_tools
-    safety = structs.replace(defaults.safety, tier=tier, allowed_tools=tools)
+    tier, tools, outside = spec.safety.tier, spec.safety.allowed_tools, spec.safety.grants.outside
+    sandbox = Sandbox(outside=outside) if outside else True
+    safety = structs.replace(defaults.safety, tier=tier, allowed_tools=tools, sandbox=sandbox)
     directory, model = spec.context.working_directory, spec.context.model
     context = structs.replace(defaults.context, working_directory=directory, model=model)
     agent = spec.agent
     if creator:
         inherited = structs.replace(creator.safety, tier=tier, allowed_tools=tools, retries=0)
+        if creator.safety.tier == "elevated":  # it has no sandbox to hand down
+            inherited = structs.replace(inherited, sandbox=sandbox)
         safety = rights.limited_to(inherited, creator.safety)
         # A job that can write keeps out of others' way as its creator does. But a tmux run holds
         # its lock while it waits for this very job.

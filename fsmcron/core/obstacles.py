@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-from fsmcron.core import accounts, health, queue
+from fsmcron.core import accounts, budgets, health, queue
 from fsmcron.core.decision import Decision
-from fsmcron.core.state import FlowState, PauseState, Slot, Spend, spent_today
+from fsmcron.core.state import FlowState, PauseState, Slot
 from fsmcron.core.tables import FLOW
-from fsmcron.schedule.zone import DAY
 
 # A slot held for one of these is waiting out a delay of its own.
 DELAYS = ("retry", "not_ready", "preflight_error")
@@ -77,27 +76,17 @@ def _describe_pause(d: Decision, pause: PauseState) -> str:
 
 
 def _over_budget(d: Decision, flow: FlowState) -> Obstacle | None:
-    payer = d.state.flows.get(flow.job.payer or "") if flow.job else None
-    budgets = [
-        (f"the flow {each.id}", each.spend, each.spec.safety.daily_budget_usd)
-        for each in (flow, payer)
-        if each and each.spec
-    ]
-    budgets.append(("all flows together", d.state.spend, d.state.config.daily_budget_usd))
-    for who, spend, limit in budgets:
-        if limit and (spent := spent_today(spend, d.now)) >= limit:
-            detail = f"{who} spent ${spent:.2f} in 24 hours, against a budget of ${limit:.2f}"
-            return Obstacle("budget", detail, skips=True, until=_next_refund(spend, d.now))
+    for budget in budgets.budgets_of(d.state, flow, d.now):
+        if budget.left <= 0:
+            return Obstacle("budget", budget.detail, skips=True, until=budget.next_refund(d.now))
     return None
 
 
-def _next_refund(spend: Spend, now: float) -> float:
-    return min(at + DAY for at, _ in spend if at + DAY > now)
-
-
 def _delay(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
-    if slot.held in DELAYS and slot.until is not None and slot.until > d.now:
-        return Obstacle(slot.held, slot.detail or "", until=slot.until)
+    if slot.held and slot.until is not None and slot.until > d.now:
+        was_just_halted = slot.held == "budget" and slot.until <= d.now + budgets.HALT_SECONDS
+        if slot.held in DELAYS or was_just_halted:
+            return Obstacle(slot.held, slot.detail or "", until=slot.until)
     if queue.is_for_events(slot) and not slot.is_busy and (flow.redeliver_at or 0) > d.now:
         return Obstacle("backoff", "the last run failed with its events", until=flow.redeliver_at)
     return None

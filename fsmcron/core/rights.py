@@ -1,11 +1,14 @@
 """No way up: an agent can schedule only prompts, and never with more rights than it has."""
 
+from collections.abc import Iterator
+from math import inf
+
 from msgspec import structs
 
 from fsmcron.base.errors import UserError
 from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.core.values import Caller
-from fsmcron.flow.spec import TIERS, Safety
+from fsmcron.flow.spec import TIERS, Flow, Safety, Sandbox
 
 OWN_TOOLS = "mcp__fsmcron__"
 
@@ -49,10 +52,11 @@ def check_steer(by: Caller, flow: FlowState, slot: Slot | None) -> None:
 
 
 def is_within(inner: Safety, outer: Safety) -> bool:
-    return limited_to(inner, outer) == inner
+    return not any(_more_rights(inner, outer))
 
 
 def limited_to(wanted: Safety, held: Safety) -> Safety:
+    """`wanted` already has the sandbox and the denied tools of `held`."""
     if held.tier == "elevated":
         return wanted
     return structs.replace(
@@ -60,6 +64,43 @@ def limited_to(wanted: Safety, held: Safety) -> Safety:
         tier=min(wanted.tier, held.tier, key=TIERS.index),
         allowed_tools=tuple(tool for tool in wanted.allowed_tools if tool in held.allowed_tools),
     )
+
+
+def widenings(old: Flow, new: Flow) -> list[str]:
+    """Each way in which an agent's flow may now do or spend more."""
+    if not (old.is_agent and new.is_agent):
+        return []
+    found = [*_more_rights(new.safety, old.safety)]
+    for name in ("max_cost_usd", "daily_budget_usd"):
+        found += raised_budget(name, getattr(old.safety, name), getattr(new.safety, name))
+    for was, check in zip(old.checks, new.checks, strict=False):
+        if new.is_sandboxed and (check.outside, check.network) > (was.outside, was.network):
+            found.append(f"verify has {'no sandbox' if check.outside else 'the network'}")
+    return found
+
+
+def raised_budget(name: str, old: float | None, new: float | None) -> list[str]:
+    if (new or inf) <= (old or inf):
+        return []
+    return [f"{name} was {old:g}, and is {f'{new:g}' if new else 'off'}"]
+
+
+def _more_rights(inner: Safety, outer: Safety) -> Iterator[str]:
+    denials = (tool for tool in outer.denied_tools if tool not in inner.denied_tools)
+    yield from (f"denied_tools has lost {tool}" for tool in denials)
+    if outer.tier == "elevated":
+        return
+    if TIERS.index(inner.tier) > TIERS.index(outer.tier):
+        yield f"the tier was {outer.tier}, and is {inner.tier}"
+    tools = (tool for tool in inner.allowed_tools if tool not in outer.allowed_tools)
+    yield from (f"allowed_tools has gained {tool}" for tool in tools)
+    if outer.tier == "standard" and outer.sandbox is False:
+        return
+    if inner.tier == "standard" and inner.sandbox is False:
+        yield "the sandbox is off"
+    for name in Sandbox.__struct_fields__ if inner.tier == "standard" else ("read",):
+        more = (it for it in getattr(inner.grants, name) if it not in getattr(outer.grants, name))
+        yield from (f"sandbox.{name} has gained {each}" for each in more)
 
 
 def conversation_to_join(state: State, flow: FlowState) -> str | None:

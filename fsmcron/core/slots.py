@@ -5,6 +5,7 @@ from math import inf
 from fsmcron.base.limits import QUEUED_EVENTS
 from fsmcron.core import actions, holds, obstacles
 from fsmcron.core.actions import Cause
+from fsmcron.core.budgets import HALTED
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import Dequeued, Ended, Opened, Queued, Removed
 from fsmcron.core.obstacles import Obstacle
@@ -136,7 +137,11 @@ def _try(d: Decision, flow: FlowState, slot: Slot) -> None:
 def _obstruct(d: Decision, flow: FlowState, slot: Slot, obstacle: Obstacle) -> None:
     cause = Cause(Verdict("skipped", obstacle.reason, obstacle.detail), obstacle.until)
     if obstacle.skips:
-        facts = {"is_durable": slot.durable, "was_interrupted": slot.interrupted is not None}
+        was_halted = slot.verdict is not None and slot.verdict.reason == HALTED
+        facts = {
+            "is_durable": slot.durable,
+            "was_interrupted": was_halted or bool(slot.interrupted),
+        }
         move(d, flow, slot, "skip", cause, is_removed=bool(flow.removed), **facts)
     else:
         d.move(flow, "due", is_forced=slot.force)

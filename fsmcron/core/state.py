@@ -154,6 +154,7 @@ class FlowState(Mutable):
     id: str
     state: str = "idle"
     spec: Flow | None = None
+    last_spec: Flow | None = None  # an agent's, while its file is away
     version: str = ""
     steps: tuple[Step, ...] = ()
     source: str = ""

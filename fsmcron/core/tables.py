@@ -49,6 +49,7 @@ SLOT = Table(
         # The account's failure costs no retry. Work that it cut short goes on later; if nothing was
         # done, a person who asked for the run would rather be told.
         Row("running", "exit", "retrying", "interrupt", when="was_interrupted"),
+        Row("running", "exit", "retrying", "halt", when="was_halted"),
         Row("running", "exit", "closed", when="account_failed is_manual"),
         Row("running", "exit", "retrying", "defer", "account_failed is_retry", unless="did_work"),
         Row("running", "exit", "waiting", "defer", "account_failed", unless="did_work"),

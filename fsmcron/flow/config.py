@@ -28,7 +28,7 @@ class Config(Strict, frozen=True):
     schema: str | None = field(default=None, name="$schema")
     health_check: Command | None = None
     max_concurrent_agents: Count | Off = 4
-    daily_budget_usd: Dollars | Off | None = None
+    daily_budget_usd: Dollars | Off | None = 100.0
     pass_env: tuple[str, ...] = ()
     notify: Notify = Notify()
     destinations: dict[str, str | Hook] = {}

@@ -11,7 +11,7 @@ from fsmcron.base import limits
 from fsmcron.base.text import abridged
 from fsmcron.flow.config import Config
 from fsmcron.flow.document import Invalid, convert, read_document
-from fsmcron.flow.spec import ID_PATTERN, Flow
+from fsmcron.flow.spec import ID_PATTERN, Flow, Sandbox
 from fsmcron.flow.validation import AgentCheck, flow_problems
 
 _is_id = re.compile(ID_PATTERN).fullmatch
@@ -94,6 +94,10 @@ def _for_the_log(flow: Flow, id: str | None, real_path: str) -> Flow:
         for each in flow.on
     )
     prompt_file = flow.prompt_file and absolute(flow.prompt_file)
+    if isinstance(grants := flow.safety.sandbox, Sandbox):
+        write, read = tuple(map(absolute, grants.write)), tuple(map(absolute, grants.read))
+        grants = structs.replace(grants, write=write, read=read)
+        flow = structs.replace(flow, safety=structs.replace(flow.safety, sandbox=grants))
     return structs.replace(
         flow,
         schema=None,

@@ -3,19 +3,20 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fsmcron.base.fields import Command
 from fsmcron.flow.spec import Flow, Tier
 
 StepKind = Literal["gate", "run", "verify"]
-VERIFY_SECONDS = 600.0
 SESSION_GATE_SECONDS = 60.0
 
 
 class Step(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """One process: a `command`, an `agent`, or with neither, the gate that looks for a session.
 
-    `index` counts the steps of its kind. `tier` confines an agent; a command is not confined.
+    `index` counts the steps of its kind. `tier` confines an agent, and a check that `is_confined`
+    has that agent's sandbox. Any other command is not confined.
     """
 
     kind: StepKind
@@ -28,6 +29,8 @@ class Step(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     in_tmux: bool = False
     skip_when: str | None = None
     failure_patterns: tuple[str, ...] | None = None
+    is_confined: bool = False
+    has_network: bool = False
 
 
 class Plan(Struct, frozen=True, gc=False):
@@ -69,6 +72,8 @@ def compile_steps(spec: Flow, *, has_session: bool = False) -> tuple[Step, ...]:
             failure_patterns=spec.failure_patterns,
         )
     )
-    if spec.verify:
-        steps.append(Step("verify", spec.verify, VERIFY_SECONDS, folder=folder))
+    for check in spec.checks:
+        is_confined = spec.is_sandboxed and not check.outside
+        step = Step("verify", check.command, check.timeout_seconds or None, folder=folder)
+        steps.append(replace(step, is_confined=is_confined, has_network=check.network))
     return tuple(steps)

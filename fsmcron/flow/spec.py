@@ -21,6 +21,7 @@ AlertKind = Literal[
     "login",
     "budget",
     "broken",
+    "rights",
     "missed",
     "recovery",
     "answer",
@@ -47,6 +48,24 @@ class Gate(Strict, frozen=True):
     timeout_seconds: Seconds | Off = 60.0
 
 
+class Check(Strict, frozen=True):
+    """A command that must pass. It is confined as its agent is, unless it is `outside`."""
+
+    command: Command
+    timeout_seconds: Seconds | Off = 600.0
+    network: bool = False
+    outside: bool = False
+
+
+class Sandbox(Strict, frozen=True):
+    """What the shell may do beyond its own project: hosts, paths and unconfined commands."""
+
+    network: tuple[Text, ...] = ()
+    write: tuple[Text, ...] = ()
+    read: tuple[Text, ...] = ()
+    outside: tuple[Text, ...] = ()
+
+
 class Safety(Strict, frozen=True):
     """What a run may do, and for how long. false switches a limit off."""
 
@@ -60,6 +79,12 @@ class Safety(Strict, frozen=True):
     max_failures: Count | Off = 5
     retries: Annotated[int, Meta(ge=0, le=10**9)] | Off = 0
     lock: Text | None = None
+    sandbox: bool | Sandbox = True
+    denied_tools: tuple[Text, ...] = ()
+
+    @property
+    def grants(self) -> Sandbox:
+        return self.sandbox if isinstance(self.sandbox, Sandbox) else Sandbox()
 
 
 class Worktree(Strict, frozen=True):
@@ -78,6 +103,7 @@ class Context(Strict, frozen=True):
     pass_env: tuple[str, ...] = ()
     worktree: bool | Worktree = False
     resume: bool = False
+    effort: Text | None = None
 
 
 class Notify(Strict, frozen=True):
@@ -102,7 +128,7 @@ class Flow(Strict, frozen=True):
     schedule: Schedule | None = None
     on: tuple[On, ...] = ()
     preflight: Gate | tuple[Gate, ...] = ()
-    verify: Command | None = None
+    verify: Command | Check | None = None
     failure_patterns: tuple[str, ...] | None = None
     safety: Safety = Safety()
     context: Context = field(default=Context())
@@ -111,6 +137,22 @@ class Flow(Strict, frozen=True):
     @property
     def is_agent(self) -> bool:
         return self.command is None
+
+    @property
+    def is_sandboxed(self) -> bool:
+        return self.is_agent and self.safety.tier == "standard" and self.safety.sandbox is not False
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        if self.verify is None:
+            return ()
+        return (self.verify if isinstance(self.verify, Check) else Check(self.verify),)
+
+    @property
+    def commands(self) -> list[Command]:
+        """Each one that fsmcron starts for it."""
+        own = (self.command, *(on.stream for on in self.on))
+        return [*filter(None, own), *(each.command for each in (*self.gates, *self.checks))]
 
     @property
     def gates(self) -> tuple[Gate, ...]:

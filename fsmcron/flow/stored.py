@@ -12,7 +12,7 @@ import msgspec
 from msgspec import structs
 
 from fsmcron.flow.config import Config, Hook, Retention
-from fsmcron.flow.spec import Context, Flow, Gate, Notify, On, Safety, Worktree
+from fsmcron.flow.spec import Check, Context, Flow, Gate, Notify, On, Safety, Sandbox, Worktree
 from fsmcron.schedule.spec import Schedule
 
 T = TypeVar("T")
@@ -27,11 +27,14 @@ ABSENT: dict[type, dict[str, Any]] = {
     | {"catch_up": "once", "catch_up_seconds": 604800.0, "jitter": False},
     On: _none("after outcome files stream"),
     Gate: {"skip_when": None, "timeout_seconds": 60.0},
+    Check: {"timeout_seconds": 600.0, "network": False, "outside": False},
+    Sandbox: dict.fromkeys(("network", "write", "read", "outside"), ()),
+    # The sandbox binds a job that was made before there was one, too.
     Safety: _none("timeout_seconds max_turns max_cost_usd daily_budget_usd lock")
     | {"tier": "readonly", "allowed_tools": (), "wait_seconds": 1800.0}
-    | {"max_failures": 5, "retries": 0},
+    | {"max_failures": 5, "retries": 0, "sandbox": True, "denied_tools": ()},
     Worktree: {"base": None},
-    Context: _none("working_directory model env_file")
+    Context: _none("working_directory model env_file effort")
     | {"env": {}, "pass_env": (), "worktree": False, "resume": False},
     Notify: _none("on to body"),
     Hook: {},
@@ -59,14 +62,15 @@ ABSENT[Config] = (
 def _changed_defaults() -> list[tuple[str, str, object]]:
     changed = []
     for kind, absent in ABSENT.items():
-        today = kind("true") if kind in (Gate, Hook) else kind()  # those two need a command
+        today = kind("true") if kind in (Gate, Check, Hook) else kind()  # those need a command
         defaults = ((name, getattr(today, name)) for name in absent)
         changed += [(kind.__name__, name, it) for name, it in defaults if it != absent[name]]
     return changed
 
 
-# While there are none, msgspec's own way with defaults is the stored form, and is much quicker.
 CHANGED_DEFAULTS = _changed_defaults()
+# While none has, msgspec's own way with defaults is a flow's stored form, and is much quicker.
+HAS_FLOW_DEFAULT_CHANGED = any(kind not in ("Config", "Retention") for kind, *_ in CHANGED_DEFAULTS)
 
 
 def stored(value: Any) -> Any:

@@ -6,12 +6,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UnknownFlow, UserError
-from fsmcron.flow.spec import Flow
+from fsmcron.flow.spec import Flow, Sandbox
 from fsmcron.schedule.cron_advice import check_cron
 from fsmcron.schedule.notation import WEEKDAYS, parse_duration, parse_instant
 from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.tzdb import load_zone
 from fsmcron.schedule.zone import UTC
+
+HOST = r"\*|(\*\.)?[\w-]+(\.[\w-]+)*(:\d+)?|\[[\da-f:]+\](:\d+)?"
+COMMAND_PATTERN = r"[\w./~+-]+( [^;&|<>`\n\0]*)?"
 
 # What only the flow's agent can say about it. Agents are a layer above this one.
 AgentCheck = Callable[[Flow], Iterable[str]]
@@ -24,6 +27,7 @@ def flow_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:
     elif flow.is_agent:
         yield from _agent_problems(flow)
     yield from check_agent(flow)
+    yield from _sandbox_problems(flow)
     if flow.schedule:
         yield from _schedule_problems(flow.schedule)
     for index, on in enumerate(flow.on):
@@ -84,6 +88,28 @@ def _pattern_problems(patterns: tuple[str, ...]) -> Iterator[str]:
                 re.compile(pattern)
         except Exception as error:  # re raises many kinds besides its own
             yield f"failure_patterns[{index}]: not a regular expression: {error}"
+
+
+def _sandbox_problems(flow: Flow) -> Iterator[str]:
+    """A grant that would do nothing, or less than it says, must not pass for a limit."""
+    grants, tier = flow.safety.grants, flow.safety.tier
+    if isinstance(flow.safety.sandbox, Sandbox) and (not flow.is_agent or tier == "elevated"):
+        yield f"safety.sandbox: {'the elevated tier' if flow.is_agent else 'a command'} has none"
+    elif tier == "readonly" and (grants.network or grants.write or grants.outside):
+        yield 'safety.sandbox: the readonly tier takes only read; the rest need "tier": "standard"'
+    for host in grants.network:
+        if not re.fullmatch(HOST, host):
+            examples = "api.github.com, *.example.com or 127.0.0.1:5432"
+            yield f"safety.sandbox.network: {host!r} is not a host, such as {examples}"
+    for name, paths in (("write", grants.write), ("read", grants.read)):
+        for path in paths:
+            if re.search(r"[*?$\0]", path):
+                cause = "give one file or folder, with no wildcard or variable"
+                yield f"safety.sandbox.{name}: {path!r}: {cause}"
+    for pattern in grants.outside:
+        if not re.fullmatch(COMMAND_PATTERN, pattern):
+            cause = "is not one program and its arguments, such as gh run view *"
+            yield f"safety.sandbox.outside: {pattern!r} {cause}"
 
 
 def _schedule_problems(schedule: Schedule) -> Iterator[str]:

@@ -73,7 +73,7 @@ def _prompt_warnings(flow: Flow) -> Iterator[str]:
 
 
 def _command_warnings(flow: Flow) -> Iterator[str]:
-    commands = [("command", flow.command), ("verify", flow.verify)]
+    commands = [("command", flow.command), *(("verify", check.command) for check in flow.checks)]
     for field, command in [*commands, *(("preflight", gate.command) for gate in flow.gates)]:
         text = " ".join(command) if isinstance(command, list) else command or ""
         if isinstance(command, str) and re.match(r"[^'\"]*\xa0", command):

@@ -30,6 +30,10 @@ _DEFINITIONS: dict[type, str] = {
     **dict.fromkeys((inputs.Configure, e.Configured), "config"),
     **dict.fromkeys((inputs.Start, e.Started), "defaults"),
 }
+# The inputs whose records may hold a changed default. A clock set back can define a job again.
+_MIND_DEFAULTS = (
+    {*_DEFINITIONS, inputs.SetClock} if stored.HAS_FLOW_DEFAULT_CHANGED else {inputs.Configure}
+)
 
 
 class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -75,7 +79,7 @@ _decode = msgspec.json.Decoder(Record).decode
 
 
 def encode_line(record: Record) -> bytes:
-    if record.crc or _must_mind_defaults(record):
+    if record.crc or type(record.input) in _MIND_DEFAULTS:
         events = [_as_stored(event) for event in record.events]
         record = replace(record, input=_as_stored(record.input), events=events, crc="")
     body = _encode(record)[1:]
@@ -100,7 +104,7 @@ def decode_line(line: bytes, state: State | None = None) -> Record:
     if (
         record.rules <= RULES
         and (record.v == FORMAT or upgrades.is_unchanged(record.v, record.events))
-        and not _must_mind_defaults(record)
+        and type(record.input) not in _MIND_DEFAULTS
     ):
         return record
     return _decode_in_steps(line, state)
@@ -119,16 +123,10 @@ def _decode_in_steps(line: bytes, state: State | None) -> Record:
         record = msgspec.convert(values, Record)
     except (*_UNREADABLE, LookupError, TypeError, AttributeError) as error:
         raise LaterRelease(f"it holds something unknown ({error})") from None
-    if stored.CHANGED_DEFAULTS:
+    if type(record.input) in _MIND_DEFAULTS:
         record.input = _as_meant(record.input, values["input"])
         record.events = list(map(_as_meant, record.events, values["events"]))
     return record
-
-
-def _must_mind_defaults(record: Record) -> bool:
-    if not stored.CHANGED_DEFAULTS:
-        return False
-    return not _DEFINITIONS.keys().isdisjoint(map(type, (record.input, *record.events)))
 
 
 def _as_stored(item: Any) -> Any:

@@ -11,14 +11,17 @@ from fsmcron.base.errors import UserError
 TIMEOUT_SECONDS = 1800
 # A git hook exports these, and they would aim every command at the hook's own checkout.
 CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+# A hook may be a file of the project's, or call one, and an agent may have written that.
+NO_HOOKS = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
 
 
-def git(folder: str, *arguments: str) -> str:
-    """What it printed. Raises UserError with its complaint."""
+def git(folder: str, *arguments: str, hooks: bool = False) -> str:
+    """What it printed. Raises UserError with its complaint. It runs no hook, but for `hooks`."""
+    quiet = [word for pair in NO_HOOKS.items() for word in ("-c", "=".join(pair)) if not hooks]
     env = {name: value for name, value in os.environ.items() if name not in CHECKOUT_VARIABLES}
     try:
         done = subprocess.run(
-            ["git", "-C", folder, *arguments],
+            ["git", "-C", folder, *quiet, *arguments],
             env=env | {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"},
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -295,7 +295,7 @@ def _unmet_needs(flow: Flow, env: dict[str, str], new_path: str) -> Iterator[tup
             git(directory, "rev-parse", "--git-dir")
         except UserError as error:
             yield f"{flow.id}: {error}", f"{ANOTHER_DIRECTORY}, inside a git repository"
-    for command in filter(None, (flow.command, flow.verify, *(g.command for g in flow.gates))):
+    for command in flow.commands:
         program = _program_of(command) if isinstance(command, str) else argv_of(command)[0]
         if program and "/" not in program and not _can_run(program, path):
             then = "then add its folder to the PATH that the flow sets" if path else new_path

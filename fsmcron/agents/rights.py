@@ -1,0 +1,170 @@
+"""Work out a run's policy, from its flow, the other flows and what is on the machine."""
+
+import json
+import os
+import sys
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import fsmcron
+from fsmcron.agents.task import AgentTask
+from fsmcron.agents.vendor import unsupported_settings, vendor, vendors
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.flow.config import Config, Hook
+from fsmcron.flow.folder import Folder
+from fsmcron.flow.load import load_config
+from fsmcron.flow.spec import Flow
+from fsmcron.log.reader import Log
+from fsmcron.sandbox import places
+from fsmcron.sandbox.policy import Access, Policy, access_in, ancestry, real_path, real_paths
+from fsmcron.sandbox.repository import Repository, repository_at
+from fsmcron.sandbox.scripts import named_scripts
+from fsmcron.sandbox.session import Folders, Sandbox
+
+
+class Rights:
+    """Those of a run that is in `directory`, and has `scratch` for its temporary files."""
+
+    def __init__(
+        self, task: AgentTask, environment: Mapping[str, str], directory: str, scratch: str
+    ) -> None:
+        self._task, self._environment = task, environment
+        self._directory, self._is_standard = real_path(directory), task.flow.safety.tier == "standard"
+        self._home = Home(environment.get("FSMCRON_HOME"))
+        self.folders = Folders(task.folder, scratch, f"{self._home.caches}/{task.payer}")
+
+    def sandbox(self, policy: Policy | None = None) -> Sandbox:
+        return Sandbox(policy or self.policy, self._repository, self.folders, self._environment)
+
+    @cached_property
+    def policy(self) -> Policy:
+        """Each step narrows the last, but for what the flow itself grants."""
+        task, flow, grants = self._task, self._task.flow, self._task.flow.safety.grants
+        granted = real_paths(grants.write if self._is_standard else ())
+        read = real_paths(grants.read)
+        paths: dict[str, Access] = dict.fromkeys(real_paths(self._readable()), "read")
+        paths |= dict.fromkeys((*real_paths(self._writable()), *granted), "write")
+        for path in real_paths(self._hidden()):
+            is_revealed = path in granted or any(each in read for each in ancestry(path))
+            if os.path.exists(path) and not is_revealed:
+                paths[path] = "none"
+        paths[real_path(self._home.path)] = "none"
+        paths |= {path: "read" for path in read if access_in(paths, path) == "none"}
+        for path in sorted({*real_paths(self._protected(paths))} - {*granted}):
+            if access_in(paths, path) == "write":
+                paths[path] = "read"
+        for path in real_paths((self._home.flows, self._home.config, *self._files)):
+            if access_in(paths, path) == "write":
+                paths[path] = "read"
+        if not flow.is_sandboxed:
+            return Policy(self._directory, paths, withheld=task.withheld)
+        outside = (*grants.outside, *vendor(flow.agent).allowed_pushes(flow))
+        return Policy(self._directory, paths, grants.network, outside, task.withheld)
+
+    def _readable(self) -> Iterator[str | None]:
+        yield from (self._directory, self._task.folder)
+        yield from map(self._environment.get, ("FSMCRON_FLOW_DIR", "FSMCRON_WORKTREE"))
+
+    def _writable(self) -> Iterator[str | None]:
+        yield from (self._task.state_folder, self.folders.outbox, self.folders.scratch)
+        if self._is_standard:
+            yield from (self._directory, self.folders.cache)
+            yield self._environment.get("FSMCRON_WORKTREE")
+            yield self._repository and self._repository.common
+
+    def _hidden(self) -> Iterator[str | None]:
+        yield from places.credential_stores(self._environment)
+        yield from (path for each in vendors() for path in each.login_files(self._environment))
+        yield from (flow.context.env_file for flow, _ in self._flows)
+
+    def _protected(self, paths: dict[str, Access]) -> Iterator[str | None]:
+        """Whatever fsmcron, git or an agent would later run or obey, outside any sandbox."""
+        if not self._is_standard:
+            return
+        environment = self._environment
+        settings = [path for each in vendors() for path in each.user_settings(environment)]
+        own = (*places.in_user_home(places.STARTUP_FILES, environment), *settings)
+        yield from filter(os.path.exists, own)
+        yield from (sys.prefix, os.path.dirname(fsmcron.__file__))
+        yield from self._repository.protected() if self._repository else ()
+        for directory in self._projects(paths):
+            found = [f"{directory}/{n}" for each in vendors() for n in each.project_settings]
+            yield from found
+            for command in _commands_in((*found, *settings)):
+                folders = (each.project_variable for each in vendors() if each.project_variable)
+                variables = {**environment, **dict.fromkeys(folders, directory)}
+                yield from named_scripts(command, directory, variables)
+        yield from self._named_by_flows()
+
+    def _projects(self, paths: dict[str, Access]) -> set[str]:
+        """The folders, of those that it can write, in which some agent looks for settings."""
+        starts = (self._directory, *(flow.context.working_directory for flow, _ in self._flows))
+        folders = {each for start in real_paths(starts) for each in ancestry(start)}
+        return {each for each in folders if access_in(paths, each) == "write"}
+
+    def _named_by_flows(self) -> Iterator[str | None]:
+        user, config = os.path.expanduser("~"), self._config
+        hooks = (each.command for each in config.destinations.values() if isinstance(each, Hook))
+        for command in filter(None, (config.health_check, *hooks)):
+            yield from named_scripts(command, user, self._environment)
+        seen = set()
+        for flow, folder in self._flows:
+            directory = flow.context.working_directory or user
+            directories = {directory, self._directory} if flow is self._task.flow else {directory}
+            variables = {**self._environment, "FSMCRON_FLOW_DIR": folder}
+            outside = [pattern.partition("*")[0] for pattern in flow.safety.grants.outside]
+            for command in (*flow.commands, *outside):
+                if (key := (str(command), *directories, folder)) not in seen:
+                    seen.add(key)
+                    for each in directories:
+                        yield from named_scripts(command, each, variables | {"PWD": each})
+            yield flow.prompt_file
+
+    @cached_property
+    def _repository(self) -> Repository | None:
+        return repository_at(self._directory) if self._is_standard else None
+
+    @cached_property
+    def _config(self) -> Config:
+        with suppress(UserError):
+            return load_config(self._home.config)
+        return Config()
+
+    @cached_property
+    def _files(self) -> dict[str, Flow | None]:
+        files = Folder(self._home.flows, unsupported_settings).scan()
+        return {file.real_path: file.flow for file in files}
+
+    @cached_property
+    def _flows(self) -> list[tuple[Flow, str]]:
+        """Each with its file's folder. The log also has jobs, and flows whose files are broken."""
+        logged = Log.open(self._home).state.flows.values()
+        return [
+            (self._task.flow, self._environment.get("FSMCRON_FLOW_DIR", "")),
+            *((flow, os.path.dirname(path)) for path, flow in self._files.items() if flow),
+            *((flow.spec, flow.directory) for flow in logged if flow.spec),
+        ]
+
+
+def _commands_in(paths: Iterable[str]) -> Iterator[str | list[str]]:
+    """Those of the hooks and MCP servers in these settings files, or folders of them."""
+    for path in map(Path, paths):
+        files = [*path.glob("*.json"), *path.glob("*.toml")] if path.is_dir() else [path]
+        for file in filter(Path.is_file, files):
+            with suppress(OSError, ValueError):
+                parse = tomllib.loads if file.suffix == ".toml" else json.loads
+                yield from _commands_under(parse(file.read_text("utf-8-sig")))
+
+
+def _commands_under(value: object) -> Iterator[str | list[str]]:
+    if isinstance(value, dict):
+        command, arguments = value.get("command"), value.get("args")
+        if isinstance(command, str):
+            yield [command, *map(str, arguments)] if isinstance(arguments, list) else command
+        value = list(value.values())
+    for each in value if isinstance(value, list) else ():
+        yield from _commands_under(each)

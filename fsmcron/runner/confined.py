@@ -1,0 +1,62 @@
+"""Run a check in its agent's sandbox: `python -m fsmcron.runner.confined TASK NETWORK ARGV...`.
+
+The check runs code that the agent wrote. What it prints is passed on, with any denial last.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+from tempfile import TemporaryDirectory
+
+from msgspec import json, structs
+
+from fsmcron.agents.environment import path_with_fsmcron
+from fsmcron.agents.rights import Rights
+from fsmcron.agents.task import AgentTask
+from fsmcron.base.errors import UserError
+from fsmcron.runner.in_worktree import NOT_PREPARED
+from fsmcron.sandbox.denials import SCANNED_CHARS, denials_in
+from fsmcron.sandbox.wrapper import obstacle
+
+
+def main(task_file: str, network: str, *argv: str) -> int:
+    with open(task_file, "rb") as file:
+        task = json.decode(file.read(), type=AgentTask)
+    path = path_with_fsmcron(os.environ.get("PATH", os.defpath), task.folder)
+    environment = {**os.environ, "PATH": path}
+    if why := obstacle(environment):
+        raise UserError(why)
+    with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as scratch:
+        rights = Rights(task, environment, os.getcwd(), scratch)
+        hosts, outside = ("*",) if network else (), task.flow.safety.grants.outside
+        sandbox = rights.sandbox(structs.replace(rights.policy, hosts=hosts, outside=outside))
+        with sandbox.opened():
+            command, _, variables = sandbox.launch(argv, os.getcwd())
+            status, said = _run(command, dict(variables))
+            denials = denials_in(said, sandbox.policy, is_check=True) if status else []
+    for denial in denials:
+        print(f"\nfsmcron: {denial}")
+    return status
+
+
+def _run(command: list[str], environment: dict[str, str]) -> tuple[int, str]:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=environment, bufsize=0, **pipes) as check:  # type: ignore[call-overload]
+        tail = b""
+        while data := check.stdout.read(65536):
+            sys.stdout.buffer.write(data)
+            sys.stdout.flush()
+            tail = (tail + data)[-SCANNED_CHARS:]
+    status: int = check.returncode
+    return status if status >= 0 else 128 - status, tail.decode(errors="replace")
+
+
+if __name__ == "__main__":
+    # The keeper signals the check too. This process stays, to clear up after it.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    try:
+        sys.exit(main(*sys.argv[1:]))
+    except (UserError, OSError) as error:
+        print(f"fsmcron: the check could not be confined: {error}")
+        sys.exit(NOT_PREPARED)

@@ -1,0 +1,73 @@
+"""Tell from what a command printed that the sandbox stopped it, and what would let it through."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+
+from fsmcron.sandbox.policy import Policy, ancestry, real_path
+
+SCANNED_CHARS = 20_000
+CANNOT_WRITE = re.compile(
+    r"read-only file system|EROFS|resource busy|EBUSY|operation not permitted", re.IGNORECASE
+)
+CANNOT_READ = re.compile(r"no such file|permission denied|not permitted|ENOENT", re.IGNORECASE)
+REFUSED_HOST = re.compile(r'deny network-outbound (\S+?)(?::(\d+))? |Network access to "(.+?)"')
+NO_NETWORK = re.compile(
+    r"could not resolve host|(temporary failure in|no address associated).{,20}(name|host)"
+    r"|network is unreachable|EAI_AGAIN|ENETUNREACH|dns error|error connecting to|failed to connect"
+    r"|couldn't connect to server|dial (tcp|udp)",
+    re.IGNORECASE,
+)
+HOST = re.compile(r"(?:host(?:name)?:? |://|EAI_AGAIN |lookup |connect(?:ing)? to )'?([\w.-]+\.\w+)")
+# A path in quotes, one that starts at the root or in a folder, or a name between colons.
+PATH = re.compile(r"""['"‘`]([^'"’`\n]+)['"’`]|(?<![\w/.~-])([\w.~-]*/[^\s:'"]+)|(?:: |create )([\w.-]+):""")  # noqa: RUF001
+LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+
+
+def denials_in(said: str, policy: Policy, *, is_check: bool = False) -> list[str]:
+    """A sentence for each, with the line to add."""
+    said = said[-SCANNED_CHARS:]
+    found = [*_paths(said, policy), *_hosts(said, policy, is_check)]
+    return list(dict.fromkeys(found))
+
+
+def _paths(said: str, policy: Policy) -> Iterator[str]:
+    for line in said.splitlines():
+        is_write, is_read = CANNOT_WRITE.search(line), CANNOT_READ.search(line)
+        if not (is_write or is_read) or len(line) > 1000:
+            continue
+        words = re.sub(r"^[^\s:]+: (line \d+: |\d+: )?", ": ", line)  # the program's own name
+        named = ("".join(each) for each in PATH.findall(words) if "\0" not in "".join(each))
+        for path in reversed([real_path(each, policy.directory) for each in named]):
+            access = policy.access_to(path)
+            if access == "none" and os.path.exists(path):
+                yield _sentence(f"reading {path}", "read", path)
+                break
+            if is_write and access != "write":
+                yield _sentence(f"writing {path}", "write", _narrowest_grant(path, policy))
+                break
+
+
+def _narrowest_grant(path: str, policy: Policy) -> str:
+    """Only what exists can be opened for writing."""
+    protected = (each for each in ancestry(path) if each in policy.protected)
+    return next(protected, None) or next(each for each in ancestry(path) if os.path.exists(each))
+
+
+def _hosts(said: str, policy: Policy, is_check: bool) -> Iterator[str]:
+    hosts = [
+        f"{host}:{port}" if host in LOOPBACK and port else host or quoted
+        for host, port, quoted in REFUSED_HOST.findall(said)
+    ]
+    if not hosts and not policy.hosts and NO_NETWORK.search(said):
+        if is_check:
+            yield 'the sandbox has no network; to allow it, set "network": true in the check'
+            return
+        hosts = HOST.findall(said)[:1] or ["HOST"]
+    yield from (_sentence(f"reaching {host}", "network", host) for host in hosts)
+
+
+def _sentence(doing: str, field: str, value: str) -> str:
+    line = f'"{field}": [{json.dumps(value, ensure_ascii=False)}]'
+    return f"the sandbox kept it from {doing}; to allow that, add {line} to safety.sandbox"

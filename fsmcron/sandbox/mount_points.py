@@ -1,0 +1,62 @@
+"""Only a path that exists can be made read-only on Linux, so a missing one is made for a while.
+
+Runs that share one each hold a lock on it, and the last to leave removes it.
+"""
+
+import fcntl
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+# By this time an empty folder is known to be ours, even after a SIGKILL. Any use of it changes that.
+MARK_SECONDS = 1
+
+
+@contextmanager
+def placeholders(paths: Iterable[str]) -> Iterator[None]:
+    """An empty folder at each of these that is missing. Git does not see one."""
+    with ExitStack() as stack:
+        for path in paths:
+            with suppress(OSError):
+                if not os.path.lexists(path):
+                    os.makedirs(path)
+                    os.utime(path, (MARK_SECONDS, MARK_SECONDS))
+                if _is_placeholder(path):
+                    stack.enter_context(_shared(path, os.rmdir))
+        yield
+
+
+@contextmanager
+def without_leftovers(directory: str, paths: Iterable[str]) -> Iterator[None]:
+    """A CLI's own sandbox mounts on empty, read-only files, and leaves them if it is killed."""
+
+    def remove(_: str) -> None:
+        for path in paths:
+            with suppress(OSError):
+                found = os.lstat(path)
+                if found.st_mode == stat.S_IFREG | 0o444 and not found.st_size:
+                    os.unlink(path)
+
+    with _shared(directory, remove):
+        pass
+    with _shared(directory, remove):
+        yield
+
+
+def _is_placeholder(path: str) -> bool:
+    found = os.lstat(path)
+    return stat.S_ISDIR(found.st_mode) and found.st_mtime == MARK_SECONDS
+
+
+@contextmanager
+def _shared(folder: str, when_last: Callable[[str], None]) -> Iterator[None]:
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_SH)
+        yield
+    finally:
+        with suppress(OSError):
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            when_last(folder)
+        os.close(fd)

@@ -1,0 +1,74 @@
+"""Which commands may leave a sandbox, and in what form."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from fsmcron.base.children import module_command
+from fsmcron.base.errors import UserError
+from fsmcron.runner.git import NO_HOOKS, git
+from fsmcron.sandbox.broker import Launch, Request
+from fsmcron.sandbox.policy import Policy
+from fsmcron.sandbox.repository import Repository, config_variables, repository_at
+from fsmcron.sandbox.scripts import INTERPRETER
+
+# The core limits what an agent may ask with these, and none of them shows another run's files.
+OWN_COMMANDS = ("wakeup", "at", "rm", "run", "pause", "resume", "kill", "status", "next")
+# Git takes any unambiguous start of an option. With these, a push would run the agent's own code.
+UNSAFE_IN_PUSH = re.compile(r"--(rec|e|rep)")
+REMOTE_ADDRESS = re.compile(r"(?!file:)[^/]+:")
+
+
+def launch_for(
+    request: Request, policy: Policy, repository: Repository | None, environment: Mapping[str, str]
+) -> Launch | None:
+    argv, directory = request.argv, request.directory
+    if argv[0] == "fsmcron":
+        return _own_command(argv[1:], policy, environment)
+    if argv[:2] == ["git", "-C"] and len(argv) > 3:
+        argv, directory = ["git", *argv[3:]], os.path.join(directory, argv[2])
+    if not any(covers(pattern, " ".join(argv)) for pattern in policy.outside):
+        return None
+    if argv[0] == "git" and (not repository or repository_at(directory) != repository):
+        return None  # the agent may have written any other repository's settings
+    if argv[:2] == ["git", "push"] and not _is_plain_push(argv[2:], directory, policy):
+        return None
+    if "/" in argv[0]:  # the script that is protected, wherever the shell has gone since
+        argv = [os.path.join(policy.directory, os.path.expanduser(argv[0])), *argv[1:]]
+    if policy.access_to(directory) == "none" or INTERPRETER.fullmatch(os.path.basename(argv[0])):
+        directory = policy.directory
+    settings = config_variables(NO_HOOKS | {"push.recurseSubmodules": "no"}, environment)
+    return Launch(argv, directory, {**environment, **settings, "GIT_TERMINAL_PROMPT": "0"})
+
+
+def covers(pattern: str | None, command: str) -> bool:
+    """Whether a pattern matches one simple command. A last " *" also matches nothing."""
+    words = re.sub(r":\*$", " *", pattern or "")
+    rest = "( .*)?" if words.endswith(" *") else ""
+    parts = re.split(r"(?<!\\)\*", words.removesuffix(" *"))
+    expression = ".*".join(re.escape(re.sub(r"\\([*()])", r"\1", part)) for part in parts)
+    return bool(re.fullmatch(expression + rest, command, re.DOTALL))
+
+
+def _own_command(words: list[str], policy: Policy, environment: Mapping[str, str]) -> Launch | None:
+    """Another home would not know the caller for an agent, and a payload could be a hidden file."""
+    names_a_file = any(re.match(r"--(ho|pa)", word) for word in words)
+    if names_a_file or not words or words[0] not in OWN_COMMANDS:
+        return None
+    return Launch(module_command("fsmcron", *words), policy.directory, environment)
+
+
+def _is_plain_push(words: list[str], directory: str, policy: Policy) -> bool:
+    """A repository that the agent can write would run the agent's hooks as it received the push."""
+    if any(map(UNSAFE_IN_PUSH.match, words)):
+        return False
+    try:
+        remotes = git(directory, "remote").split()
+    except UserError:
+        return False
+    for word in (word for word in words if not word.startswith("-")):
+        if word in remotes or REMOTE_ADDRESS.match(word):
+            return True
+        if policy.access_to(os.path.join(directory, word.removeprefix("file://"))) == "write":
+            return False
+    return True

@@ -1,0 +1,69 @@
+"""A policy: what one run may read, write and reach. Each sandbox is set from it."""
+
+import os
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+Access = Literal["write", "read", "none"]
+
+
+class Policy(Struct, frozen=True):
+    """`paths` has real paths. The one nearest above a file decides; under none, it can be read.
+
+    `hosts` is all of the network that it has, and `outside` the commands that run unconfined.
+    `withheld` names the variables that its shell does not get.
+    """
+
+    directory: str
+    paths: dict[str, Access]
+    hosts: tuple[str, ...] = ()
+    outside: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
+
+    def access_to(self, path: str) -> Access:
+        return access_in(self.paths, real_path(path, self.directory))
+
+    def having(self, access: Access) -> list[str]:
+        return sorted(path for path, its in self.paths.items() if its == access)
+
+    def hidden_under(self, folder: str) -> list[str]:
+        folder = real_path(folder, self.directory)
+        return [path for path in self.having("none") if is_inside(path, folder)]
+
+    @property
+    def protected(self) -> list[str]:
+        """What is read-only, though the folder around it can be written."""
+        return [path for path in self.having("read") if self._around(path) == "write"]
+
+    @property
+    def revealed(self) -> list[str]:
+        """What can be read, though the folder around it cannot."""
+        shown = (*self.having("read"), *self.having("write"))
+        return [path for path in shown if self._around(path) == "none"]
+
+    def _around(self, path: str) -> Access:
+        return access_in(self.paths, os.path.dirname(path))
+
+
+def access_in(paths: dict[str, Access], path: str) -> Access:
+    return next((paths[each] for each in ancestry(path) if each in paths), "read")
+
+
+def ancestry(path: str) -> list[str]:
+    """The path, its folder, and so on up to the root."""
+    parent = os.path.dirname(path)
+    return [path] if parent == path else [path, *ancestry(parent)]
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def real_path(path: str, directory: str = "/") -> str:
+    return os.path.realpath(os.path.join(directory, os.path.expanduser(path)))
+
+
+def real_paths(paths: Iterable[str | None]) -> list[str]:
+    return [real_path(path) for path in dict.fromkeys(paths) if path]

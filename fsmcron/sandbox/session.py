@@ -1,0 +1,144 @@
+"""A sandbox's surroundings for the length of one step: folders, variables and the broker."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from fsmcron.base.limits import CURSOR_BYTES
+from fsmcron.sandbox import client
+from fsmcron.sandbox.broker import Broker, Launch, Request
+from fsmcron.sandbox.mount_points import placeholders, without_leftovers
+from fsmcron.sandbox.outside import launch_for
+from fsmcron.sandbox.places import cache_variables
+from fsmcron.sandbox.policy import Policy
+from fsmcron.sandbox.repository import Repository, write_programs
+from fsmcron.sandbox.wrapper import wrapped
+
+# In the run's folder: all that the sandbox can write there, and what its shell is set up from.
+OUTBOX, SHELL_FOLDER = "outbox", "shell"
+
+
+class Folders(Struct, frozen=True):
+    run: str
+    scratch: str
+    cache: str
+
+    @property
+    def outbox(self) -> str:
+        return f"{self.run}/{OUTBOX}"
+
+    @property
+    def shell(self) -> str:
+        return f"{self.run}/{SHELL_FOLDER}"
+
+    @property
+    def script(self) -> str:
+        """It gives a shell the sandbox's variables."""
+        return f"{self.shell}/variables.sh"
+
+
+class Sandbox:
+    """`variables` are for the shell alone. An MCP server must not run code from its cache."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        repository: Repository | None,
+        folders: Folders,
+        environment: Mapping[str, str],
+    ) -> None:
+        self.policy, self.folders, self._repository = policy, folders, repository
+        self._environment = environment
+        self.variables = {
+            **cache_variables(folders.cache, environment, has_network=bool(policy.hosts)),
+            "TMPDIR": folders.scratch,
+            "PATH": f"{folders.shell}/bin{os.pathsep}{environment.get('PATH', os.defpath)}",
+            "BASH_ENV": f"{folders.shell}/functions.sh",
+            "FSMCRON_CURSOR_FILE": f"{folders.outbox}/cursor",
+            client.BROKER_VARIABLE: folders.outbox,
+        }
+        # For a CLI whose own shell must be started inside the wrapper.
+        self.shell_program: str | None = None
+
+    def launch(self, argv: Sequence[str], directory: str) -> Launch:
+        """The command, under the wrapper."""
+        kept = {k: v for k, v in self._environment.items() if k not in self.policy.withheld}
+        inner = kept | self.variables
+        # Set on the inside, since the wrapper itself is not confined.
+        variables = [f"{name}={value}" for name, value in self.variables.items()]
+        command = wrapped(self.policy, ["/usr/bin/env", *variables, *argv], inner)
+        return Launch(command, directory, kept)
+
+    def forwarder(self, name: str, condition: str = "*") -> str:
+        """A script that hands `name` to the broker, when its arguments match a shell pattern."""
+        real = shutil.which(name, path=self._environment.get("PATH")) or os.path.expanduser(name)
+        ask = shlex.join([sys.executable, "-I", "-S", client.__file__, self.folders.outbox, real])
+        return (
+            f'case "$*" in {condition}) exec {ask} {shlex.quote(name)} "$@";; esac\n'
+            f'exec {shlex.quote(real)} "$@"\n'
+        )
+
+    @contextmanager
+    def opened(self, mount_points: Sequence[str] = ()) -> Iterator[None]:
+        """`mount_points` are those that a CLI's own sandbox makes for itself."""
+        folders, policy = self.folders, self.policy
+        shutil.rmtree(folders.outbox, ignore_errors=True)
+        for folder in (folders.outbox, folders.shell, folders.cache):
+            os.makedirs(folder, 0o700, exist_ok=True)
+        _copy_cursor(folders.run, folders.outbox)
+        with ExitStack() as stack:
+            stack.enter_context(without_leftovers(policy.directory, mount_points))
+            missing = [path for path in policy.protected if path not in mount_points]
+            stack.enter_context(placeholders(missing))
+            if self._repository:
+                ignored = [*policy.having("none"), *(p for p in mount_points if not os.path.exists(p))]
+                self.variables |= self._repository.shell_variables(
+                    folders.shell, ignored, self._environment
+                )
+            self._write_shell_files()
+            stack.callback(shutil.rmtree, folders.outbox, ignore_errors=True)
+            stack.callback(_copy_cursor, folders.outbox, folders.run)
+            stack.enter_context(closing(Broker(folders.outbox, self._decide)))
+            yield
+
+    def _decide(self, request: Request) -> Launch | None:
+        if request.argv[:2] == [self.shell_program, "-c"]:
+            return self.launch(request.argv, request.directory)
+        return launch_for(request, self.policy, self._repository, self._environment)
+
+    def _write_shell_files(self) -> None:
+        """PATH leads to a forwarder for each program. For one that is a path, a function does."""
+        conditions: dict[str, list[str]] = {}
+        for name, _, rest in (pattern.partition(" ") for pattern in self.policy.outside):
+            word = re.match(r"[\w-]*", rest)
+            conditions.setdefault(name, []).append(f"*{word[0] if word else ''}*")
+        bodies = {name: self.forwarder(name, "|".join(its)) for name, its in conditions.items()}
+        programs = {name: f"#!/bin/sh\n{body}" for name, body in bodies.items() if "/" not in name}
+        write_programs(f"{self.folders.shell}/bin", programs)
+        functions = "".join(
+            f"function {os.path.expanduser(name)} {{ (\n{body}) }}\n"
+            for name, body in bodies.items()
+            if "/" in name
+        )
+        exports = (f"export {name}={shlex.quote(its)}\n" for name, its in self.variables.items())
+        Path(self.variables["BASH_ENV"]).write_bytes(os.fsencode(functions))
+        Path(self.folders.script).write_bytes(os.fsencode("".join(exports) + functions))
+
+
+def _copy_cursor(source: str, target: str) -> None:
+    """Never through a link, which could lead to a hidden file."""
+
+    def plainly(path: str, flags: int) -> int:
+        return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
+
+    with suppress(OSError), open(f"{source}/cursor", "rb", opener=plainly) as offered:
+        cursor = offered.read(CURSOR_BYTES + 1)
+        with open(f"{target}/cursor", "wb", opener=plainly) as file:
+            file.write(cursor)
