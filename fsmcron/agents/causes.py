@@ -31,7 +31,7 @@ BAD_REQUEST = (400, 413)
 
 
 def cause_of_error(said: str, status: int | None = None) -> str:
-    for cause, signs in (SIGNS if status else SIGNS | SIGNS_WITHOUT_STATUS).items():
+    for cause, signs in (*SIGNS.items(), *(() if status else SIGNS_WITHOUT_STATUS.items())):
         if re.search(signs, said, re.IGNORECASE):
             return cause
     return cause_of_status(status) if status else "agent_error"
@@ -43,7 +43,7 @@ def cause_of_status(status: int | None) -> str:
         return "auth"
     if status in (402, 429):
         return "usage_limit"
-    return "unreachable" if status in (None, 408) or (status or 0) >= 500 else "agent_error"
+    return "unreachable" if status is None or status == 408 or status >= 500 else "agent_error"
 
 
 def api_trouble(status: int | None) -> tuple[str, str]:

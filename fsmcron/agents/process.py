@@ -20,7 +20,8 @@ STOP_SECONDS = 3.5
 REAP_SECONDS = 10.0
 # With no work to lose, the account's own backoff does the waiting better than the agent does.
 RETRY_SECONDS = 45.0
-STDERR_LINES = 40
+# Enough for an error that a whole page of usage follows.
+STDERR_LINES = 200
 ERROR_LINE = re.compile(
     r"^\W*(\w*error|unknown (arg|option)|invalid)", re.IGNORECASE | re.MULTILINE
 )

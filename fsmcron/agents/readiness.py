@@ -46,7 +46,8 @@ def checkup(
     version = installed_version(agent, kept)
     if not version:
         remedy = f"run {program} --version with the daemon's PATH; it may need node"
-        return [Finding(False, f"{program} does not start", remedy)]
+        fault = Finding(False, f"{program} does not start", remedy)
+        return [fault, *_handshake(flow, environment, passed)]
     what = f"{agent} {version} is at {program}"
     if version != adapter.tested_version:
         what += f"; fsmcron was tested with {adapter.tested_version}"

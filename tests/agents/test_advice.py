@@ -9,6 +9,10 @@ from tests.support.agents import hook
 from tests.support.mock_api import bash, script, tool
 
 
+def entries_in(detail):
+    return json.loads(f"[{re.findall('allow it, add (.*) to safety', detail)[0]}]")
+
+
 def refusal(agents, call, **safety):
     agents.flow("try", prompt=script(call, "Done."), safety=safety)
     return agents.world.run("try")["detail"]
@@ -22,8 +26,7 @@ def refusal(agents, call, **safety):
         ("gh pr list 2>&1 | head -3", "readonly", ["Bash(gh pr list)"]),
         ("gh a && gh b; ls", "readonly", ["Bash(gh a)", "Bash(gh b)"]),
         ("gh api -q '.[] | (.a; .b)'", "readonly", [r"Bash(gh api -q '.[] | \(.a; .b\)')"]),
-        ('gh search "a *"', "readonly", [r'Bash(gh search "a \*")']),
-        ("gh add *.py", "readonly", [r"Bash(gh add \*.py)"]),
+        ("cd /usr && gh a", "readonly", ["Bash(cd /usr)", "Bash(gh a)", "Read(//usr/**)"]),
         ("PAGER=cat gh pr list", "readonly", ["Bash(PAGER=cat gh pr list)"]),
         ("timeout 9 gh pr list", "readonly", ["Bash(timeout 9 gh pr list)"]),
         ("touch x", "readonly", ["Bash(touch x)"]),
@@ -37,11 +40,11 @@ def test_a_suggested_command_works(world, agents, hooks, line, tier, entries):
     for name in ("gh", "git"):
         world.script(name, "true")
     said = refusal(agents, bash(line), tier=tier)
-    assert json.loads(f"[{re.findall('add (.*) to safety', said)[0]}]") == entries
+    assert entries_in(said) == entries
     assert refusal(agents, bash(line), tier=tier, allowed_tools=entries) is None
 
 
-@pytest.mark.parametrize("name", ["Read", "Write", "Grep", "cat", "mkdir"])
+@pytest.mark.parametrize("name", ["Read", "Write", "Grep", "cat", "mkdir", "cp"])
 def test_a_suggested_path_works(world, agents, name):
     file = agents.write("else [where]/file", "words")
     call = {
@@ -50,17 +53,19 @@ def test_a_suggested_path_works(world, agents, name):
         "Grep": tool("Grep", pattern="w", path=str(file.parent)),
         "cat": bash(f"cat '{file}'"),
         "mkdir": bash(f"mkdir '{file}-2'"),
+        "cp": bash(f"cp '{file}' here"),
     }[name]
-    entries = json.loads(f"[{re.findall('add (.*) to safety', refusal(agents, call))[0]}]")
-    assert "else" in entries[0] and refusal(agents, call, allowed_tools=entries) is None
+    entries = entries_in(refusal(agents, call))
+    assert "else" in entries[-1] and refusal(agents, call, allowed_tools=entries) is None
 
 
 @pytest.mark.parametrize(
     ("call", "said"),
     [
-        (bash("echo 7 > out"), "no entry can allow it"),
-        (bash("gh view $(cat id)"), "no entry can allow it"),
-        (bash("for n in 1 2; do gh view; done"), "no entry can allow it"),
+        (bash("echo 7 > out"), "put it in a script"),
+        (bash("gh view *"), "put it in a script"),
+        (bash("gh view $(cat id)"), "put it in a script"),
+        (bash("for n in 1 2; do gh view; done"), "put it in a script"),
         (tool("Write", file_path=".git/config", content="x"), "no entry can allow it"),
         (bash("gh repo delete"), "a deny rule"),
         (tool("Write", file_path="kept", content="x"), "a deny rule"),

@@ -76,17 +76,25 @@ def test_a_plugins_hook_is_quoted_and_a_missing_plugin_is_a_warning(world, agent
     ("event", "command", "reason"),
     [
         ("BeforeAgent", BLOCK, "agent_error"),
-        ("BeforeAgent", HALT, "agent_error"),
         ("BeforeModel", BLOCK, "agent_error"),
         ("BeforeTool", BLOCK, "tool_denied"),
         ("AfterTool", HALT, "agent_error"),
-        ("AfterModel", HALT, "agent_error"),
     ],
 )
 def test_a_hook_that_stops_gemini_is_quoted(agents, event, command, reason):
     agents.gemini_settings(hooks=hook(event, command))
     row = run(agents, script(LOOK["gemini"], "Done."), agent="gemini")
     assert row["reason"] == reason and "hook-words" in row["detail"], row
+
+
+@pytest.mark.parametrize(
+    ("event", "when"),
+    [("BeforeAgent", ""), ("BeforeModel", "test -e ~/seen || { touch ~/seen; exit; }; ")],
+)
+def test_a_hook_that_halts_gemini_without_a_word_fails_the_run(agents, event, when):
+    agents.gemini_settings(hooks=hook(event, when + HALT))
+    row = run(agents, script(LOOK["gemini"], "Done."), agent="gemini")
+    assert row["reason"] == "agent_error" and "a hook" in row["detail"], row
 
 
 @pytest.mark.parametrize(
@@ -111,7 +119,7 @@ def test_a_command_that_calls_no_model_is_not_a_success(agents, prompt, interact
 
 @both_ways
 def test_a_command_that_runs_wholly_in_a_subagent_has_worked(agents, interactive):
-    agents.write(".claude/commands/do.md", f"---\ncontext: fork\n---\n{script('From within.')}")
+    agents.write(".claude/commands/do.md", f"---\ncontext: fork\n---\n{script({'sleep': 4})}")
     row = run(agents, "/do", interactive=interactive)
     assert row["outcome"] == "succeeded" and row["answer"], row
 
@@ -119,6 +127,20 @@ def test_a_command_that_runs_wholly_in_a_subagent_has_worked(agents, interactive
 @every_way
 def test_an_empty_reply_is_not_a_success(agents, way):
     assert run(agents, script({"text": "", "loop": True}), **way)["reason"] == "agent_error"
+
+
+@pytest.mark.parametrize("agent", LOOK)
+def test_work_that_ends_without_a_word_is_a_success(agents, agent):
+    steps = script(LOOK[agent], {"text": "", "loop": True})
+    assert run(agents, steps, agent=agent)["outcome"] == "succeeded"
+
+
+def test_a_failure_that_gemini_declared_before_a_hook_sent_it_on_stands(agents):
+    agents.gemini_settings(
+        hooks=hook("AfterAgent", f"test -e ~/seen && exit; touch ~/seen; {BLOCK}")
+    )
+    row = run(agents, script("FSMCRON-FAILED: x", "Later."), agent="gemini")
+    assert (row["outcome"], row["answer"]) == ("failed", "FSMCRON-FAILED: x\n\nLater.")
 
 
 @every_way
@@ -153,10 +175,11 @@ def test_a_failure_declared_in_an_earlier_turn_stands_whatever_verify_says(agent
 
 @pytest.mark.parametrize("agent", LOOK)
 def test_a_declared_failure_is_masked_short_and_outranks_patterns(world, agents, agent):
-    agents.api.default = [{"text": "FSMCRON-FAILED: plain-setting " + "x" * 900 + "\nmore" * 30}]
+    lines = [str(list(range(200))), *map(str, range(30))]
+    agents.api.default = [{"text": "FSMCRON-FAILED: plain-setting " + "\n".join(lines)}]
     context = {"env": {"PLACE": "plain-setting"}}
     row = run(agents, "hi", agent=agent, context=context, failure_patterns=["never"])
-    assert row["outcome"] == "failed" and row["evidence"].startswith("FSMCRON-FAILED: [secret] x")
+    assert row["outcome"] == "failed" and row["evidence"].startswith("FSMCRON-FAILED: [secret] [0")
     assert len(row["evidence"]) <= 500
 
 
@@ -200,11 +223,6 @@ def test_a_marker_counts_unless_it_is_only_shown(text, counts):
 def test_a_reply_that_was_cut_is_joined(agents, interactive):
     steps = script({"text": "Part one, and th", "stop": "max_tokens"}, "en part two.")
     assert run(agents, steps, interactive=interactive)["answer"] == "Part one, and then part two."
-
-
-def test_a_reply_that_gemini_cut_is_not_a_success(agents):
-    row = run(agents, script({"text": "Part one", "stop": "max_tokens"}), agent="gemini")
-    assert row["outcome"] == "failed", row
 
 
 @both_ways

@@ -6,7 +6,7 @@ import pytest
 
 from fsmcron.agents.environment import login_of
 from fsmcron.flow.spec import Flow
-from tests.support.agents import CODEX_CONFIG
+from tests.support.agents import CODEX_CONFIG, NOBODY, needs_namespaces
 
 pytestmark = pytest.mark.usefixtures("tmux")
 POLICY = "claude-code/managed-settings.json"
@@ -83,6 +83,19 @@ def test_a_policy_that_switches_hooks_off(agents, ban, interactive):
     assert_refused(agents, "incompatible", f'ask for "{ban}"', interactive=interactive)
 
 
+@both_ways
+@pytest.mark.parametrize("mode", ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"])
+def test_a_mode_that_switches_hooks_off(world, agents, mode, interactive):
+    world.env[mode] = "1"
+    assert_refused(agents, "incompatible", mode, interactive=interactive)
+
+
+def test_elevated_as_root(world, agents):
+    needs_namespaces()
+    world.prefix = ["unshare", "-Ur"]
+    assert_refused(agents, "incompatible", "an ordinary user", safety={"tier": "elevated"})
+
+
 def test_a_policy_that_forbids_the_bypass_mode(agents):
     policy = {"permissions": {"disableBypassPermissionsMode": "disable"}}
     agents.company_policy("claude", POLICY, policy)
@@ -97,10 +110,20 @@ def test_a_system_policy_for_gemini(agents):
 
 
 def test_a_sandbox_that_codex_cannot_start(agents):
+    needs_namespaces()
     # This limit is the private namespace's own.
     inside = 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'
     agents.wrap("codex", f"""exec unshare -Ur sh -c '{inside}' - $real "$@" """)
     assert_refused(agents, "sandbox", "bwrap: ", "user namespaces", agent="codex")
+
+
+def test_a_folder_of_codexs_that_is_not_its_own(agents):
+    needs_namespaces()
+    folder = f"/tmp/codex-daemon-{NOBODY}"
+    as_user = f"unshare --user --map-user={NOBODY} --map-group={NOBODY}"
+    inside = f'mkdir -pm 700 {folder}; mount -t tmpfs none {folder} && exec {as_user} "$@"'
+    agents.wrap("codex", f"""exec unshare -Urm sh -c '{inside}' - $real "$@" """)
+    assert_refused(agents, "sandbox", "user-owned directory", agent="codex")
 
 
 def test_gemini_with_no_login(world, agents):

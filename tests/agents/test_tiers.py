@@ -250,6 +250,14 @@ def test_under_a_policy_allowed_tools_work_and_deny_rules_hold(world, agents, tm
     assert (world.home / "runs/r1/cursor").read_text() == "7"
 
 
+def test_a_rule_that_claude_respells_is_not_taken_for_a_policy(world, agents):
+    world.script("gh", "echo inline-words")
+    agents.write(".claude/commands/do.md", "!`gh list`")
+    agents.flow("try", prompt="/do", safety={"allowed_tools": ["Bash(*)", "Task"]})
+    world.run("try")
+    assert agents.api.heard("inline-words")
+
+
 def test_a_policy_that_heeds_only_its_own_rules_narrows_the_tier(world, agents):
     policy = {"allowManagedPermissionRulesOnly": True, "permissions": {"allow": ["Bash(mkdir *)"]}}
     agents.company_policy("claude", "claude-code/managed-settings.json", policy)

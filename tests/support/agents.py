@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -47,6 +48,11 @@ GEMINI_SETTINGS = {
     "telemetry": {"enabled": False},
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
 }
+
+
+def needs_namespaces():
+    if sys.platform != "linux":
+        pytest.skip("only Linux has private namespaces")
 
 
 def hook(event, command):
@@ -118,7 +124,7 @@ class Agents:
 
     def company_policy(self, name, path, content):
         """Have one CLI find this file under /etc, which only its own mount namespace shows."""
-        require(shutil.which("unshare"), "unshare")
+        needs_namespaces()
         etc = self.world.root / "etc"
         self.write(etc / path, content)
         for each in ("passwd", "group", "hosts"):

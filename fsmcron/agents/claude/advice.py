@@ -3,6 +3,9 @@
 import json
 import os
 import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from fsmcron.agents.claude import SCHEDULING_TOOLS, rules, shell
@@ -14,6 +17,9 @@ FORBIDDEN = "a deny rule or a hook in your settings forbids it"
 PROTECTED = re.compile(
     r"/\.(git|claude|vscode|idea)/|/\.(mcp\.json|gitconfig|bashrc|zshrc|profile)$"
 )
+# Claude Code checks the paths that these are given, whatever rule allows the command itself.
+PATH_READERS = ("cd", "ls", "cat", "head", "tail", "wc", "grep", "rg", "find", "sort", "diff", "jq")
+PATH_WRITERS = ("mkdir", "touch", "rm", "rmdir", "mv", "cp", "tee")
 LONGEST_ENTRIES = 240
 
 
@@ -33,7 +39,7 @@ def how_to_allow(tool: str, arguments: Any, safety: Safety, *, is_locked: bool =
     if not wanted or len(entries) > LONGEST_ENTRIES:
         if tool != "Bash":
             return FORBIDDEN
-        return "no entry can allow it alone: put it in a script, and allow that"
+        return "no entry is sure to allow just that: put it in a script, and allow that"
     if is_locked:
         return f"your organization's policy heeds only its own rules, so ask for {entries} there"
     return f"to allow it, add {entries} to safety.allowed_tools"
@@ -41,27 +47,46 @@ def how_to_allow(tool: str, arguments: Any, safety: Safety, *, is_locked: bool =
 
 def _entries(tool: str, arguments: dict[str, Any], safety: Safety) -> list[str]:
     if tool == "Bash":
-        line = str(arguments.get("command"))
-        pushes = list(pushes_in(line)) if safety.tier == "standard" else []
-        commands = pushes or [c for c in shell.simple_commands(line) if not _is_allowed(c, safety)]
-        # Those that only read need no entry, unless one of them is what was refused.
-        commands = [each for each in commands if not shell.only_reads(each)] or commands
-        return [f"Bash({_literal(each)})" for each in dict.fromkeys(commands)]
+        return _command_entries(str(arguments.get("command")), safety)
     if tool in rules.READS + rules.EDITS and (path := rules.path_in(arguments)):
-        path = os.path.realpath(os.path.expanduser(path))
-        pattern = rules.literal(path) + ("/**" if os.path.isdir(path) else "")
-        return [f"{'Read' if tool in rules.READS else 'Edit'}({pattern})"]
+        return [_path_entry("Read" if tool in rules.READS else "Edit", path)]
     if tool == "WebFetch" and (domain := rules.domain_in(arguments)):
         return [f"WebFetch({domain})"]
     return [tool]
 
 
-def _is_allowed(command: str, safety: Safety) -> bool:
-    entries = map(rules.split, safety.allowed_tools)
-    return any(
-        tool == "Bash" and shell.covers(pattern or "*", command) for tool, pattern in entries
-    )
+def _command_entries(line: str, safety: Safety) -> list[str]:
+    """Each names one whole command, since what may follow its first words can do anything."""
+    commands = shell.simple_commands(line)
+    if safety.tier == "standard":
+        refused = list(pushes_in(line))
+    else:
+        refused = [each for each in commands if not shell.only_reads(each)]
+    patterns = [rule[1] for rule in map(rules.split, safety.allowed_tools) if rule[0] == "Bash"]
+    refused = [each for each in refused if not any(shell.covers(p, each) for p in patterns)]
+    if any("*" in each for each in refused):  # which in a rule can only be a wildcard
+        return []
+    entries = ["Bash(" + re.sub("[()]", r"\\\g<0>", each) + ")" for each in refused]
+    entries += [entry for each in commands for entry in _outside_paths(each)]
+    return list(dict.fromkeys(entries))
 
 
-def _literal(command: str) -> str:
-    return re.sub(r"[*()]", r"\\\g<0>", command)
+def _outside_paths(command: str) -> Iterator[str]:
+    program, *words = shlex.split(command)
+    for number, word in enumerate(words, 1):
+        if _real(word).is_relative_to(Path.cwd()) or word.startswith("-"):
+            continue
+        is_source = program == "cp" and number < len(words)
+        if program in PATH_WRITERS and not is_source:
+            yield _path_entry("Edit", word)
+        elif (program in PATH_READERS or is_source) and os.path.exists(_real(word)):
+            yield _path_entry("Read", word)
+
+
+def _path_entry(tool: str, path: str) -> str:
+    real = _real(path)
+    return f"{tool}({rules.literal(str(real))}{'/**' if os.path.isdir(real) else ''})"
+
+
+def _real(path: str) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))

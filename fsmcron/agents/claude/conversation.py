@@ -17,6 +17,9 @@ from fsmcron.base.text import ESCAPES
 from fsmcron.core.values import Activity
 
 INTERRUPTED = "its turn was interrupted, and it has been told nothing since"
+BACKGROUND = "waiting for its background tasks"
+# What a command says if it runs in a subagent, which no hook announces.
+FORKED = "Running in the background"
 COMMAND_ERROR = re.compile("<local-command-stderr>(.*)</local-command-stderr>", re.DOTALL)
 COMMAND_OUTPUT = re.compile("<local-command-stdout>(.*)</local-command-stdout>", re.DOTALL)
 # The transcript's other records are Claude Code's own bookkeeping.
@@ -127,7 +130,7 @@ class Conversation:
             if said and not self.stream.report.turns:
                 self.fail(*command_failure(said[1]))
             if said := COMMAND_OUTPUT.match(str(record.get("content"))):
-                self.command_output = re.sub(ESCAPES, "", said[1])
+                self._command_printed(re.sub(ESCAPES, "", said[1]))
 
     def settle(self) -> None:
         """Put the answer in the report, once the transcript has all that the hooks have told of."""
@@ -169,6 +172,13 @@ class Conversation:
             self.has_started = True
             self.become("starting")
 
+    def _command_printed(self, said: str) -> None:
+        if not said.startswith(FORKED):
+            self.command_output = said
+        elif self.activity == "starting":
+            self.has_background_tasks = True
+            self.become("working", BACKGROUND)
+
     def _stopped(self, event: Record) -> None:
         self._replies += 1
         if self.activity == "failed":
@@ -178,7 +188,7 @@ class Conversation:
             event.get("background_tasks") or event.get("session_crons")
         )
         if self.has_background_tasks:
-            self.become("working", "waiting for its background tasks")
+            self.become("working", BACKGROUND)
         else:
             self.stream.note(finished=True)
             self.become("finished")

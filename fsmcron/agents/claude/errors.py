@@ -29,11 +29,18 @@ STARTUP_FAILURES = {
     "remote_settings_required_unavailable": "unreachable",
     "sandbox_required_unavailable": "sandbox",
 }
+REMEDIES = {"bypass_root": "run fsmcron as an ordinary user, or use another tier"}
 FAMILIES = ("opus", "sonnet", "haiku", "fable")
 
 
 def cause_of(kind: str | None, said: str) -> str:
     return API_ERRORS.get(kind or "") or cause_of_error(said, status_in(said))
+
+
+def startup_failure(reason: str, said: str) -> tuple[str, str]:
+    """The cause and the detail. Most of Claude Code's own messages give the remedy."""
+    detail = f"{said}; {REMEDIES[reason]}" if reason in REMEDIES else said
+    return STARTUP_FAILURES.get(reason, "incompatible"), detail
 
 
 def status_in(said: str) -> int | None:

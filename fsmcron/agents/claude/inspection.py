@@ -49,19 +49,17 @@ def user_settings(
 def _has_policy(task: AgentTask, answers: Answers) -> bool:
     state, ours = _permissions(answers), rules.allow_rules(task, rules.UserSettings())
     is_ours = state.get("managedOnly") and state.get("parentSettingsIncluded")
-    return not is_ours or is_locked(answers) or not _allowed(answers) <= set(ours)
+    # These are spelt as they were given, which the listed rules are not.
+    sources = {s["source"]: s["settings"] for s in answers["get_settings"].get("sources", ())}
+    managed = sources.get("policySettings", {}).get("permissions", {}).get("allow", ())
+    return not is_ours or is_locked(answers) or not set(managed) <= set(ours)
 
 
 def is_locked(answers: Answers) -> bool:
     """Whether a policy heeds no allow rules but its own."""
-    return bool(_permissions(answers).get("managedOnly")) and (
-        rules.WAKEUP[0] not in _allowed(answers)
-    )
-
-
-def _allowed(answers: Answers) -> set[str]:
-    listed = _permissions(answers).get("rules", ())
-    return {r["rule"] for r in listed if r["behavior"] == "allow" and not r.get("notInEffect")}
+    state = _permissions(answers)
+    in_effect = [rule["rule"] for rule in state.get("rules", ()) if not rule.get("notInEffect")]
+    return bool(state.get("managedOnly")) and rules.WAKEUP[0] not in in_effect
 
 
 def check(task: AgentTask, prompt: str, answers: Answers, stderr: str) -> None:
@@ -103,7 +101,7 @@ def _check_hooks(task: AgentTask, answers: Answers) -> None:
     listing = answers["get_hooks_listing"]
     bans = [name for ban, name in HOOK_BANS.items() if listing.get("policy", {}).get(ban)]
     if task.terminal:  # its twin has none of its own
-        are_on = not bans and not listing.get("safeMode")
+        are_on = "hooks" in listing and not (bans or "safeMode" in listing or "bareMode" in listing)
     else:
         ours = (hook for hook in listing.get("hooks", ()) if _is_ours(task, hook))
         are_on = task.flow.safety.tier == "elevated" or any(not h.get("disabled") for h in ours)

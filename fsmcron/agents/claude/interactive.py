@@ -14,6 +14,7 @@ from fsmcron.agents.claude.guard import Guard
 from fsmcron.agents.claude.messenger import Messenger
 from fsmcron.agents.claude.pane import Box, Pane, box_on, lines_on
 from fsmcron.agents.claude.session import Session, open_session
+from fsmcron.agents.claude.stream import LOCAL_COMMAND
 from fsmcron.agents.process import RETRY_SECONDS, Process
 from fsmcron.agents.prompt import slash_command, unknown_command
 from fsmcron.agents.run import Run
@@ -213,7 +214,7 @@ class Interactive:
         elif talk.stream.halt:
             talk.fail("agent_error", talk.stream.halt)
         elif talk.command_output is not None and is_still and self._ask_once() == "idle":
-            talk.stream.note(finished=True, detail=one_line(talk.command_output))
+            talk.stream.note(finished=True, detail=one_line(talk.command_output) or LOCAL_COMMAND)
             talk.become("finished")
         elif box is Box.ABSENT and lines and is_still:
             talk.become("waiting", f"claude shows a start-up dialog: {lines[0]}")

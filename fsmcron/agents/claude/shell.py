@@ -38,6 +38,6 @@ def covers(pattern: str | None, command: str) -> bool:
     """Whether a Bash rule matches one simple command. A last " *" also matches nothing."""
     words = re.sub(r":\*$", " *", pattern or "")
     rest = "( .*)?" if words.endswith(" *") else ""
-    parts = re.split(r"(?<!\\)\*", words.removesuffix(" *"))
-    expression = ".*".join(re.escape(re.sub(r"\\([*()])", r"\1", part)) for part in parts)
+    parts = re.sub(r"\\([()])", r"\1", words.removesuffix(" *")).split("*")
+    expression = ".*".join(map(re.escape, parts))
     return bool(re.fullmatch(expression + rest, command))

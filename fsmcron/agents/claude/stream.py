@@ -21,6 +21,7 @@ TRANSCRIPT_TAIL_BYTES = 256 * 1024
 # A turn that ends for any other reason was cut short, though its result is called a success.
 WHOLE_TURNS = (None, "completed", "stop_hook_prevented")
 HOOK_STOPPED = "a hook stopped it before it had finished"
+LOCAL_COMMAND = "claude runs that command by itself"
 CUT_REPLY = "Output token limit hit"
 STOP_HOOK_FEEDBACK = "Stop hook feedback:"
 STOP_HOOK_OVERRULED = "A hook blocked the turn from ending"
@@ -205,7 +206,7 @@ class ClaudeStream(Stream):
         if self._command_failure:
             self.fail(*self._command_failure)
         elif reason := record.get("startup_failure_reason"):
-            self.fail(errors.STARTUP_FAILURES.get(reason, "incompatible"), said)
+            self.fail(*errors.startup_failure(reason, said))
         elif record["is_error"]:
             cause = LIMITS.get(record["subtype"]) or errors.cause_of(self._error, said)
             self.fail(cause, said or record["subtype"])
@@ -223,7 +224,7 @@ class ClaudeStream(Stream):
     def _succeeded(self, result: Record, said: str) -> None:
         self.note(cause=None, detail="")
         if not self.report.turns:
-            self.note(detail=one_line(said) or "the command is one that claude runs by itself")
+            self.note(detail=one_line(said) or LOCAL_COMMAND)
         elif not self._message:  # a subagent did it all
             self.answer.add(said)
         if call := result.get("deferred_tool_use"):

@@ -125,7 +125,8 @@ def _check_sandbox(run: Run, invocation: Invocation) -> None:
     raise Refusal(
         "sandbox",
         f"codex's sandbox cannot start: {one_line(probe.stderr)}; put that right, until "
-        "`codex sandbox -- true` works. On Linux it needs user namespaces",
+        "`codex sandbox -- true` works. On Linux it needs user namespaces, and "
+        f"/tmp/codex-daemon-{os.getuid()} must be yours",
     )
 
 

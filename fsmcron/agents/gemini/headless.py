@@ -2,6 +2,7 @@
 
 import os
 import re
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from fsmcron.agents.process import Headless
 from fsmcron.agents.prompt import briefing, slash_command, unknown_command
 from fsmcron.agents.readiness import installed_version
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import Refusal
+from fsmcron.agents.stream import RecordFile, Refusal
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import Invocation
 from fsmcron.base.home import private
@@ -39,7 +40,18 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
     if task.resume and status == BAD_INPUT and not agent.has_spoken:
         run.cannot_resume("gemini does not have it")
     run.check_resumed(stream)
+    is_success = stream.report.finished and not stream.report.cause
+    if is_success and stream.report.turns and not stream.is_replying:
+        _check_last_reply(stream, _own_folder(run.environment))
     return status, stream.report
+
+
+def _check_last_reply(stream: GeminiStream, own: Path) -> None:
+    """Only its session file tells a last reply that was empty from one that a hook prevented."""
+    for path in own.glob(f"tmp/*/chats/session-*-{(stream.report.conversation or '')[:8]}.jsonl"):
+        speakers = [record.get("type") for record in RecordFile(str(path), from_end=False).read()]
+        if [each for each in speakers if each in ("user", "gemini")][-1:] == ["user"]:
+            stream.fail("agent_error", "a hook stopped it before the model had finished")
 
 
 def _start(run: Run, prompt: str, stream: GeminiStream, message: str) -> Headless:
@@ -56,9 +68,22 @@ def _start(run: Run, prompt: str, stream: GeminiStream, message: str) -> Headles
         if broken[1] in files:
             remedy = f"install the tested version with {VENDOR.install}@{VENDOR.tested_version}"
             raise _not_in_force(run.task, f"gemini rejected its policy; {remedy}")
-        why = f"gemini cannot read your policy {broken[1]}, so its deny rules are off"
-        raise _not_in_force(run.task, f"{why}; correct or remove that file")
+        raise _broken_policy(run.task, broken[1])
     return agent
+
+
+def _check_own_policies(task: AgentTask, own: Path) -> None:
+    """Gemini would skip a file that it cannot read, and say so too late to stop its first call."""
+    for path in own.glob("policies/*.toml"):
+        try:
+            tomllib.loads(path.read_text("utf-8-sig"))
+        except (OSError, ValueError):
+            raise _broken_policy(task, str(path)) from None
+
+
+def _broken_policy(task: AgentTask, name: str) -> Refusal:
+    why = f"gemini cannot read your policy {name}, so its deny rules are off"
+    return _not_in_force(task, f"{why}; correct or remove that file")
 
 
 def _not_in_force(task: AgentTask, why: str) -> Refusal:
@@ -69,6 +94,7 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     own = _own_folder(environment)
     if (name := slash_command(prompt)) and name not in (known := _commands(own)):
         raise unknown_command(name, known)
+    _check_own_policies(task, own)
     tier = task.flow.safety.tier
     mode = {"readonly": "default", "standard": "auto_edit", "elevated": "yolo"}[tier]
     argv = ["gemini", "--skip-trust", "--output-format", "stream-json", "--approval-mode", mode]

@@ -12,14 +12,13 @@ STATUSES = {
 }
 RETRYING = re.compile(r"Attempt \d+ failed(?: with status (\d+))?.*Retrying")
 REFUSALS = ("tool_not_registered", "policy_violation", "path_not_in_workspace")
-HOOK_STOP = re.compile(r"Agent execution stopped")
 ONE_MODELS_QUOTA = re.compile(r"on this model|per_model|PerModel|limit: \d+, model: ")
 
 
 class GeminiStream(Stream):
     def __init__(self) -> None:
         super().__init__()
-        self._is_replying = False
+        self.is_replying = False
 
     def exited(self, status: int, stderr: str) -> None:
         said = self.report.detail
@@ -41,10 +40,6 @@ class GeminiStream(Stream):
                 self._retrying(*api_trouble(int(retry[1] or 0) or None))
             case "stderr" if record["line"].startswith("MCP issues detected"):
                 self.warn("one of its MCP servers did not start; gemini mcp list says which")
-            case "stderr" if HOOK_STOP.match(record["line"]) and not self.report.turns:
-                self._halted(record["line"])
-                if self.report.finished:  # the two streams are read in no fixed order
-                    self.finish()
             case "error":  # such as a hook's block, or a loop that it has detected
                 self._halted(record["message"])
             case "init":
@@ -57,7 +52,7 @@ class GeminiStream(Stream):
                 self.answer.set_aside()
                 self._called(record["tool_id"], record["tool_name"], record["parameters"])
             case "tool_result":
-                self._is_replying = False
+                self.is_replying = False
                 error = record.get("error", {})
                 if error.get("type") == "stop_execution":
                     self._halted(record["output"])
@@ -77,13 +72,13 @@ class GeminiStream(Stream):
                 self.add_tokens(record["stats"]["input_tokens"], record["stats"]["output_tokens"])
 
     def _in_reply(self) -> None:
-        if not self._is_replying:
-            self._is_replying = True
+        if not self.is_replying:
+            self.is_replying = True
             self.answer.end_turn()
             self._replied()
 
     def _halted(self, said: str) -> None:
-        self.halt, self._is_replying = one_line(said), False
+        self.halt, self.is_replying = one_line(said), False
 
 
 def _cause(error: Record) -> str:
