@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
+from fsmcron.base import threads
 from fsmcron.base.fields import Command
 
 
@@ -55,8 +56,9 @@ def run_child(
 
 
 def in_background(work: Callable[[], object]) -> threading.Thread:
+    """Raises NoThread."""
     thread = threading.Thread(target=work, daemon=True)
-    thread.start()
+    threads.start(thread)
     return thread
 
 

@@ -2,12 +2,20 @@
 
 import os
 import stat
+from contextlib import suppress
 from zlib import crc32
 
 from fsmcron.base.errors import UserError
 
 # macOS allows 104 bytes in a socket's path, Linux 108.
 LONGEST_SOCKET_FOLDER = 90
+
+
+class Displaced(UserError):
+    """A lock or the log is no longer the file that this process opened."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} was moved, deleted or replaced while it was in use")
 
 
 class Home:
@@ -23,6 +31,7 @@ class Home:
         self.live = f"{self.path}/live"
         self.payloads = f"{self.path}/payloads"
         self.worktrees = f"{self.path}/worktrees"  # outside runs/, which is pruned
+        self.aliases = f"{self.runs}/.fsmcron-aliases"
         self.receipts = f"{self.cache}/sent"  # each name starts with an alert's id and a dot
         self.writer_lock = f"{self.path}/writer.lock"
         self.daemon_lock = f"{self.path}/daemon.lock"
@@ -34,21 +43,32 @@ class Home:
         if os.stat(self.path).st_mode & 0o077:
             os.chmod(self.path, 0o700)
         for folder in (self.flows, self.events, self.runs, self.state, self.live, self.payloads):
-            os.makedirs(folder, 0o700, exist_ok=True)
+            with suppress(FileExistsError):  # even as a link whose target is away
+                os.mkdir(folder, 0o700)
 
     def flow_files(self) -> list[str]:
-        names = os.listdir(self.flows) if os.path.isdir(self.flows) else []
-        return sorted(filter(is_flow_file, names))
+        try:
+            return sorted(filter(is_flow_file, os.listdir(self.flows)))
+        except OSError:
+            return []
+
+    def name_on_disk(self, id: str) -> str:
+        """A run's or a step's id, unless that name was taken when the run began."""
+        run, dot, number = id.partition(".")
+        if os.access(self.aliases, os.F_OK):
+            with suppress(OSError):
+                return f"{os.readlink(f'{self.aliases}/{run}')}{dot}{number}"
+        return id
 
     def run_folder(self, run: str) -> str:
-        return f"{self.runs}/{run}"
+        return f"{self.runs}/{self.name_on_disk(run)}"
 
     def worktree(self, flow: str, run: str) -> str:
-        return f"{self.worktrees}/{flow}-{run}"
+        return f"{self.worktrees}/{flow}-{self.name_on_disk(run)}"
 
     def journal(self, step: str) -> str:
         """A live step's journal. It is outside the run's folder, which a run may delete."""
-        return f"{self.live}/{step}"
+        return f"{self.live}/{self.name_on_disk(step)}"
 
     def socket(self, name: str, *, create: bool = False) -> str:
         """The path of the `control` or `tmux` socket, in a folder that only the owner can enter."""
@@ -70,6 +90,14 @@ class Home:
 def is_flow_file(name: str) -> bool:
     """Not an editor's swap or lock file, nor a `._` twin that macOS leaves on other disks."""
     return name.lower().endswith((".json", ".toml")) and not name.startswith((".", "#", "~"))
+
+
+def is_at(path: str, status: os.stat_result) -> bool:
+    """Whether the path still leads to that file. It must be open, or its inode may be reused."""
+    try:
+        return os.path.samestat(os.stat(path), status)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
 
 
 def private(path: str, flags: int) -> int:

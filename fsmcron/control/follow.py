@@ -18,6 +18,7 @@ def follow(log: Log, *, drive: bool = True) -> Iterator[list[Event]]:
     """Yield the new events, often none, again and again. With `drive`, also record what ends."""
     began = time.monotonic()
     while True:
+        log.check_not_cut()
         yield [event for record in log.follow() for event in record.events]
         if drive and daemon_pid(log.home) is None and _has_news(log):
             from fsmcron.control.offline import try_turn

@@ -15,7 +15,7 @@ from fsmcron.flow.spec import Flow
 from fsmcron.keeper import journal
 from fsmcron.log.ledger import Ledger
 from fsmcron.log.turn import Mode, take_turn
-from fsmcron.runner import exits
+from fsmcron.runner import exits, leftovers
 from fsmcron.runner.keepers import Keepers
 
 RECORDS_WORTH_CACHING = 200
@@ -37,6 +37,7 @@ def _take_turn(home: Home, request: Request | None) -> list[Event]:
     keepers = Keepers(home, files.env)
     state = ledger.state
     try:
+        leftovers.forget_unlogged_alerts(home, state)
         ended = [
             exits.wait_for_exit(home, step, flow)
             for step, flow in exits.expected_steps(state)
@@ -49,11 +50,13 @@ def _take_turn(home: Home, request: Request | None) -> list[Event]:
             read_files=lambda state: _definitions(home, files, state, request),
             requests=[request] if request else [],
         )
-        failures = keepers.act(state, turn.events)
-        for exit in ended:
-            exits.file_away(home, exit.step)
-        while failures:
-            failures = keepers.act(state, take_turn(ledger, Mode.RECORDING, news=failures).events)
+        events = turn.events
+        while True:
+            for exit in ended:
+                exits.file_away(home, exit.step)
+            if not (ended := keepers.act(state, events)):
+                break
+            events = take_turn(ledger, Mode.RECORDING, news=ended).events
         if state.seq - ledger.log.saved_seq > RECORDS_WORTH_CACHING:
             ledger.log.save_snapshot()
     finally:

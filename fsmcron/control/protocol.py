@@ -62,7 +62,11 @@ def ping(home: Home, patience_seconds: float = 3.0) -> Pong | None:
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
-    """The events that a request led to, once they are in the log, or why it was refused."""
+    """The events that a request led to, once they are in the log, or why it was refused.
+
+    With `ask_again`, the daemon is leaving, and nothing was done.
+    """
 
     events: list[Event] = []
     error: str | None = None
+    ask_again: bool = False

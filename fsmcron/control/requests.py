@@ -43,6 +43,8 @@ def ask_daemon(home: Home, request: Request) -> list[Event] | None:
     if answer is None:
         return None
     reply = msgspec.json.decode(answer, type=Reply)
+    if reply.ask_again:
+        return None
     if reply.error:
         raise UserError(reply.error)
     return reply.events

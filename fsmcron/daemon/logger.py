@@ -1,7 +1,11 @@
 """The daemon's own log, for people and log tooling. The event log is the record; this is a view."""
 
+import atexit
 import os
+import stat
 import sys
+import threading
+from collections import deque
 from collections.abc import Iterable, MutableMapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -10,11 +14,14 @@ from typing import Any
 
 import msgspec
 
+from fsmcron.base.children import in_background
 from fsmcron.base.home import private
 from fsmcron.core import events as e
 
 ROTATE_BYTES = 10 * 1024 * 1024
 FILES_KEPT = 3
+BACKLOG_LINES = 10_000
+FLUSH_SECONDS = 2.0
 RENAMED = {"slot": "run", "dest": "destination"}
 LEFT_OUT = {
     "spec",
@@ -49,17 +56,62 @@ if sys.modules["rich"] is None:
     del sys.modules["rich"]
 
 
+class _Relay:
+    """Writes to a pipe or a terminal from a thread, since its reader may stop reading."""
+
+    def __init__(self) -> None:
+        self._lines: deque[bytes] = deque()
+        self._news = threading.Condition()
+        self._writer: threading.Thread | None = None
+        self._dropped = 0
+        atexit.register(self._flush)
+
+    def write(self, line: bytes) -> None:
+        with self._news:
+            if len(self._lines) >= BACKLOG_LINES:
+                self._dropped += 1
+                return
+            self._lines.append(line)
+            self._news.notify_all()
+            self._writer = self._writer or in_background(self._serve)
+
+    def _serve(self) -> None:
+        while True:
+            with self._news:
+                self._news.wait_for(lambda: self._lines)
+                rest = self._lines[0]
+            with suppress(OSError):
+                while rest:
+                    rest = rest[os.write(2, rest) :]
+            with self._news:
+                self._lines.popleft()
+                if self._dropped and len(self._lines) < BACKLOG_LINES // 2:
+                    keys = {"event": "lines_dropped", "count": self._dropped}
+                    self._lines.append(_json(None, "warning", keys) + b"\n")
+                    self._dropped = 0
+                self._news.notify_all()
+
+    def _flush(self) -> None:
+        with self._news:
+            self._news.wait_for(lambda: not self._lines, FLUSH_SECONDS)
+
+
 class _Sink:
     """Standard error. A log that cannot be written must not stop the daemon."""
 
     def __init__(self, rotated: str | None) -> None:
         self._rotated = rotated
+        self._relay = None
+        with suppress(OSError):
+            self._relay = None if stat.S_ISREG(os.fstat(2).st_mode) else _Relay()
 
     def msg(self, line: str | bytes) -> None:
+        data = (line if isinstance(line, bytes) else line.encode(errors="replace")) + b"\n"
         with suppress(OSError):
-            os.write(
-                2, (line if isinstance(line, bytes) else line.encode(errors="replace")) + b"\n"
-            )
+            if self._relay:
+                self._relay.write(data)
+                return
+            os.write(2, data)
             if self._rotated and os.lseek(2, 0, os.SEEK_CUR) > ROTATE_BYTES:
                 self._rotate(self._rotated)
 

@@ -8,6 +8,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
+from math import inf
 from typing import Any
 
 import msgspec
@@ -24,17 +26,17 @@ from fsmcron.control.protocol import CHECKUP, CHECKUP_SECONDS, PING, Pong, Reply
 from fsmcron.core import inputs
 from fsmcron.core.events import Defined, Event
 from fsmcron.core.inputs import Input
-from fsmcron.core.state import State
 from fsmcron.core.values import Caller
+from fsmcron.daemon.locks import Locks
 from fsmcron.daemon.logger import log_events
 from fsmcron.daemon.reload import Reloader
 from fsmcron.daemon.server import Client, ControlServer, answer_by_child
 from fsmcron.daemon.step_watch import StepWatch
 from fsmcron.daemon.worker import Worker, WorkerContext, workers
 from fsmcron.flow.spec import Flow
-from fsmcron.log.ledger import Ledger
+from fsmcron.log.ledger import Ledger, Undecidable
 from fsmcron.log.turn import Mode, Turn, is_stop, take_turn
-from fsmcron.runner import exits, file_limit
+from fsmcron.runner import exits, file_limit, leftovers
 from fsmcron.runner.keepers import Keepers
 
 # Timers stop while the machine sleeps, so the wall clock is read again at least this often.
@@ -43,33 +45,43 @@ OBSERVE_SECONDS = 0.5
 LOG_RETRY_SECONDS = 1.0
 KILL_PATIENCE_SECONDS = 20.0
 SNAPSHOT_RECORDS = 100
+# A request waits for the files to be read, but not for longer than its client will.
+LONGEST_HOLD_SECONDS = 20.0
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+Asked = dict[Client, inputs.Request | UserError]
+Answer = list[Event] | UserError
 
 _decode_request = msgspec.json.Decoder(inputs.Request).decode
 
 
 class Daemon:
-    """The caller holds the daemon's lock and the writer's. `doctor` answers that command."""
+    """`doctor` is the program that answers that command."""
 
-    def __init__(self, home: Home, clock: Clock, logger: Any, doctor: list[str]) -> None:
-        self._doctor = doctor
+    def __init__(
+        self, home: Home, locks: Locks, clock: Clock, logger: Any, doctor: list[str]
+    ) -> None:
+        self._locks, self._doctor = locks, doctor
         self._home, self._clock, self._logger = home, clock, logger
         file_limit.allow_many_files()
         self._files = HomeFiles(home)
         if error := self._files.read_config().error:
             raise UserError(error)
-        self._keepers = Keepers(home, self._files.env)
-        self._keepers.warm_up()
+        self._steps = StepWatch(home, self.post)
+        self._keepers = Keepers(home, self._files.env, self._steps.journals)
+        with suppress(OSError):  # at the limit on processes; each launch tries again
+            self._keepers.warm_up()
         self._ledger = Ledger(home, clock)
+        leftovers.forget_unlogged_alerts(home, self._ledger.state)
         self._selector = selectors.DefaultSelector()
         self._wakeups, self._waker = os.pipe()
         os.set_blocking(self._waker, False)
         self._selector.register(self._wakeups, selectors.EVENT_READ)
         self._control = ControlServer(home, self._selector)
-        self._reloader = Reloader(home, self._files, self._wake)
+        self._reloader = Reloader(home, self._files, self._wake, logger)
         self._workers = workers(WorkerContext(home, self._files, self.post, logger))
         self._inbox: deque[Input] = deque()
-        self._steps = StepWatch(home, self.post)
+        self._clients: list[Client] = []  # those that have asked, and have no answer yet
         self._trouble: OSError | None = None
         self._has_started = False
         self._leave_by: float | None = None
@@ -86,9 +98,12 @@ class Daemon:
         signal.signal(signal.SIGHUP, lambda *_: self._reloader.mark_stale())
         signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
         try:
+            self._reloader.read_now(self._ledger.state)
             self._turn([])
             while not self._may_leave():
-                clients = self._wait()
+                self._wait()
+                self._check_home()
+                clients = self._ready_clients()
                 if clients or self._has_work():
                     self._turn(clients)
                 self._do_chores()
@@ -97,8 +112,8 @@ class Daemon:
         finally:
             self._close()
 
-    def _wait(self) -> list[Client]:
-        """Sleep until something happens. Returns the clients that have made requests."""
+    def _wait(self) -> None:
+        """Sleep until something happens."""
         now = time.monotonic()
         if self._trouble or self._leave_by:
             seconds = LOG_RETRY_SECONDS
@@ -107,31 +122,45 @@ class Daemon:
             # The kernel may overshoot a wait by 0.1%, so a long one is taken in two parts.
             due_in = due_in * 0.99 if due_in > 0.1 else due_in
             seconds = min(due_in, self._reloader.deadline - now, self._next_chores - now)
-        clients = []
         for key, _ in self._selector.select(max(seconds, 0)):
             if key.fileobj == self._wakeups:
                 os.read(self._wakeups, 65536)
             elif client := self._control.on_ready(key):
-                clients.append(client)
-        return clients
+                self._clients.append(client)
+
+    def _check_home(self) -> None:
+        """Raises Displaced. Another daemon may be running by now, so this one must do no more."""
+        with suppress(OSError):  # a failing disk is for the next write to report
+            self._locks.check()
+            self._ledger.check()
+
+    def _ready_clients(self) -> list[Client]:
+        """A request waits until any file that was saved before it has been read."""
+        times = (client.since for client in self._clients if _is_request(client))
+        self._reloader.attend(self._ledger.state, max(times, default=-inf))
+        upto = max(self._reloader.current_at, time.monotonic() - LONGEST_HOLD_SECONDS)
+        ready = [each for each in self._clients if each.since <= upto or not _is_request(each)]
+        self._clients = [each for each in self._clients if each not in ready]
+        return ready
 
     def _has_work(self) -> bool:
-        is_reload_due = self._reloader.deadline <= time.monotonic()
-        return bool(self._inbox or self._trouble) or is_reload_due or self._ledger.has_work()
+        has_news = self._inbox or self._trouble or self._reloader.reading
+        return bool(has_news) or self._ledger.has_work()
 
     def _turn(self, clients: list[Client]) -> None:
         """Nothing is launched, and no request is acknowledged, until the log has it."""
         posted = [self._inbox.popleft() for _ in range(len(self._inbox))]
-        asked = {c: _read_request(c) for c in clients if not c.received.startswith((PING, CHECKUP))}
-        requests = {client: it for client, it in asked.items() if not isinstance(it, UserError)}
+        asked = {client: _read_request(client) for client in filter(_is_request, clients)}
         try:
-            turn = self._decide(posted, list(requests.values()))
+            turn, answers = self._decide_for(asked, posted)
         except OSError as error:
             self._note_trouble(error, posted)
-            answers = {client: self._refuse(request) for client, request in requests.items()}
+            answers = {client: self._refuse(it) for client, it in _requests_in(asked).items()}
         else:
+            self._reloader.reading = None
+            if turn.events:
+                self._check_home()  # a sync takes long enough for a move to fall within it
             self._act(turn, posted)
-            answers = dict(zip(requests, turn.answers, strict=True))
         for client in asked:
             answer = answers.get(client, asked[client])
             reply = Reply(answer) if isinstance(answer, list) else Reply(error=str(answer))
@@ -144,36 +173,41 @@ class Daemon:
                     client.connection, bytes(client.received), self._doctor, CHECKUP_SECONDS
                 )
 
+    def _decide_for(self, asked: Asked, posted: list[Input]) -> tuple[Turn, dict[Client, Answer]]:
+        """A definition or a request that the rules fail on is refused, and the turn taken again."""
+        while True:
+            requests = _requests_in(asked)
+            try:
+                turn = self._decide(posted, list(requests.values()))
+                return turn, dict(zip(requests, turn.answers, strict=True))
+            except Undecidable as failure:
+                input, reading = failure.input, self._reloader.reading
+                if senders := [client for client in requests if requests[client] is input]:
+                    asked[senders[0]] = UserError(str(failure))
+                elif reading and isinstance(input, inputs.Define) and input.spec:
+                    reading.survey.refuse(input.flow, str(failure))
+                else:
+                    raise
+                self._logger.error("input_failed", exc_info=True)
+                self._ledger.reopen()
+
     def _decide(self, posted: list[Input], requests: list[inputs.Request]) -> Turn:
-        ledger, reloader = self._ledger, self._reloader
+        ledger, reading, start = self._ledger, self._reloader.reading, None
         check_disk(self._home)
         if self._trouble:
             ledger.reopen()
         if not self._has_started and not self._leave_by:
             path = encodable(os.environ.get("PATH", ""))
             start = inputs.Start(os.getpid(), __version__, path, Flow())
-            news = [*exits.finished_steps(self._home, ledger.state), *posted]
-            return take_turn(
-                ledger,
-                Mode.SERVING,
-                start=start,
-                news=news,
-                read_files=reloader.read,
-                requests=requests,
-            )
-        if requests:  # a file saved a moment ago must count, though its change has not settled yet
-            reloader.look_around()
-        is_due = reloader.deadline <= time.monotonic() or (requests and reloader.is_stale)
-        mode = Mode.RECORDING if self._leave_by else Mode.SERVING
-        read_files = self._reload if is_due else None
-        return take_turn(ledger, mode, news=posted, read_files=read_files, requests=requests)
-
-    def _reload(self, state: State) -> list[Input]:
-        try:
-            return self._reloader.read(state)
-        except (UserError, OSError) as error:
-            self._logger.error("reload_failed", reason=str(error))
-            return []
+            posted[:0] = exits.finished_steps(self._home, ledger.state)
+        return take_turn(
+            ledger,
+            Mode.RECORDING if self._leave_by else Mode.SERVING,
+            start=start,
+            news=posted,
+            read_files=partial(self._reloader.inputs, reading) if reading else None,
+            requests=requests,
+        )
 
     def _leave(self, stop: inputs.Stop) -> None:
         self._leave_by = self._leave_by or time.monotonic() + KILL_PATIENCE_SECONDS * stop.kill
@@ -183,11 +217,10 @@ class Daemon:
             self._logger.error("log_unwritable", reason=str(error))
         self._trouble = error
         self._inbox.extendleft(reversed(posted))
-        self._reloader.mark_stale()
         for stop in filter(is_stop, posted):
             self._leave(stop)
 
-    def _refuse(self, request: inputs.Request) -> list[Event] | UserError:
+    def _refuse(self, request: inputs.Request) -> Answer:
         """Stopping needs no log."""
         if is_stop(request) and not request.kill:
             self._leave(request)
@@ -206,8 +239,8 @@ class Daemon:
         for refusal in turn.refused:
             self._logger.warning("input_refused", reason=str(refusal))
         state, recovered = self._ledger.state, self._has_recovered(events)
-        self._steps.watch_new(events, self._keepers.act(state, events))
         self._steps.forget(posted)
+        self._steps.watch_new(events, self._keepers.act(state, events))
         # At start-up, a line for each of thousands of flows would say nothing.
         log_events(self._logger, (e for e in events if not (has_started and type(e) is Defined)))
         if has_started or recovered:
@@ -243,10 +276,16 @@ class Daemon:
         state, log = self._ledger.state, self._ledger.log
         pause = OBSERVE_SECONDS if self._steps else CHORES_SECONDS
         self._next_chores = time.monotonic() + pause
-        for seen in exits.observations(self._home, state):
-            self.post(seen)
+        self._steps.poll()
         self._reloader.look_around()
-        self._control.tidy()
+        try:
+            self._control.tidy()
+            if not os.path.lexists(self._home.live):
+                os.mkdir(self._home.live, 0o700)
+            for seen in exits.observations(self._home, state):
+                self.post(seen)
+        except (OSError, UserError) as error:
+            self._logger.warning("chore_failed", reason=encodable(str(error)))
         now = self._clock.read().wall
         self._tell_workers(lambda worker: worker.on_chores(state, now))
         if state.seq - log.saved_seq >= max(SNAPSHOT_RECORDS, len(state.flows) // 4):
@@ -259,7 +298,9 @@ class Daemon:
         return time.monotonic() >= self._leave_by or not any(stopping)
 
     def _close(self) -> None:
-        self._control.close()
+        self._selector.unregister(self._wakeups)
+        for client in filter(_is_request, [*self._clients, *self._control.close()]):
+            self._control.reply(client, Reply(error="the daemon is stopping", ask_again=True))
         self._reloader.close()
         self._tell_workers(lambda worker: worker.close())
         self._keepers.close()
@@ -272,6 +313,14 @@ class Daemon:
 
     def _on_stop_signal(self, number: int, frame: object) -> None:
         self.post(inputs.Stop(Caller(signal.Signals(number).name)))
+
+
+def _is_request(client: Client) -> bool:
+    return not client.received.startswith((PING, CHECKUP))
+
+
+def _requests_in(asked: Asked) -> dict[Client, inputs.Request]:
+    return {client: it for client, it in asked.items() if not isinstance(it, UserError)}
 
 
 def _read_request(client: Client) -> inputs.Request | UserError:

@@ -3,6 +3,7 @@
 import os
 import selectors
 import socket
+import stat
 import time
 from contextlib import suppress
 
@@ -10,9 +11,12 @@ import msgspec
 
 from fsmcron.base import limits
 from fsmcron.base.children import ChildFailed, in_background, run_child
-from fsmcron.base.home import Home
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home, is_at
+from fsmcron.base.threads import NoThread
 
 IDLE_SECONDS = 30.0
+CLOSING_SECONDS = 0.5
 MOST_CLIENTS = 200
 
 
@@ -48,32 +52,45 @@ class ControlServer:
         self._flush(client)
 
     def tidy(self) -> None:
-        """Drop idle clients, and listen again if a cleaner of /tmp has taken the socket."""
+        """Drop idle clients, and listen again if the socket has been deleted or replaced."""
         for client in [c for c in self._clients if time.monotonic() - c.since > IDLE_SECONDS]:
             self._drop(client)
-        if not os.path.exists(self._path):
+        if not is_at(self._path, self._bound):
             self._stop_listening()
             self._listen()
 
-    def close(self) -> None:
-        self._stop_listening()
+    def close(self) -> list[Client]:
+        """Returns the clients whose requests were on their way, so that they can be answered."""
         with suppress(OSError):
-            os.unlink(self._path)
+            if is_at(self._path, self._bound):  # or it is the next daemon's
+                os.unlink(self._path)
+        late, deadline = [], time.monotonic() + CLOSING_SECONDS
+        while time.monotonic() < deadline and (
+            ready := self._selector.select(CLOSING_SECONDS if self._clients else 0)
+        ):
+            late += [client for key, _ in ready if (client := self.on_ready(key))]
+        self._stop_listening()
+        return late
 
     def _listen(self) -> None:
         self._path = self._home.socket("control", create=True)
         with suppress(FileNotFoundError):
+            if not stat.S_ISSOCK(os.lstat(self._path).st_mode):
+                raise UserError(f"{self._path} is in the way; move it")
             os.unlink(self._path)
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(self._path)
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(self._path)
         os.chmod(self._path, 0o600)
-        self._listener.listen(1024)
-        self._listener.setblocking(False)
-        self._selector.register(self._listener, selectors.EVENT_READ)
+        self._bound = os.stat(self._path)
+        listener.listen(1024)
+        listener.setblocking(False)
+        self._selector.register(listener, selectors.EVENT_READ)
+        self._listener: socket.socket = listener
 
     def _stop_listening(self) -> None:
-        self._selector.unregister(self._listener)
-        self._listener.close()
+        if self._listener.fileno() >= 0:
+            self._selector.unregister(self._listener)
+            self._listener.close()
 
     def _accept(self) -> None:
         if len(self._clients) >= MOST_CLIENTS:
@@ -95,6 +112,7 @@ class ControlServer:
         elif data.endswith(b"\n") or len(client.received) > limits.REQUEST_BYTES:
             self._selector.unregister(client.connection)
             del self._clients[client]
+            client.since = time.monotonic()
             return client
         return None
 
@@ -124,4 +142,7 @@ def answer_by_child(
             connection.setblocking(True)
             run_child(argv, seconds, question, stdout=connection.fileno())
 
-    in_background(answer)
+    try:
+        in_background(answer)
+    except NoThread:
+        connection.close()

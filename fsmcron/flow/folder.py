@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import is_flow_file
+from fsmcron.base.threads import ask, ask_each
 from fsmcron.flow.load import FlowFile, load_flow, stem
 from fsmcron.flow.validation import AgentCheck, after_cycles
 
 Stamp = tuple[int, int, int, int]
+CANNOT_OPEN = "cannot read it"
 
 
 class Folder:
@@ -18,32 +20,80 @@ class Folder:
 
     def __init__(self, path: str, check_agent: AgentCheck) -> None:
         self._path, self._check_agent = path, check_agent
-        self._files: dict[str, tuple[Stamp | None, FlowFile]] = {}
+        self._files: dict[str, tuple[Stamp, FlowFile]] = {}
+        self._links: set[str] = set()
+        self.real_path = path
+        self.has_unread = False  # whether a file may do better next time, with no edit
 
-    def scan(self) -> list[FlowFile]:
+    def scan(self, *, must_exist: bool = False) -> list[FlowFile]:
+        """Raises UserError if the folder as a whole cannot be read. A file's faults are its own."""
         try:
-            entries = [entry for entry in os.scandir(self._path) if is_flow_file(entry.name)]
-        except FileNotFoundError:
-            entries = []
-        if len(entries) > limits.FLOWS:
+            real_path, is_link = ask(_list, self._path)
+        except OSError as error:
+            if os.path.islink(self._path):
+                target = os.readlink(self._path)
+                cause = f"it links to {target}: {error.strerror}"
+            elif isinstance(error, FileNotFoundError) and not must_exist:
+                return []
+            else:
+                cause = str(error.strerror)
+            raise UserError(f"{self._path} cannot be read: {cause}") from None
+        if len(is_link) > limits.FLOWS:
             raise UserError(f"{self._path} holds more than the limit of {limits.FLOWS} flows")
-        real_folder = os.path.realpath(self._path)
-        self._files = {entry.name: self._read(entry, real_folder) for entry in entries}
-        return [self._files[name][1] for name in sorted(self._files)]
+        known = self._files if real_path == self.real_path else {}
+        self._files = {path: known[path] for path in is_link if path in known}
+        self.real_path, self._links = real_path, set(filter(is_link.get, is_link))
+        self.has_unread = False
+        found = ask_each(self._read, sorted(is_link))
+        self.has_unread |= any(isinstance(file, Exception) for file in found.values())
+        return [
+            self._unreadable(path, file) if isinstance(file, Exception) else file
+            for path, file in found.items()
+        ]
 
-    def _read(self, entry: os.DirEntry[str], real_folder: str) -> tuple[Stamp | None, FlowFile]:
+    def _read(self, path: str) -> FlowFile:
         try:
-            status = entry.stat()
+            status = os.stat(path)
             stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
         except OSError:
             stamp = None
-        known = self._files.get(entry.name)
-        if stamp and known and known[0] == stamp:
-            return known
-        real_path = None if entry.is_symlink() else f"{real_folder}/{entry.name}"
-        file = load_flow(entry.path, self._check_agent, real_path)
-        file.modified_ns = stamp[0] if stamp else 0
-        return stamp, file
+        known = self._files.pop(path, None)
+        if known and known[0] == stamp:
+            file = known[1]
+        else:
+            real_path = None if path in self._links else self._place_of(path)
+            try:
+                file = load_flow(path, self._check_agent, real_path)
+            except Exception as error:
+                file = self._unreadable(path, error)
+            file.modified_ns = stamp[0] if stamp else 0
+        # That a file could not be opened may be the machine's fault, and is not remembered.
+        if stamp and file.problems and file.problems[0].startswith(CANNOT_OPEN):
+            self.has_unread = True
+        elif stamp:
+            self._files[path] = stamp, file
+        return file
+
+    def _unreadable(self, path: str, error: Exception) -> FlowFile:
+        return FlowFile(path, problems=[in_words(error)], real_path=self._place_of(path))
+
+    def _place_of(self, path: str) -> str:
+        return f"{self.real_path}/{path.rpartition('/')[2]}"
+
+
+def in_words(error: Exception) -> str:
+    """Any error in reading a file, foreseen or not, as one of that file's problems."""
+    is_foreseen = isinstance(error, UserError)
+    return str(error) if is_foreseen else f"it cannot be used: {type(error).__name__}: {error}"
+
+
+def _list(folder: str) -> tuple[str, dict[str, bool]]:
+    """Where it really is, and each flow file's path, with whether that is a link."""
+    with os.scandir(folder) as entries:
+        is_link = {entry.path: entry.is_symlink() for entry in entries if is_flow_file(entry.name)}
+    if is_link:
+        os.stat(f"{folder}/.")  # one that can be listed may still not be entered
+    return os.path.realpath(folder), is_link
 
 
 def assign_ids(

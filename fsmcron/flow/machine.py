@@ -2,15 +2,20 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from shutil import which
+from typing import Any, TypeVar
 
 from fsmcron.base.errors import UserError
+from fsmcron.base.threads import ask_each
 from fsmcron.flow.config import DESKTOP, Config
 from fsmcron.flow.env_file import read_env_file
+from fsmcron.flow.folder import in_words
 from fsmcron.flow.load import FlowFile
 from fsmcron.flow.spec import Flow
+
+T = TypeVar("T")
 
 
 class Machine:
@@ -18,9 +23,19 @@ class Machine:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._is_directory = cache(os.path.isdir)
-        self._which = cache(which)
-        self._can_enter = cache(_others_can_enter)
+        self._answers: dict[Callable[[str], Any], dict[str, Any]] = {}
+        self._has = cache(self._is_on_path)
+
+    def look_ahead(self, files: Iterable[FlowFile]) -> None:
+        """Ask about many flows at once. It is quicker, and the paths that block share one wait."""
+        flows = {file.real_path: file.flow for file in files if file.flow}
+        contexts = [flow.context for flow in flows.values()]
+        self._ask_each(os.path.isdir, (context.working_directory for context in contexts))
+        self._ask_each(read_env_file, (context.env_file for context in contexts))
+        self._ask_each(os.path.isfile, (flow.prompt_file for flow in flows.values()))
+        self._ask_each(_others_can_enter, folders := set(map(_folder_of, flows)))
+        if open := {each for each in folders if self._answers[_others_can_enter][each] is True}:
+            self._ask_each(_exposure, (path for path in flows if _folder_of(path) in open))
 
     def problems(self, file: FlowFile) -> list[str]:
         """Each as `field: cause`."""
@@ -28,22 +43,28 @@ class Machine:
             return []
         return [*self.flow_problems(file.flow, file.env or {}), *self.exposure(file.real_path)]
 
+    def variables(self, flow: Flow, env: dict[str, str]) -> dict[str, str]:
+        """What its `env_file` and `env` set. Raises UserError."""
+        path = flow.context.env_file
+        return self._ask(read_env_file, path) | env if path else env
+
     def flow_problems(self, flow: Flow, env: dict[str, str]) -> Iterator[str]:
         context = flow.context
-        if context.working_directory and not self._is_directory(context.working_directory):
-            yield f"context.working_directory: there is no directory {context.working_directory}"
-        if flow.prompt_file and not os.path.isfile(flow.prompt_file):
-            yield f"prompt_file: there is no file {flow.prompt_file}"
-        if context.env_file:
-            try:
-                env = read_env_file(context.env_file) | env
-            except UserError as error:
-                yield f"context.env_file: {error}"
-        if flow.is_agent and not self._which(flow.agent, path=env.get("PATH")):
+        if directory := context.working_directory:
+            yield from self._lack(
+                "context.working_directory", "directory", os.path.isdir, directory
+            )
+        if flow.prompt_file:
+            yield from self._lack("prompt_file", "file", os.path.isfile, flow.prompt_file)
+        try:
+            env = self.variables(flow, env)
+        except UserError as error:
+            yield f"context.env_file: {error}"
+        if flow.is_agent and not self._has(flow.agent, env.get("PATH")):
             yield f"agent: {flow.agent} is not on PATH; install it, then restart the daemon"
-        if flow.interactive and not self._which("tmux"):
+        if flow.interactive and not self._has("tmux"):
             yield "interactive: tmux is not on PATH; install it, or run the flow headless"
-        if context.worktree and not self._which("git"):
+        if context.worktree and not self._has("git"):
             yield "context.worktree: git is not on PATH"
         for name in flow.notify.to or ():
             if name != DESKTOP and name not in self._config.destinations:
@@ -51,23 +72,66 @@ class Machine:
 
     def exposure(self, real_path: str) -> Iterator[str]:
         """Whoever can write a flow file can run commands as its owner."""
-        folder = real_path.rpartition("/")[0] or "/"
         try:
-            if not self._can_enter(folder):
-                return
-            status, holder = os.stat(real_path), os.stat(folder)
-        except OSError:
-            return
-        if _others_may(status, stat.S_IWOTH):
-            yield f"another user can write {real_path}; own it, and run chmod go-w on it"
-        # In a sticky folder such as /tmp, only a file's owner can replace it.
-        elif _others_may(holder, stat.S_IWOTH) and not holder.st_mode & stat.S_ISVTX:
-            yield f"another user can replace {real_path}; run chmod go-w on {folder}"
+            is_open = self._ask(_others_can_enter, _folder_of(real_path))
+            problem = is_open and self._ask(_exposure, real_path)
+        except UserError as error:
+            problem = str(error)
+        if problem:
+            yield problem
+
+    def _lack(self, field: str, noun: str, test: Callable[[str], bool], path: str) -> Iterator[str]:
+        try:
+            if not self._ask(test, path):
+                yield f"{field}: there is no {noun} {path}"
+        except UserError as error:
+            yield f"{field}: {error}"
+
+    def _is_on_path(self, program: str, path: str | None = None) -> bool:
+        """A folder on PATH that blocks is passed over, so that it hides no other."""
+        folders = os.get_exec_path(None if path is None else {"PATH": path})
+        places = [f"{folder or '.'}/{program}" for folder in folders]
+        self._ask_each(which, places)
+        return any(isinstance(self._answers[which][place], str) for place in places)
+
+    def _ask(self, call: Callable[[str], T], path: str) -> T:
+        if path not in self._answers.get(call, ()):
+            self._ask_each(call, [path])
+        answer: T | Exception = self._answers[call][path]
+        if isinstance(answer, Exception):
+            raise UserError(in_words(answer))
+        return answer
+
+    def _ask_each(self, call: Callable[[str], Any], paths: Iterable[str | None]) -> None:
+        known = self._answers.setdefault(call, {})
+        if new := [path for path in paths if path and path not in known]:
+            known |= ask_each(call, new)
+
+
+def _folder_of(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
+
+
+def _exposure(real_path: str) -> str | None:
+    folder = _folder_of(real_path)
+    try:
+        status, holder = os.stat(real_path), os.stat(folder)
+    except OSError:
+        return None
+    if _others_may(status, stat.S_IWOTH):
+        return f"another user can write {real_path}; own it, and run chmod go-w on it"
+    # In a sticky folder such as /tmp, only a file's owner can replace it.
+    if _others_may(holder, stat.S_IWOTH) and not holder.st_mode & stat.S_ISVTX:
+        return f"another user can replace {real_path}; run chmod go-w on {folder}"
+    return None
 
 
 def _others_can_enter(folder: str) -> bool:
     parent = os.path.dirname(folder)
-    is_open = _others_may(os.stat(folder), stat.S_IXOTH)
+    try:
+        is_open = _others_may(os.stat(folder), stat.S_IXOTH)
+    except OSError:
+        return False
     return is_open and (parent == folder or _others_can_enter(parent))
 
 

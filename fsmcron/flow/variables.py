@@ -8,9 +8,12 @@ from functools import cache
 
 from fsmcron.base.errors import UserError
 from fsmcron.base.text import encodable
+from fsmcron.base.threads import ask
 from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.spec import Flow
 
+# Long enough for a disk to spin up.
+ENV_FILE_SECONDS = 10.0
 # A shorter value is no secret, and masking it would garble ordinary words.
 SHORTEST_SECRET = 6
 # Masking these would hide the very paths that an error message is about.
@@ -24,9 +27,9 @@ URL_WITH_PASSWORD = r"\w://[^/\s:]*:([^/\s]+)@"
 
 
 def own_variables(flow: Flow, env: Mapping[str, str]) -> dict[str, str]:
-    """What the flow's `env_file` and `env` set. Raises UserError for a bad `env_file`."""
+    """What the flow's `env_file` and `env` set. Raises UserError for a bad or blocked file."""
     context = flow.context
-    from_file = read_env_file(context.env_file) if context.env_file else {}
+    from_file = ask(read_env_file, context.env_file, ENV_FILE_SECONDS) if context.env_file else {}
     return from_file | (dict(env) if context.env else {})
 
 

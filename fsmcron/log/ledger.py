@@ -5,6 +5,7 @@ from math import floor
 import msgspec
 
 from fsmcron.base.clock import Clock, Reading
+from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.core.decide import Core
 from fsmcron.core.events import Event
@@ -18,6 +19,14 @@ from fsmcron.log.writer import Writer
 NOTICEABLE_SECONDS = 2.0
 
 _encode = msgspec.json.Encoder().encode
+
+
+class Undecidable(Exception):
+    """The rules failed on this input, perhaps half-way. The ledger must be reopened."""
+
+    def __init__(self, input: Input, cause: Exception) -> None:
+        super().__init__(f"fsmcron failed on it with {type(cause).__name__}; please report this")
+        self.input = input
 
 
 class Ledger:
@@ -69,7 +78,12 @@ class Ledger:
     def decide(self, input: Input, *, offline: bool = False) -> list[Event]:
         """Raises UserError if the core refuses. An input that changes nothing is not logged."""
         _encode(input)  # text that the log could not hold must fail before the state changes
-        events = self.core.decide(input, self.now, offline=offline)
+        try:
+            events = self.core.decide(input, self.now, offline=offline)
+        except UserError:
+            raise
+        except Exception as error:
+            raise Undecidable(input, error) from error
         if events:
             awake = round(self._reading.awake, 3)
             record = Record(FORMAT, self.state.seq, self.now, awake, RULES, input, events, offline)
@@ -85,6 +99,10 @@ class Ledger:
             self._lines, self._events = bytearray(), []
         self._committed_reading = self._reading
         return events
+
+    def check(self) -> None:
+        """Raises Displaced if the log has been moved, deleted or replaced."""
+        self._writer.check()
 
     def reopen(self) -> None:
         self._writer.close()

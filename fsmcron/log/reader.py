@@ -1,12 +1,14 @@
 """Read the log. It needs no lock: a reader sees whole records only, so always a true state."""
 
+import os
 import re
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from zlib import crc32
 
 from fsmcron.base.errors import UnknownFlow
-from fsmcron.base.home import Home
+from fsmcron.base.home import Displaced, Home
 from fsmcron.core.events import Archived, FlowEvent
 from fsmcron.core.fold import DOES_NOT_FOLLOW, fold, fold_after_gap
 from fsmcron.core.state import FlowState, State
@@ -85,6 +87,15 @@ class Log:
                 yield record
             self.extend_segment(data)
             del data  # before the next is read, or memory would hold two files
+
+    def check_not_cut(self) -> None:
+        """A log only grows, so one that is shorter than what was read is another log."""
+        if last := next((each for each in reversed(self.segments) if each.size), None):
+            path = f"{self.home.events}/{last.name}"
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if os.stat(path).st_size >= last.size:
+                    return
+            raise Displaced(path)
 
     def begin_segment(self, name: str) -> None:
         if self.segments:

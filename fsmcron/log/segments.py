@@ -38,7 +38,7 @@ def segment_name(first_seq: int) -> str:
 def list_segments(folder: str) -> list[str]:
     try:
         return sorted(
-            name for name in os.listdir(folder) if name.endswith(".jsonl") and name[:-6].isdigit()
+            name for name in os.listdir(folder) if name[12:] == ".jsonl" and name[:12].isdigit()
         )
     except FileNotFoundError:
         return []

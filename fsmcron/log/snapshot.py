@@ -35,7 +35,12 @@ def load(home: Home) -> Snapshot | None:
         names = [segment.name for segment in found.segments]
         if names != list_segments(home.events)[: len(names)]:
             return None
-        return found if all(_is_unchanged(home, each) for each in found.segments) else None
+        stamps = [segment.stamp for segment in found.segments]
+        if not all(_is_unchanged(home, each) for each in found.segments):
+            return None
+        if stamps != [segment.stamp for segment in found.segments]:
+            save(home, found)
+        return found
     except (OSError, msgspec.DecodeError):
         return None
 
@@ -59,7 +64,12 @@ def _checksum(data: bytes | memoryview) -> bytes:
 
 
 def _is_unchanged(home: Home, segment: Segment) -> bool:
+    """A hard link, a `chmod` or a copy changes only a file's stamp, which is then taken anew."""
     path = f"{home.events}/{segment.name}"
-    if segment.stamp:
-        return segment.stamp == stamp_of(path)
-    return segment.crc == crc32(read_from(path, size=segment.size))
+    if not segment.stamp:
+        return segment.crc == crc32(read_from(path, size=segment.size))
+    if (stamp := stamp_of(path)) != segment.stamp:
+        if stamp[0] != segment.size or segment.crc != crc32(read_from(path)):
+            return False
+        segment.stamp = stamp
+    return True

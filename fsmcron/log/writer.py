@@ -1,11 +1,10 @@
 """Append to the log. The caller holds the writer's lock."""
 
-import errno
 import os
 from contextlib import suppress
 
 from fsmcron.base.disk import sync, sync_folder, write_durably
-from fsmcron.base.home import private
+from fsmcron.base.home import Displaced, is_at, private
 from fsmcron.log.reader import Log
 from fsmcron.log.record import FORMAT
 from fsmcron.log.segments import SEGMENT_BYTES, read_from, segment_name
@@ -34,8 +33,8 @@ class Writer:
         """Write and sync whole lines. After an OSError, the log must be opened afresh."""
         fd, segment = self._open(), self._log.segments[-1]
         assert fd is not None
-        if not os.fstat(fd).st_nlink:
-            raise FileNotFoundError(errno.ENOENT, f"{segment.name} has been deleted or replaced")
+        if self._durable:
+            self.check()
         try:
             written = 0
             while written < len(data):
@@ -46,10 +45,21 @@ class Writer:
             # A second sync can report success for data that the first one lost, so take it back.
             with suppress(OSError):
                 os.ftruncate(fd, segment.size)
+            self.close()
             raise
         if first_at < segment.first_at:
             segment.first_at = first_at
         self._log.extend_segment(data)
+
+    def check(self) -> None:
+        """Raises Displaced unless the log at the home's path is the one that is being written."""
+        if self._fd is None:
+            self._log.check_not_cut()
+            return
+        segment, status = self._log.segments[-1], os.fstat(self._fd)
+        path = f"{self._log.home.events}/{segment.name}"
+        if status.st_size != segment.size or not is_at(path, status):
+            raise Displaced(path)
 
     def close(self) -> None:
         if self._fd is not None:
@@ -60,10 +70,18 @@ class Writer:
         if self._fd is None and self._log.segments:
             folder, segment = self._log.home.events, self._log.segments[-1]
             path = f"{folder}/{segment.name}"
-            self._fd = private(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-            if torn := read_from(path, segment.size):
-                write_durably(f"{path}.torn-at-{segment.size}", torn)
-                os.ftruncate(self._fd, segment.size)
-            if self._durable:
-                sync_folder(folder)
+            self._log.check_not_cut()
+            fd = private(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+            try:
+                if torn := read_from(path, segment.size):
+                    if b"\n" in torn:  # whole records, which somebody else has put there
+                        raise Displaced(path)
+                    write_durably(f"{path}.torn-at-{segment.size}", torn)
+                    os.ftruncate(fd, segment.size)
+                if self._durable:
+                    sync_folder(folder)
+            except BaseException:
+                os.close(fd)
+                raise
+            self._fd = fd
         return self._fd

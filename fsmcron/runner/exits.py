@@ -2,18 +2,22 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import msgspec
 
-from fsmcron.base.home import Home
+from fsmcron.base.home import Home, private
 from fsmcron.core.inputs import Exit, Observe
 from fsmcron.core.state import State
 from fsmcron.core.values import Progress
 from fsmcron.keeper import journal, strays
+from fsmcron.runner import leftovers
+
+_as_step = re.compile(r"([a-z0-9-]+)\.([0-9]+)").fullmatch
 
 
 def expected_steps(state: State) -> Iterator[tuple[str, str | None]]:
@@ -32,23 +36,45 @@ def finished_steps(home: Home, state: State) -> list[Exit]:
         if journal.is_alive(path := home.journal(step)):
             continue
         facts = journal.read_at(path)
-        if "result" in facts or not (_living_child(facts) or _mark(path, facts) in marks()):
+        if _is_over(path, facts, marks):
             found.append(_exit(step, flow, facts))
     return found
 
 
 def wait_for_exit(home: Home, step: str, flow: str | None) -> Exit:
     """Block until the step's keeper is gone. If it left no result, end what it left running."""
-    path = home.journal(step)
-    try:
-        with open(path, "rb", buffering=0) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            facts = journal.read(file.fileno())
-    except FileNotFoundError:
-        facts = {}
+    with suppress(FileNotFoundError), open(home.journal(step), "rb", buffering=0) as file:
+        return wait_on_journal(home, step, flow, file.fileno())
+    return wait_on_journal(home, step, flow, None)
+
+
+def wait_on_journal(home: Home, step: str, flow: str | None, fd: int | None) -> Exit:
+    """As `wait_for_exit`, with the journal already open, or else known to be missing."""
+    facts = _final_facts(fd, fcntl.LOCK_EX)
     if "result" not in facts:
-        strays.end_all(_mark(path, facts), _living_child(facts))
+        strays.end_all(_mark(home.journal(step), facts), _living_child(facts))
     return _exit(step, flow, facts)
+
+
+def ready_exit(home: Home, step: str, flow: str | None, fd: int | None) -> Exit | None:
+    """As `wait_on_journal`, but None if that would have to wait."""
+    with suppress(BlockingIOError):
+        facts = _final_facts(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if _is_over(home.journal(step), facts, strays.living_marks):
+            return _exit(step, flow, facts)
+    return None
+
+
+def unfiled_steps(home: Home, state: State) -> Iterator[str]:
+    """Steps whose exits are in the log, and whose journals a crash has left in live/."""
+    expected = dict(expected_steps(state))
+    for found in filter(None, map(_as_step, leftovers.names_in(home.live))):
+        path, name = f"{home.live}/{found[0]}", found[1]
+        run = name if name == "health" else leftovers.run_named(home, state, name)
+        if run and (step := f"{run}.{found[2]}") not in expected and os.path.isfile(path):
+            with suppress(OSError):
+                if not journal.is_alive(path) and {"job", "result"} & journal.read_at(path).keys():
+                    yield step
 
 
 def observations(home: Home, state: State) -> Iterator[Observe]:
@@ -64,14 +90,30 @@ def observations(home: Home, state: State) -> Iterator[Observe]:
                     yield Observe(flow.id, process.id, progress)
 
 
-def file_away(home: Home, step: str) -> None:
-    """Once its exit is in the log, a journal joins its run's output."""
+def file_away(home: Home, step: str, fd: int | None = None) -> None:
+    """Once its exit is in the log, a journal joins its run's output. `fd` has it open."""
     run, _, number = step.partition(".")
+    filed = f"{home.run_folder(run)}/step-{number}.jsonl"
     try:
-        os.rename(home.journal(step), f"{home.run_folder(run)}/step-{number}.jsonl")
+        os.rename(home.journal(step), filed)
     except OSError:
+        if fd is not None:  # live/ has been deleted, or is on another disk
+            with suppress(OSError), open(filed, "xb", opener=private) as copy:
+                copy.write(os.pread(fd, os.fstat(fd).st_size, 0))
         with suppress(OSError):
             os.unlink(home.journal(step))
+
+
+def _final_facts(fd: int | None, lock: int) -> dict[str, Any]:
+    if fd is None:
+        return {}
+    fcntl.flock(fd, lock)
+    fcntl.flock(fd, fcntl.LOCK_UN)
+    return journal.read(fd)
+
+
+def _is_over(path: str, facts: dict[str, Any], marks: Callable[[], Container[str | None]]) -> bool:
+    return "result" in facts or not (_living_child(facts) or _mark(path, facts) in marks())
 
 
 def _mark(path: str, facts: dict[str, Any]) -> str:

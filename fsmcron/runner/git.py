@@ -13,9 +13,12 @@ TIMEOUT_SECONDS = 1800
 CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
-def git(folder: str, *arguments: str) -> str:
+def git(folder: str, *arguments: str, index: str | None = None) -> str:
     """What it printed. Raises UserError with its complaint."""
     env = {name: value for name, value in os.environ.items() if name not in CHECKOUT_VARIABLES}
+    if index:
+        env["GIT_INDEX_FILE"] = index
+    command = next((word for word in arguments if word[:1] != "-" and "=" not in word), "")
     try:
         done = subprocess.run(
             ["git", "-C", folder, *arguments],
@@ -28,9 +31,9 @@ def git(folder: str, *arguments: str) -> str:
     except FileNotFoundError:
         raise UserError("git is not on PATH") from None
     except subprocess.TimeoutExpired:
-        raise UserError(f"git {arguments[0]} did not finish in {TIMEOUT_SECONDS} s") from None
+        raise UserError(f"git {command} did not finish in {TIMEOUT_SECONDS} s") from None
     if done.returncode:
-        raise UserError(f"git {arguments[0]}: {done.stderr.decode(errors='replace').strip()}")
+        raise UserError(f"git {command}: {done.stderr.decode(errors='replace').strip()}")
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 

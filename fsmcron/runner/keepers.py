@@ -5,17 +5,26 @@ import os
 import shutil
 import socket
 import subprocess
-from collections.abc import Iterable, Mapping
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from copy import copy
+from functools import partial
 
+from fsmcron.base.children import in_background
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
+from fsmcron.base.text import encodable
 from fsmcron.core.events import Ended, Event, Extended, HealthAsked, KillOrdered, StepStarted
 from fsmcron.core.inputs import Exit
 from fsmcron.core.state import State
+from fsmcron.flow.variables import ENV_FILE_SECONDS
 from fsmcron.keeper import channel, journal
 from fsmcron.keeper.pane import keeper_command
 from fsmcron.keeper.spec import DETACHED_MARK, MASKED_GATE_OUTPUT, STEP_MARK, StepSpec
+from fsmcron.keeper.step import write_result
+from fsmcron.runner import leftovers
 from fsmcron.runner.file_limit import USERS_FILE_LIMIT
 from fsmcron.runner.launch import health_spec, step_spec
 
@@ -23,22 +32,35 @@ SEND_SECONDS = 5.0
 
 
 class Keepers:
-    """`env` holds the values of each flow's `env`, which the log and so the state leave out."""
+    """`env` holds the values of each flow's `env`, which the log and so the state leave out.
 
-    def __init__(self, home: Home, env: Mapping[str, Mapping[str, str]]) -> None:
-        self._home, self._env = home, env
+    A daemon gives the `journals` that it has open, and never waits here for a user's path.
+    """
+
+    def __init__(
+        self,
+        home: Home,
+        env: Mapping[str, Mapping[str, str]],
+        journals: Mapping[str, int] | None = None,
+    ) -> None:
+        self._home, self._env, self._journals = home, env, journals
         self._launcher: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._sending = threading.Lock()
+        self._starting: list[threading.Thread] = []
 
     def act(self, state: State, events: Iterable[Event]) -> list[Exit]:
-        """Obey events that are in the log. Returns the exits of steps that could not start."""
+        """Obey events that are in the log. Returns the exits of steps that could not start.
+
+        The journals of the steps that these events end must have been filed away.
+        """
         failures = []
         for event in events:
             if isinstance(event, (StepStarted, HealthAsked)):
                 try:
-                    self.start(self._spec_for(state, event))
-                except (OSError, UserError) as error:
+                    self._start_step(state, event)
+                except Exception as error:
                     flow = event.flow if isinstance(event, StepStarted) else None
-                    failures.append(Exit(event.step, flow, spawn_error=str(error)))
+                    failures.append(Exit(event.step, flow, spawn_error=_cause(error)))
             elif isinstance(event, KillOrdered):
                 self._tell(event.step, kill=True)
             elif isinstance(event, Extended):
@@ -74,8 +96,15 @@ class Keepers:
             self._launcher = process, ours
         return self._launcher[1]
 
-    def close(self, patience_seconds: float = SEND_SECONDS) -> None:
+    def close(self) -> None:
         """The launcher first starts what it has been sent. Keepers carry on without it."""
+        deadline = time.monotonic() + ENV_FILE_SECONDS + 1
+        for thread in self._starting:
+            thread.join(max(deadline - time.monotonic(), 0))
+        with self._sending:
+            self._dismiss_launcher(SEND_SECONDS)
+
+    def _dismiss_launcher(self, patience_seconds: float) -> None:
         if self._launcher:
             (process, requests), self._launcher = self._launcher, None
             requests.close()
@@ -85,32 +114,86 @@ class Keepers:
                 process.kill()
                 process.wait()
 
-    def _spec_for(self, state: State, event: StepStarted | HealthAsked) -> StepSpec:
-        if isinstance(event, HealthAsked):
-            return health_spec(self._home, state.config.health_check or "true", event.step)
-        flow = state.flows[event.flow]
-        slot = flow.slot(event.slot)
-        return step_spec(self._home, state, flow, slot, event.step, self._env.get(flow.id, {}))
-
     def start(self, spec: StepSpec) -> None:
-        data = marshal.dumps(spec)  # type: ignore[arg-type]
-        fd = journal.create(spec["journal"])
+        fd = self._create_journal(spec["journal"])
         try:
-            channel.send(self.warm_up(), fd, data)
-        except OSError:  # the launcher is dead or stuck, and never had the whole request
-            self.close(patience_seconds=0)
-            channel.send(self.warm_up(), fd, data)
+            self._send(fd, spec)
         finally:
             os.close(fd)
+
+    def _start_step(self, state: State, event: StepStarted | HealthAsked) -> None:
+        home = self._home
+        if isinstance(event, HealthAsked):
+            self.start(health_spec(home, state.config.health_check or "true", event.step))
+            return
+        flow = state.flows[event.flow]
+        slot, env = flow.slot(event.slot), self._env.get(flow.id, {})
+        if event.step == f"{slot.id}.1":
+            leftovers.choose_name(home, flow.id, slot.id)
+        id = home.name_on_disk(event.step)
+        may_block = slot.plan.spec.context.env_file or slot.step.in_tmux  # tmux is sought on PATH
+        if may_block and self._journals is not None:
+            flow = copy(flow)  # the loop goes on changing these
+            flow.queue = list(flow.queue)
+            self._start_later(id, partial(step_spec, home, copy(state), flow, copy(slot), id, env))
+        else:
+            self.start(step_spec(home, state, flow, slot, id, env))
+
+    def _start_later(self, step: str, make_spec: Callable[[], StepSpec]) -> None:
+        """Its journal is locked from now on, so it counts as alive and can take orders."""
+        fd = self._create_journal(self._home.journal(step))
+
+        def start() -> None:
+            try:
+                self._send(fd, make_spec())
+            except Exception as error:
+                write_result(fd, {"spawn_error": _cause(error)})
+            finally:
+                os.close(fd)
+
+        try:
+            thread = in_background(start)
+        except OSError:
+            os.close(fd)
+            raise
+        self._starting = [each for each in self._starting if each.is_alive()] + [thread]
+
+    def _create_journal(self, path: str) -> int:
+        if os.path.lexists(path):  # a step that the log has forgotten may still be writing it
+            os.rename(path, f"{path}.earlier-{time.time_ns()}")
+        try:
+            return journal.create(path)
+        except FileNotFoundError:
+            os.mkdir(self._home.live, 0o700)
+            return journal.create(path)
+
+    def _send(self, fd: int, spec: StepSpec) -> None:
+        data = marshal.dumps(spec)  # type: ignore[arg-type]
+        with self._sending:
+            try:
+                channel.send(self.warm_up(), fd, data)
+            except OSError:  # the launcher is dead or stuck, and never had the whole request
+                self._dismiss_launcher(patience_seconds=0)
+                channel.send(self.warm_up(), fd, data)
 
     def _tidy_folder(self, row: Ended) -> None:
         folder = self._home.run_folder(row.slot)
         if row.attempts:
             with suppress(OSError):
                 os.replace(f"{folder}/{MASKED_GATE_OUTPUT}", f"{folder}/gate-output")
-        else:  # only gates ran, and a poller's many empty slots must leave nothing behind
+        elif leftovers.is_run_folder(folder):
+            # Only gates ran, and a poller's many empty slots must leave nothing behind.
             shutil.rmtree(folder, ignore_errors=True)
 
     def _tell(self, step: str, **orders: object) -> None:
         with suppress(OSError):  # it has ended, and its exit is on its way
-            journal.append_to(self._home.journal(step), **orders)
+            if self._journals and step in self._journals:
+                journal.append(self._journals[step], **orders)
+            else:
+                journal.append_to(self._home.journal(step), **orders)
+
+
+def _cause(error: Exception) -> str:
+    """An unforeseen error's words are left out, since they may quote a secret."""
+    is_foreseen = isinstance(error, OSError | UserError)
+    return encodable(str(error)) if is_foreseen else f"fsmcron failed with {type(error).__name__}"

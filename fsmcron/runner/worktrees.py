@@ -15,21 +15,14 @@ import msgspec
 from fsmcron.base.disk import sync_folder, write_durably
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
+from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
 from fsmcron.runner.git import commit_of, git, taking_turns
+from fsmcron.runner.leftovers import WORKTREE_STAGES, names_in
+from fsmcron.runner.worktree_work import Worktree, work_in
 
-STAGES = ("making", "used", "kept")
-
-
-class Worktree(msgspec.Struct):
-    """`repository` is the git directory that it belongs to, and `base` its first commit."""
-
-    flow: str
-    run: str
-    path: str
-    repository: str
-    branch: str
-    base: str
+# Git adds to a reflog that exists, whatever its settings. Without one, commits can go unseen.
+WITH_REFLOG = ("-c", "core.logAllRefUpdates=true")
 
 
 def prepare(home: Home, flow: str, run: str, directory: str, base: str | None) -> str:
@@ -50,7 +43,8 @@ def prepare(home: Home, flow: str, run: str, directory: str, base: str | None) -
             with suppress(FileNotFoundError):
                 os.unlink(f"{path}.making")
             write_durably(f"{path}.making", msgspec.json.encode(tree))
-            git(directory, "worktree", "add", "--no-track", "-b", branch, path, tree.base)
+            add = ("worktree", "add", "--no-track", "-b", branch, path, tree.base)
+            git(directory, *WITH_REFLOG, *add)
         os.rename(f"{path}.making", f"{path}.used")
         sync_folder(home.worktrees)
     place = os.path.normpath(os.path.join(path, inside))
@@ -63,7 +57,7 @@ def records(home: Home, *stages: str) -> Iterator[tuple[str, Worktree]]:
     folder = home.worktrees
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
         stage = name.rpartition(".")[2]
-        if stage in (stages or STAGES) and (tree := _read(f"{folder}/{name}")):
+        if stage in (stages or WORKTREE_STAGES) and (tree := _read(f"{folder}/{name}")):
             yield stage, tree
 
 
@@ -84,9 +78,12 @@ def sweep(home: Home, *, again: bool = False) -> list[tuple[Worktree, str]]:
         state = Log.open(home).state
         live = {slot.id for id in state.open_flows for slot in state.flows[id].slots}
         for stage, tree in found:
-            if tree.run in live:
+            is_open = tree.run in live and tree.path == home.worktree(tree.flow, tree.run)
+            if is_open or _has_live_step(home, tree):
                 continue
-            if work := _discard(tree) if stage == "making" else _remove_if_unchanged(tree):
+            if stage == "making" and _was_used(tree):  # a backup has brought this record back
+                os.unlink(f"{tree.path}.making")
+            elif work := _discard(tree) if stage == "making" else _remove_if_unchanged(tree):
                 os.rename(f"{tree.path}.{stage}", f"{tree.path}.kept")
                 kept.append((tree, work))
             else:
@@ -94,27 +91,20 @@ def sweep(home: Home, *, again: bool = False) -> list[tuple[Worktree, str]]:
     return kept
 
 
-def work_in(tree: Worktree) -> str | None:
-    """What would be lost with it. Whatever cannot be examined is taken to hold work."""
-    try:
-        # Named outright: were its .git file gone, git would answer for some repository above it.
-        here = (tree.path, f"--git-dir={tree.path}/.git")
-        files = git(*here, "status", "--porcelain", "-unormal", "--ignore-submodules=none")
-        tips = filter(None, ["HEAD", commit_of(tree.repository, f"refs/heads/{tree.branch}")])
-        commits = set(git(*here, "rev-list", *tips, f"^{tree.base}", "--").split())
-        # A commit made on a detached HEAD and left behind is known only to this worktree's reflog.
-        visited = set(git(*here, "log", "--walk-reflogs", "--format=%H", "HEAD", "--").split())
-        elsewhere = ("--not", tree.base, "--branches", "--remotes", "--tags", "--")
-        commits.update(git(*here, "rev-list", *visited, *elsewhere).split())
-    except UserError as error:
-        return f"it cannot be examined ({error})"
-    counts = {"commit": len(commits), "changed or new file": len(files.splitlines())}
-    return ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n) or None
+def _has_live_step(home: Home, tree: Worktree) -> bool:
+    """A log that was restored from a backup does not know of every run that is alive."""
+    name = os.path.basename(tree.path).removeprefix(f"{tree.flow}-")
+    steps = (step for step in names_in(home.live) if step.startswith(f"{name}."))
+    return any(journal.is_alive(f"{home.live}/{step}") for step in steps)
+
+
+def _was_used(tree: Worktree) -> bool:
+    return any(os.path.exists(f"{tree.path}.{stage}") for stage in ("used", "kept"))
 
 
 def _remove_if_unchanged(tree: Worktree) -> str | None:
     exists = os.path.exists(tree.path)
-    if exists and (work := work_in(tree)):
+    if work := work_in(tree):
         return work
     try:
         with taking_turns(tree.repository):
@@ -127,7 +117,12 @@ def _remove_if_unchanged(tree: Worktree) -> str | None:
 
 
 def _discard(tree: Worktree) -> str | None:
-    """Its checkout was cut short, so what looks like changes is nobody's work."""
+    """Its checkout was cut short, so what looks like changes is nobody's work. A commit is."""
+    if os.path.isfile(f"{tree.path}/.git") and commit_of(tree.path, "HEAD") not in (
+        None,
+        tree.base,
+    ):
+        return _remove_if_unchanged(tree)
     shutil.rmtree(tree.path, ignore_errors=True)
     with suppress(UserError):
         git(tree.repository, "worktree", "remove", "--force", "--force", tree.path)

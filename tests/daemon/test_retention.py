@@ -3,8 +3,8 @@ import time
 
 from fsmcron.base.home import Home
 from fsmcron.control.requests import submit
-from fsmcron.core.inputs import CreateJob
-from fsmcron.core.values import Caller
+from fsmcron.core.inputs import CreateJob, Run
+from fsmcron.core.values import Caller, Payload
 from fsmcron.daemon.cleanup import retention
 from fsmcron.flow.spec import Flow
 from fsmcron.schedule.spec import Schedule
@@ -70,12 +70,58 @@ def test_only_old_payloads_that_nothing_refers_to_are_removed(world):
     world.flow("job", command="true")
     world.cli("run", "job", "--queue", "--payload", "-", input="wanted")
     folder = world.home / "payloads"
-    (folder / "orphan").write_text("orphan")
+    (folder / f"fsmcron-{'0' * 16}").write_text("orphan")
     for path in folder.iterdir():
         age(path, 3700)
-    (folder / "fresh").write_text("fresh")
+    (folder / f"fsmcron-{'1' * 16}").write_text("fresh")
     prune(world)
     assert {path.read_text() for path in folder.iterdir()} == {"wanted", "fresh"}
+
+
+def test_an_earlier_releases_payload_is_removed_only_if_the_log_names_it(world):
+    world.flow("job", command="true")
+    (folder := world.home / "payloads").mkdir()
+    for name in ("a" * 16, "b" * 16):
+        (folder / name).write_text("data")
+        age(folder / name, 3700)
+    world.start()
+    submit(Home(world.home), Run("job", Caller("me"), payload=Payload("manual", file="a" * 16)))
+    world.wait_for_row("job", outcome="succeeded")
+    prune(world)
+    assert [path.name for path in folder.iterdir()] == ["b" * 16]
+
+
+def test_a_project_that_is_the_home_keeps_all_of_its_own_files(world):
+    names = ["runs/r1/output", "runs/r2/gate-output", "runs/r3/notes", "runs/results/data"]
+    names += [
+        "payloads/order.json",
+        f"payloads/{'a' * 16}",
+        "events/2024.jsonl",
+        "cache/sent/1.txt",
+    ]
+    names += ["live/feed.m3u8", "live/r1.1", "live/r3.2", "live/health.1", "worktrees/a.making"]
+    own = [world.home / name for name in names]
+    for path in own:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+        age(path, 99 * DAY)
+    world.flow("job", command="echo ours")
+    world.flow("poller", command="true", preflight={"command": "false"})
+    world.start()
+    assert [world.run(id)["run"] for id in ("job", "poller")] == ["r1", None]
+    world.cli("pause", "job")
+    world.cli("run", "job", status=None)
+    assert world.cli("logs", "job", "--run", "r1").stdout == "ours\n"
+    world.cli("restart")
+    world.cli("worktrees")
+    assert prune(world, days_on=99)[0] == 1
+    assert [path.read_text() for path in own] == ["mine"] * len(own)
+
+
+def test_a_file_in_the_sockets_place_is_not_deleted(world):
+    (world.home / "control.sock").write_text("mine")
+    assert "is in the way" in world.cli("start", status=1).stderr
+    assert (world.home / "control.sock").read_text() == "mine"
 
 
 def test_links_in_runs_are_not_followed(world):

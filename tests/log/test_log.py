@@ -139,7 +139,7 @@ def test_a_log_deleted_under_the_daemon_launches_nothing_unlogged(world):
     world.flow("job", command='touch "$HOME/ran"')
     world.start()
     (world.home / "events" / FIRST).unlink()
-    assert "has been deleted" in world.cli("run", "job", status=1).stderr
+    assert "the daemon is not running" in world.cli("run", "job", status=1).stderr
     assert not (world.user / "ran").exists()
 
 

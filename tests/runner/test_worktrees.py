@@ -8,6 +8,7 @@ from tests.support.mock_api import bash, script
 from tests.support.world import SYSTEM_PATH, require, wait_for
 
 COMMIT = "git commit -q --allow-empty -m work"
+EDIT = "echo more >> app/code"
 
 
 @pytest.fixture
@@ -67,6 +68,16 @@ def test_run_and_verify_share_a_worktree_that_then_goes_and_the_gate_stays_outsi
         (f"{COMMIT}; git checkout -q --detach HEAD~", "1 commit"),
         (f"git checkout -q --detach; {COMMIT}; git checkout -q -", "1 commit"),
         ("touch new; rm .git", "it cannot be examined"),
+        (f"git update-index --assume-unchanged app/code; {EDIT}", "1 changed or new file"),
+        (f"git update-index --skip-worktree app/code; {EDIT}", "1 changed or new file"),
+        (f"{EDIT}; git stash -q", "1 stash"),
+        (f"git checkout -q --detach; {EDIT}; git stash -q", "1 stash"),
+        ("git bisect start", "a bisect in progress"),
+        ("git update-ref refs/worktree/x $(git commit-tree -m x HEAD^{tree})", "1 commit"),
+        (f"cd app; git init -q; {COMMIT}", "1 nested repository"),
+        (f"git clone -q ~/repo build/x; cd build/x; {COMMIT}", "1 nested repository"),
+        (f"git clone -q ~/repo build/x; cd build/x; {EDIT}", "1 nested repository"),
+        ("rm $(git rev-parse --git-path logs/HEAD)", "perhaps commits"),
     ],
 )
 def test_work_is_kept_and_listed(world, git, command, holds):
@@ -76,6 +87,65 @@ def test_work_is_kept_and_listed(world, git, command, holds):
     assert tree["holds"].startswith(holds)
     assert Path(tree["path"], "app", "code").exists()
     assert git("status", "--porcelain", "-uall") == ""
+
+
+def test_files_in_an_uninitialised_submodule_are_work(world, git):
+    git("update-index", "--add", "--cacheinfo", f"160000,{git('rev-parse', 'HEAD')},lib")
+    git("commit", "-q", "-m", "a submodule")
+    flow(world, "test $FSMCRON_RUN = r1 || echo work > lib/notes")
+    world.run("job")
+    world.run("job")
+    assert [(t["run"], t["holds"]) for t in world.lines("worktrees")] == [
+        ("r2", "1 submodule folder")
+    ]
+
+
+def test_a_detached_commit_is_work_with_reflogs_off(world, git):
+    git("config", "core.logAllRefUpdates", "false")
+    flow(world, "true")
+    world.run("job")
+    flow(world, f"git checkout -q --detach; {COMMIT}; git checkout -q fsmcron/job-r2")
+    world.run("job")
+    assert [(t["run"], t["holds"]) for t in world.lines("worktrees")] == [("r2", "1 commit")]
+
+
+def test_gits_record_of_a_deleted_worktree_stays_while_it_alone_has_a_commit(world, git):
+    flow(world, f"git checkout -q --detach; {COMMIT}; cd; rm -rf $FSMCRON_WORKTREE")
+    world.run("job")
+    assert [tree["holds"] for tree in world.lines("worktrees")] == ["1 commit"]
+    assert len(git("worktree", "list").splitlines()) == 2
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git clone -q ~/repo build/dependency; mkdir build/cache; touch build/cache/.git",
+        "git update-index --assume-unchanged app/code",
+        "git sparse-checkout set elsewhere",
+        f"cd ~/repo; {EDIT}; git stash -q",
+    ],
+)
+def test_what_only_looks_like_work_is_removed(world, git, command):
+    flow(world, f"set -e; {command}")
+    assert world.run("job")["outcome"] == "succeeded"
+    assert world.lines("worktrees") == []
+
+
+def test_a_record_that_a_backup_brings_back_discards_nothing(world, git):
+    flow(world, "touch new")
+    world.run("job")
+    folder = world.home / "worktrees"
+    shutil.copy(folder / "job-r1.kept", folder / "job-r1.making")
+    assert [tree["holds"] for tree in world.lines("worktrees")] == ["1 changed or new file"]
+
+
+def test_a_run_whose_id_is_used_again_gets_a_worktree_of_its_own(world, git):
+    flow(world, "ls > ~/found; touch new")
+    world.run("job")
+    shutil.rmtree(world.home / "events")
+    assert world.run("job")["run"] == "r1"
+    assert (world.user / "found").read_text() == "app\n"
+    assert [Path(tree["path"], "new").exists() for tree in world.lines("worktrees")] == [True] * 2
 
 
 def test_the_next_daemon_settles_what_ended_without_one(world, git, logged):

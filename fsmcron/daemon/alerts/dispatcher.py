@@ -1,13 +1,16 @@
 """Hand the outbox to senders, and tell the core how each delivery went."""
 
 import os
-from collections.abc import Sequence
-from itertools import islice
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fsmcron.base.children import ChildFailed, in_background, module_command, run_child
+from fsmcron.base.threads import NoThread
 from fsmcron.core.events import AlertRaised, AlertTried, Event
 from fsmcron.core.inputs import AlertResult
 from fsmcron.core.state import State
@@ -16,7 +19,6 @@ from fsmcron.daemon.worker import Worker, WorkerContext
 from fsmcron.flow.config import Hook
 from fsmcron.flow.variables import credentials_of
 
-MOST_SENDERS = 3
 MESSAGES_A_BATCH = 100
 
 
@@ -59,37 +61,76 @@ def send(batch: Batch) -> list[AlertResult]:
         ]
 
 
+class Delivery(Struct):
+    """One try of an alert. `credentials` may have to read a file."""
+
+    alert: Alert
+    credentials: Callable[[], list[str]]
+    left: set[str]
+    failed: dict[str, str] = {}
+    permanent: tuple[str, ...] = ()
+
+
 class Dispatcher(Worker):
+    """Each destination has a queue and a sender of its own, so that none waits for another."""
+
     def __init__(self, context: WorkerContext) -> None:
         super().__init__(context)
-        # For each sender, the alerts whose results are not in the log yet.
-        self._batches: list[set[int]] = []
+        self._under_way: set[int] = set()  # the alerts whose results are not in the log yet
+        self._queues: dict[str, list[Delivery]] = {}
+        self._served: set[str] = set()
+        self._lock = threading.Lock()
 
     def on_events(self, state: State, events: Sequence[Event]) -> None:
         if news := [event for event in events if isinstance(event, (AlertRaised, AlertTried))]:
-            tried = {event.alert for event in news if isinstance(event, AlertTried)}
-            self._batches = [left for ids in self._batches if (left := ids - tried)]
+            self._under_way -= {event.alert for event in news if isinstance(event, AlertTried)}
             self.on_chores(state, state.at)
 
     def on_chores(self, state: State, now: float) -> None:
-        if not state.outbox or len(self._batches) >= MOST_SENDERS:
-            return
-        due = (
-            pending.alert
-            for id, pending in state.outbox.items()
-            if (pending.again or now) <= now and not any(id in ids for ids in self._batches)
-        )
-        if messages := [self._message(state, alert) for alert in islice(due, MESSAGES_A_BATCH)]:
-            self._batches.append({message.alert.id for message in messages})
-            batch = Batch(self.context.home.path, self.context.files.config.destinations, messages)
-            in_background(lambda: self._deliver(batch))
+        with self._lock:
+            for id, pending in state.outbox.items():
+                if id not in self._under_way and (pending.again or now) <= now:
+                    self._under_way.add(id)
+                    delivery = self._delivery(state, pending.alert)
+                    for name in delivery.left:
+                        self._queues.setdefault(name, []).append(delivery)
+            for name in self._queues.keys() - self._served:
+                try:
+                    in_background(partial(self._serve, name))
+                except NoThread:
+                    return
+                self._served.add(name)
 
-    def _deliver(self, batch: Batch) -> None:
-        for result in send(batch):
-            self.context.post(result)
-
-    def _message(self, state: State, alert: Alert) -> Message:
+    def _delivery(self, state: State, alert: Alert) -> Delivery:
         flow = state.flows.get(alert.flow or "")
         if not (alert.with_answer and flow and flow.spec):
-            return Message(alert)
-        return Message(alert, credentials_of(flow.spec, self.context.files.env.get(flow.id, {})))
+            return Delivery(alert, list, set(alert.to))
+        env = self.context.files.env.get(flow.id, {})
+        return Delivery(alert, partial(credentials_of, flow.spec, env), set(alert.to))
+
+    def _serve(self, name: str) -> None:
+        while deliveries := self._take(name):
+            messages = [Message(replace(d.alert, to=(name,)), d.credentials()) for d in deliveries]
+            batch = Batch(self.context.home.path, self.context.files.config.destinations, messages)
+            for delivery, result in zip(deliveries, send(batch), strict=True):
+                self._note(delivery, name, result)
+
+    def _take(self, name: str) -> list[Delivery]:
+        with self._lock:
+            queue = self._queues.pop(name, [])
+            if rest := queue[MESSAGES_A_BATCH:]:
+                self._queues[name] = rest
+            if not queue:
+                self._served.remove(name)
+            return queue[:MESSAGES_A_BATCH]
+
+    def _note(self, delivery: Delivery, name: str, result: AlertResult) -> None:
+        with self._lock:
+            delivery.left.remove(name)
+            delivery.failed |= result.failed
+            delivery.permanent += result.permanent
+            if not delivery.left:
+                failed = {
+                    to: delivery.failed[to] for to in delivery.alert.to if to in delivery.failed
+                }
+                self.context.post(AlertResult(result.alert, failed, delivery.permanent))

@@ -1,6 +1,10 @@
-"""Prune run output by age and total size, and files that nothing refers to any more."""
+"""Prune run output by age and total size, and files that nothing refers to any more.
+
+The folders may hold other files too, as in a home that is also a project. Those are left alone.
+"""
 
 import os
+import re
 import shutil
 from contextlib import suppress
 
@@ -8,11 +12,16 @@ import msgspec
 
 from fsmcron.base.home import Home, private
 from fsmcron.core.state import State
+from fsmcron.log.payloads import PREFIX
 from fsmcron.log.reader import Log
+from fsmcron.log.segments import read_from
+from fsmcron.runner import leftovers
 from fsmcron.schedule.zone import DAY
 
 # A payload is written just before the log hears of it.
 PAYLOAD_GRACE_SECONDS = 3600
+# Earlier releases gave a payload no prefix, so only the log can tell that such a file is one.
+PAYLOAD_NAME = f"(?:{PREFIX})?[0-9a-f]{{16}}"
 
 # For each run: when its folder last changed, in nanoseconds, and the disk that it then took.
 Sizes = dict[str, tuple[int, int]]
@@ -20,21 +29,24 @@ Sizes = dict[str, tuple[int, int]]
 
 def prune(home: Home, now: float) -> tuple[int, int]:
     """How many runs' folders were removed, and the bytes that this freed."""
-    runs, payloads, receipts = map(_entries, (home.runs, home.payloads, home.receipts))
-    state = Log.open(home).state
-    _prune_payloads(payloads, state, now)
-    for receipt in receipts:
-        id = receipt.name.partition(".")[0]
-        if id.isdecimal() and int(id) not in state.outbox:
+    folders, payloads = _entries(home.runs), _entries(home.payloads)
+    receipts = leftovers.receipts(home)
+    log = Log.open(home)
+    state = log.state
+    _prune_payloads(payloads, log, now)
+    for path, alert in receipts.items():
+        if alert not in state.outbox:
             with suppress(OSError):
-                os.unlink(receipt)
+                os.unlink(path)
     live = {slot.id for id in state.open_flows for slot in state.flows[id].slots}
+    runs = {run: each for each in folders if (run := leftovers.run_named(home, state, each.name))}
     known = _load_sizes(home)
     sizes = _measure(runs, known, live)
     removed = freed = 0
     for run in _surplus(sizes, state, live, now):
-        shutil.rmtree(home.run_folder(run), ignore_errors=True)
-        if not os.path.exists(home.run_folder(run)):
+        if not leftovers.is_run_folder(runs[run].path):  # no cache is trusted with a deletion
+            del sizes[run]
+        elif _remove(runs[run].path):
             removed, freed = removed + 1, freed + sizes.pop(run)[1]
     settled = {run: size for run, size in sizes.items() if run not in live}
     if settled != known:
@@ -60,15 +72,25 @@ def _surplus(sizes: Sizes, state: State, live: set[str], now: float) -> list[str
     return surplus
 
 
-def _measure(runs: list[os.DirEntry[str]], known: Sizes, live: set[str]) -> Sizes:
+def _remove(folder: str) -> bool:
+    """The journals go last: were the rest to resist, they would still show whose folder it is."""
+    with suppress(OSError):
+        for entry in sorted(_entries(folder), key=lambda entry: entry.name.startswith("step-")):
+            (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+        os.rmdir(folder)
+    return not os.path.exists(folder)
+
+
+def _measure(runs: dict[str, os.DirEntry[str]], known: Sizes, live: set[str]) -> Sizes:
     """A folder that has not changed since it was last measured costs one `stat`."""
     sizes = {}
-    for entry in runs:
+    for run, entry in runs.items():
         with suppress(OSError):
-            if entry.is_dir(follow_symlinks=False) and entry.name.isascii():
-                changed, was = os.lstat(entry).st_mtime_ns, known.get(entry.name)
-                is_same = was and was[0] == changed and entry.name not in live
-                sizes[entry.name] = was if was and is_same else (changed, _disk_used(entry))
+            changed, was = os.lstat(entry).st_mtime_ns, known.get(run)
+            if was and was[0] == changed and run not in live:
+                sizes[run] = was
+            elif run in live or leftovers.is_run_folder(entry.path):
+                sizes[run] = changed, _disk_used(entry)
     return sizes
 
 
@@ -77,18 +99,22 @@ def _disk_used(entry: os.DirEntry[str]) -> int:
     return os.lstat(entry).st_blocks * 512 + sum(map(_disk_used, inside))
 
 
-def _prune_payloads(payloads: list[os.DirEntry[str]], state: State, now: float) -> None:
-    wanted = {
-        holder.payload.file
-        for flow in state.flows.values()
-        for holders in (flow.queue, flow.slots)
-        for holder in holders
-        if holder.payload
-    }
-    for entry in payloads:
+def _prune_payloads(payloads: list[os.DirEntry[str]], log: Log, now: float) -> None:
+    unwanted = {entry.name: entry for entry in payloads if re.fullmatch(PAYLOAD_NAME, entry.name)}
+    for name in _payloads_in(msgspec.json.encode(log.state.flows)) if unwanted else ():
+        unwanted.pop(name, None)
+    doubted = {name for name in unwanted if not name.startswith(PREFIX)}
+    for segment in log.segments:
+        if doubted:
+            doubted -= _payloads_in(read_from(f"{log.home.events}/{segment.name}"))
+    for name, entry in unwanted.items():
         with suppress(OSError):
-            if entry.name not in wanted and entry.stat().st_mtime < now - PAYLOAD_GRACE_SECONDS:
+            if name not in doubted and entry.stat().st_mtime < now - PAYLOAD_GRACE_SECONDS:
                 os.unlink(entry)
+
+
+def _payloads_in(json: bytes) -> set[str]:
+    return {name.decode() for name in re.findall(f'"file":"({PAYLOAD_NAME})"'.encode(), json)}
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

@@ -10,7 +10,7 @@ import stat
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import islice
@@ -23,9 +23,9 @@ from fsmcron.base.home import private
 from fsmcron.core.events import FollowUpHeld, Opened, Queued
 from fsmcron.core.inputs import ChangeFiles
 from fsmcron.core.state import FlowState
-from fsmcron.daemon.triggers.globs import Globs
+from fsmcron.daemon import watch
+from fsmcron.daemon.triggers.globs import Globs, whereabouts
 from fsmcron.daemon.triggers.source import FULL_QUEUE, Source
-from fsmcron.daemon.watch import Watcher
 from fsmcron.daemon.worker import WorkerContext
 
 QUIET_SECONDS, LONGEST_SETTLE_SECONDS = 0.5, 10.0
@@ -57,7 +57,10 @@ class FileSource(Source):
 
     def __init__(self, context: WorkerContext, flow: FlowState, globs: Sequence[str]) -> None:
         super().__init__(context, flow)
-        self.identity = self._texts = list(globs)
+        self.identity = self.texts = list(globs)
+        self._whereabouts: dict[str, object] = {}
+        self._has_moved = False
+        self._blocked: str | None = None
         self._path, self._defined_at = f"{self.folder}/{flow.id}.files", flow.defined_at
         self._news = threading.Event()
         self._touched: deque[str] = deque()
@@ -87,11 +90,22 @@ class FileSource(Source):
         super().stop(with_daemon=with_daemon)
         self._news.set()
 
+    def see_whereabouts(self, found: Mapping[str, object]) -> None:
+        """From any thread. `found` has those of each of its globs, or an error."""
+        errors = (found[glob] for glob in self.texts if isinstance(found[glob], Exception))
+        self._blocked = next((f"its files trigger hears nothing: {e}" for e in errors), None)
+        if not self._blocked and any(found[glob] != was for glob, was in self._whereabouts.items()):
+            self._has_moved = True
+            self._news.set()
+
     def work(self) -> None:
-        self._globs = Globs(self._texts, self.context.home.path)
+        """It returns when a glob has come to lead elsewhere, and is then called again."""
+        self._whereabouts = {glob: whereabouts(glob) for glob in self.texts}
+        self._has_moved = False
+        self._globs = Globs(self.texts, self.context.home.path)
         with ExitStack() as stack:
             watchers = {
-                deep: stack.enter_context(closing(Watcher(self._on_change, recursive=deep)))
+                deep: stack.enter_context(closing(watch.Watcher(self._on_change, recursive=deep)))
                 for deep in (False, True)
             }
             self._recall()
@@ -99,26 +113,37 @@ class FileSource(Source):
             rescan = 0.0
             while not self.stopping.is_set():
                 self._news.clear()
+                if self._has_moved:
+                    return
                 touched = self._settle()
                 self._suspects.update(filter(self._globs.match, touched))
                 if any(map(self._globs.is_root, touched)):
                     for watcher in watchers.values():  # one made anew may have its old inode
                         watcher.watch(())
                 # Watching comes before looking, so that no change falls between the two.
-                heard = [w.watch(self._globs.folders(recursive=d)) for d, w in watchers.items()]
+                is_heard = self._watch(watchers)
                 if time.monotonic() >= rescan or any(map(self._is_folder, touched)):
                     self._suspects.update(self._known, self._scan())
                     rescan = time.monotonic() + RESCAN_SECONDS
                     # What it found has not settled, and may be the start of a burst.
                     if not touched and (self.stopping.wait(QUIET_SECONDS) or self._touched):
                         continue
-                rescan = rescan if all(heard) else min(rescan, time.monotonic() + POLL_SECONDS)
+                rescan = rescan if is_heard else min(rescan, time.monotonic() + POLL_SECONDS)
                 if self._suspects and not self._is_running and self.backlog < FULL_QUEUE:
                     self._report()
                 seconds = rescan - time.monotonic()
                 if self._was_held and self._suspects and not self._is_running:
                     seconds = min(seconds, max(self._held_until - time.time(), QUIET_SECONDS))
                 self._news.wait(seconds)
+
+    def _watch(self, watchers: dict[bool, watch.Watcher]) -> bool:
+        """False if something must be polled."""
+        with_parents = not watch.IS_ALWAYS_RECURSIVE
+        heard = [
+            watcher.watch(self._globs.folders(recursive=deep, with_parents=with_parents))
+            for deep, watcher in watchers.items()
+        ]
+        return all(heard) and (with_parents or not self._globs.has_single_files())
 
     def _on_change(self, path: str) -> None:
         """Files that do not match, such as a build's log, must not keep the others waiting."""
@@ -146,10 +171,11 @@ class FileSource(Source):
     def trouble(self) -> str | None:
         if path := self._looping_on:
             return f"its own runs keep changing {path!r}, so it waits for another change"
-        return super().trouble()
+        return self._blocked or super().trouble()
 
     def _report(self) -> None:
-        changes = {path: new for path in self._suspects if self._differs(path, new := _look(path))}
+        found = {path: _look(path) if self._globs.match(path) else None for path in self._suspects}
+        changes = {path: new for path, new in found.items() if self._differs(path, new)}
         self._suspects = set(changes)
         if not changes:
             return
@@ -201,7 +227,7 @@ class FileSource(Source):
     def _recall(self) -> None:
         with suppress(OSError, msgspec.DecodeError), open(self._path, "rb") as file:
             memory = msgspec.msgpack.decode(file.read(), type=Memory)
-            if memory.globs == self._texts:
+            if memory.globs == self.texts:
                 self._known = {os.fsdecode(path): seen for path, seen in memory.files.items()}
                 return
         # What was there before the flow was defined is no change.
@@ -227,9 +253,10 @@ class FileSource(Source):
                 self._folders.add(path)
 
     def _save(self) -> None:
+        self.make_folder()
         files = {os.fsencode(path): seen for path, seen in self._known.items()}
         with open(f"{self._path}.new", "wb", opener=private) as file:
-            file.write(msgspec.msgpack.encode(Memory(self._texts, files)))
+            file.write(msgspec.msgpack.encode(Memory(self.texts, files)))
         os.replace(f"{self._path}.new", self._path)
 
 

@@ -4,7 +4,10 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from glob import escape
 from itertools import takewhile
+
+from fsmcron.daemon.watch import true_path
 
 _has_wildcard = re.compile(r"[*?[]").search
 
@@ -17,25 +20,32 @@ class Globs:
     """
 
     def __init__(self, globs: Sequence[str], home: str) -> None:
-        self._home = f"{os.path.realpath(home)}/"
-        self._patterns: list[tuple[str, list[str]]] = []
-        self._plain = {os.path.realpath(glob) for glob in globs if not _has_wildcard(glob)}
-        for glob in globs:
-            parts = (glob if _has_wildcard(glob) else os.path.realpath(glob)).split("/")[1:]
-            fixed = list(takewhile(lambda part: not _has_wildcard(part), parts[:-1]))
-            root = os.path.realpath("/" + "/".join(fixed))
-            self._patterns.append((root, parts[len(fixed) :]))
-        self._patterns += [(path, ["**"]) for path in self._plain]
+        self._home = f"{true_path(home)}/"
+        self._plain = {true_path(glob) for glob in globs if not _has_wildcard(glob)}
+        self._patterns = [(path, ["**"]) for path in self._plain]
+        for glob in filter(_has_wildcard, globs):
+            fixed = fixed_part(glob)
+            self._patterns.append(
+                (true_path(fixed), glob.removeprefix(fixed).strip("/").split("/"))
+            )
+        self._in_parents = [
+            (os.path.dirname(p), [escape(os.path.basename(p))]) for p in self._plain
+        ]
+        self._patterns += self._in_parents
 
-    def folders(self, *, recursive: bool) -> set[str]:
-        """The watch on its parent hears when a plain name becomes a folder."""
+    def folders(self, *, recursive: bool, with_parents: bool = True) -> set[str]:
+        """The watch on its parent hears of a plain name, and when that becomes a folder."""
         return {
             root
             for root, rest in self._patterns
             if recursive == (len(rest) > 1 or "**" in rest)
             and not self._is_ignored(root, root)
             and (root not in self._plain or os.path.isdir(root))
+            and (with_parents or (root, rest) not in self._in_parents)
         }
+
+    def has_single_files(self) -> bool:
+        return not all(map(os.path.isdir, self._plain))
 
     def is_root(self, path: str) -> bool:
         """Whether it is, or might have been, a folder that is watched."""
@@ -68,6 +78,21 @@ class Globs:
     def _is_ignored(self, path: str, root: str) -> bool:
         in_flows = f"{root}/".startswith(f"{self._home}flows/")
         return f"{path}/".startswith(self._home) and not in_flows
+
+
+def fixed_part(glob: str) -> str:
+    """The path before the first name that has a wildcard."""
+    return "/".join(takewhile(lambda part: not _has_wildcard(part), glob.split("/"))) or "/"
+
+
+def whereabouts(glob: str) -> tuple[str, int, int]:
+    """It changes when a folder or a link on the way is moved, which no watch on the end hears."""
+    path = os.path.realpath(fixed_part(glob))
+    try:
+        status = os.stat(path if os.path.isdir(path) else os.path.dirname(path))
+    except OSError:
+        return path, 0, 0
+    return path, status.st_dev, status.st_ino
 
 
 def _step(pattern: list[str], at: int, name: str) -> Iterator[int]:

@@ -4,9 +4,10 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from fsmcron.base import limits
-from fsmcron.base.errors import UserError
+from fsmcron.base import limits, threads
+from fsmcron.base.text import encodable
 from fsmcron.core.decision import backoff_seconds
 from fsmcron.core.events import FollowUpHeld, Opened, Queued
 from fsmcron.core.inputs import Input, Queue
@@ -44,7 +45,25 @@ class Source(threading.Thread):
     def begin(self, after: Sequence["Source"]) -> None:
         """Start once the sources that this one replaces have ended."""
         self._predecessors = after
-        self.start()
+        self.revive()
+
+    def revive(self) -> None:
+        """Start it, unless that has been done. It fails while there is no room for a thread."""
+        if self.ident is None:
+            self._failure = None
+            try:
+                threads.start(self)
+            except threads.NoThread as error:
+                self._failure = f"its {self.kind} trigger cannot start: {error.strerror}"
+
+    def join(self, timeout: float | None = None) -> None:
+        if self.ident is not None:
+            super().join(timeout)
+
+    def make_folder(self) -> None:
+        """Never the home itself, which may have been moved away."""
+        with suppress(FileExistsError):
+            os.mkdir(self.folder, 0o700)
 
     def see(self, flow: FlowState) -> None:
         self.backlog = len(flow.queue)
@@ -70,12 +89,12 @@ class Source(threading.Thread):
         while not self.stopping.is_set():
             began = self._working_since = time.monotonic()
             try:
-                os.makedirs(self.folder, 0o700, exist_ok=True)
+                self.make_folder()
                 self.work()
-            except (UserError, OSError, ValueError) as error:
+            except Exception as error:
                 tries = 0 if time.monotonic() - began > STEADY_SECONDS else tries
                 wait = backoff_seconds(tries, first=1, longest=LONGEST_BACKOFF_SECONDS)
-                facts = {"flow": self.flow_id, "reason": str(error), "again_in": wait}
+                facts = {"flow": self.flow_id, "reason": encodable(str(error)), "again_in": wait}
                 self.context.logger.warning("trigger_trouble", **facts)
                 tries += 1
                 failure = f"its {self.kind} trigger keeps failing: {error}"

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import msgspec
 
 from fsmcron.base.text import encodable
+from fsmcron.base.threads import NoThread, ask_each, in_spare_thread
 from fsmcron.core.events import (
     Broken,
     Defined,
@@ -19,6 +21,7 @@ from fsmcron.core.events import (
 from fsmcron.core.inputs import Complain
 from fsmcron.core.state import FlowState, State
 from fsmcron.daemon.triggers.files import FileSource
+from fsmcron.daemon.triggers.globs import whereabouts
 from fsmcron.daemon.triggers.source import Source
 from fsmcron.daemon.triggers.stream import StreamSource
 from fsmcron.daemon.worker import Worker, WorkerContext
@@ -31,6 +34,7 @@ class Triggers(Worker):
         super().__init__(context)
         self._sources: dict[str, dict[bytes, Source]] = {}
         self._troubled: set[str] = set()
+        self._is_locating = False
 
     def start(self, state: State) -> None:
         for flow in state.flows.values():
@@ -51,6 +55,12 @@ class Triggers(Worker):
                     source.confirm(event)
 
     def on_chores(self, state: State, now: float) -> None:
+        sources = self._all_sources()
+        for source in sources:
+            source.revive()
+        if (files := [s for s in sources if isinstance(s, FileSource)]) and not self._is_locating:
+            with suppress(NoThread):
+                in_spare_thread(lambda: self._locate(files))
         for id in self._sources.keys() | self._troubled:
             troubles = (source.trouble() for source in self._sources.get(id, {}).values())
             error = next(filter(None, troubles), None)
@@ -59,12 +69,23 @@ class Triggers(Worker):
                 self.context.post(Complain(id, error and encodable(error)))
 
     def close(self) -> None:
-        sources = [source for each in self._sources.values() for source in each.values()]
+        sources = self._all_sources()
         for source in sources:
             source.stop(with_daemon=True)
         deadline = time.monotonic() + CLOSING_SECONDS
         for source in sources:
             source.join(max(deadline - time.monotonic(), 0))
+
+    def _all_sources(self) -> list[Source]:
+        return [source for each in self._sources.values() for source in each.values()]
+
+    def _locate(self, sources: list[FileSource]) -> None:
+        """One look for them all, so that no source needs a timer of its own."""
+        self._is_locating = True
+        found = ask_each(whereabouts, (glob for source in sources for glob in source.texts))
+        for source in sources:
+            source.see_whereabouts(found)
+        self._is_locating = False
 
     def _follow_definition(self, flow: FlowState) -> None:
         """A source that an edit leaves alone runs on. A broken flow starts nothing new."""

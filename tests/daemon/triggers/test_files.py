@@ -1,10 +1,13 @@
 """`on: files`, with real files and a real daemon."""
 
+import os
 import shutil
 
 import pytest
 
 from fsmcron.daemon.triggers.globs import Globs
+from fsmcron.daemon.watch import true_path
+from tests.daemon.faults import before_daemon
 from tests.support.world import wait_for
 
 COLLECT = 'echo $(sed "s|.*/src/||" "$FSMCRON_PAYLOAD") >> ~/seen'
@@ -80,6 +83,52 @@ def test_a_file_that_is_saved_by_renaming_is_followed_through_a_link(world, src)
     assert set(runs(world, 2)) == {"a.py"}
 
 
+@pytest.mark.parametrize("how", ["folder", "parent", "link"])
+def test_a_glob_follows_its_path_when_that_comes_to_lead_elsewhere(world, how):
+    for name in ("one", "two"):
+        (world.user / name / "src").mkdir(parents=True)
+    (link := world.user / "now").symlink_to("one")
+    watch(world, glob="~/now/src/*.py")
+    (link / "src/a.py").touch()
+    wait_until_over(world, 1)
+    if how == "link":
+        link.unlink()
+        link.symlink_to("two")
+    else:
+        (world.user / ("one" if how == "parent" else "one/src")).rename(world.user / "old")
+        (world.user / "one/src").mkdir(parents=True)
+    for name in ("b.py", "c.py"):
+        (link / "src" / name).touch()
+        wait_for(lambda name=name: name in runs(world, 1)[-1], name)
+
+
+def test_where_every_watch_is_recursive_a_single_file_is_polled(world, src):
+    before_daemon(
+        world,
+        """
+        from fsmcron.daemon import watch
+        watch.IS_ALWAYS_RECURSIVE = True
+        real = watch.Observer.schedule
+        def schedule(self, handler, path, **options):
+            with open(os.path.expanduser("~/watched"), "a") as file:
+                print(path, file=file)
+            return real(self, handler, path, **options)
+        watch.Observer.schedule = schedule
+        """,
+    )
+    watch(world, glob="~/src/a.py")
+    for count in (1, 2):
+        (src / "a.py").write_text(str(count))
+        wait_until_over(world, count)
+    assert set((world.user / "watched").read_text().split()) == {f"{world.home}/flows"}
+
+
+def test_a_path_is_spelt_as_a_disk_that_ignores_case_has_it(tmp_path, monkeypatch):
+    (tmp_path / "Downloads").mkdir()
+    monkeypatch.setattr(os.path, "samefile", lambda one, other: one.lower() == other.lower())
+    assert true_path(f"{tmp_path}/downloads/new") == f"{tmp_path}/Downloads/new"
+
+
 def test_a_persons_change_during_a_run_gets_a_run_and_a_formatters_does_not(world, src):
     watch(world, then="until [ -e ~/go ]; do sleep 0.05; done; printf tidy > ~/src/a.py")
     (src / "a.py").write_text("tidy")
@@ -94,14 +143,9 @@ def test_a_persons_change_during_a_run_gets_a_run_and_a_formatters_does_not(worl
 
 def test_a_run_that_always_changes_its_files_stops_and_says_so(world, src):
     """The minute before the last follow-up is cut short."""
-    hook = world.root / "hook"
-    hook.mkdir()
-    (hook / "sitecustomize.py").write_text(
-        "import sys\nif 'daemon' in sys.orig_argv:\n"
-        "    from fsmcron.core import triggers\n"
-        "    triggers.FOLLOW_UP_DELAYS = (0, 0, 0.5)\n"
+    before_daemon(
+        world, "from fsmcron.core import triggers; triggers.FOLLOW_UP_DELAYS = (0, 0, 0.5)"
     )
-    world.env["PYTHONPATH"] = str(hook)
     watch(world, then="echo more >> ~/src/a.py")
     (src / "a.py").touch()
     (noticed,) = wait_for(lambda: world.events("trigger_failed"), "the loop to be noticed")
