@@ -21,6 +21,7 @@ from fsmcron.base.disk import check_disk
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.base.text import encodable
+from fsmcron.base.threads import NoThread
 from fsmcron.control.home_files import HomeFiles
 from fsmcron.control.protocol import CHECKUP, CHECKUP_SECONDS, PING, Pong, Reply
 from fsmcron.core import inputs
@@ -267,6 +268,8 @@ class Daemon:
         for worker in self._workers:
             try:
                 tell(worker)
+            except NoThread:
+                pass  # what it could not begin, it tries again at the next chores
             except Exception:  # schedules must go on firing, whatever ails an alert or a watcher
                 self._logger.error("worker_failed", exc_info=True)
 

@@ -101,7 +101,7 @@ def _disk_used(entry: os.DirEntry[str]) -> int:
 
 def _prune_payloads(payloads: list[os.DirEntry[str]], log: Log, now: float) -> None:
     unwanted = {entry.name: entry for entry in payloads if re.fullmatch(PAYLOAD_NAME, entry.name)}
-    for name in _payloads_in(msgspec.json.encode(log.state.flows)) if unwanted else ():
+    for name in _payloads_in(msgspec.json.encode(log.state)) if unwanted else ():
         unwanted.pop(name, None)
     doubted = {name for name in unwanted if not name.startswith(PREFIX)}
     for segment in log.segments:
