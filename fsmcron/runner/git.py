@@ -15,10 +15,13 @@ CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_
 NO_HOOKS = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
 
 
-def git(folder: str, *arguments: str, hooks: bool = False) -> str:
+def git(folder: str, *arguments: str, index: str | None = None, hooks: bool = False) -> str:
     """What it printed. Raises UserError with its complaint. It runs no hook, but for `hooks`."""
     quiet = [word for pair in NO_HOOKS.items() for word in ("-c", "=".join(pair)) if not hooks]
     env = {name: value for name, value in os.environ.items() if name not in CHECKOUT_VARIABLES}
+    if index:
+        env["GIT_INDEX_FILE"] = index
+    command = next((word for word in arguments if word[:1] != "-" and "=" not in word), "")
     try:
         done = subprocess.run(
             ["git", "-C", folder, *quiet, *arguments],
@@ -31,9 +34,9 @@ def git(folder: str, *arguments: str, hooks: bool = False) -> str:
     except FileNotFoundError:
         raise UserError("git is not on PATH") from None
     except subprocess.TimeoutExpired:
-        raise UserError(f"git {arguments[0]} did not finish in {TIMEOUT_SECONDS} s") from None
+        raise UserError(f"git {command} did not finish in {TIMEOUT_SECONDS} s") from None
     if done.returncode:
-        raise UserError(f"git {arguments[0]}: {done.stderr.decode(errors='replace').strip()}")
+        raise UserError(f"git {command}: {done.stderr.decode(errors='replace').strip()}")
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 
