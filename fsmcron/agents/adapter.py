@@ -17,6 +17,7 @@ from fsmcron.agents.run import Run
 from fsmcron.agents.stream import CannotResume, Refusal
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import vendor
+from fsmcron.core.budgets import HALTED
 from fsmcron.core.values import Report
 
 
@@ -27,7 +28,8 @@ def main(task_file: str, *, only_handshake: bool) -> int:
     try:
         prompt = prompt_of(run.task)
         if only_handshake:
-            vendor(run.task.flow.agent).handshake(run, prompt)
+            with run.confined():
+                vendor(run.task.flow.agent).handshake(run, prompt)
             status, report = 0, Report()
         else:
             delivered = deliver_to_host(run, prompt) if run.task.into else None
@@ -41,11 +43,14 @@ def main(task_file: str, *, only_handshake: bool) -> int:
 
 def _perform(run: Run, prompt: str) -> tuple[int, Report]:
     task, agent = run.task, vendor(run.task.flow.agent)
-    try:
-        return agent.perform(run, GO_ON if task.was_interrupted and task.resume else prompt)
-    except CannotResume as why:
-        run.start_afresh(str(why))
-    status, report = agent.perform(run, prompt)
+    if why := run.budgets.why_halt(0.0):
+        raise Refusal(HALTED, why)
+    with run.confined():
+        try:
+            return agent.perform(run, GO_ON if task.was_interrupted and task.resume else prompt)
+        except CannotResume as why_not:
+            run.start_afresh(str(why_not))
+        status, report = agent.perform(run, prompt)
     if task.resume and not report.turns:  # so the fault may not have been the conversation's
         report = msgspec.structs.replace(report, conversation=task.resume)
     return status, report

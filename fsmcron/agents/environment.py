@@ -4,11 +4,12 @@ import os
 import shlex
 import sys
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from hashlib import sha256
 from shutil import which
 
 from fsmcron.agents.vendor import vendor, vendors
-from fsmcron.base.home import private
+from fsmcron.base.home import Home, private
 from fsmcron.flow.spec import Flow
 
 
@@ -16,6 +17,15 @@ def agent_environment(inherited: Mapping[str, str], pass_env: Collection[str]) -
     known = {name for each in vendors() for name in each.key_variables + each.child_variables}
     dropped = known.difference(pass_env)
     return {name: value for name, value in inherited.items() if name not in dropped}
+
+
+def agent_directory(home: Home, flow: Flow) -> str:
+    """With none of its own, an empty one: in the user's home it could read all that is there."""
+    if flow.context.working_directory or flow.context.worktree:
+        return flow.context.working_directory or os.path.expanduser("~")
+    with suppress(OSError):
+        os.mkdir(home.empty, 0o500)
+    return home.empty
 
 
 def without_conversation(environment: Mapping[str, str]) -> dict[str, str]:

@@ -1,18 +1,23 @@
 """An agent's process, and the watch that is kept on a headless one."""
 
 import re
+import signal
 import subprocess
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import Any
+
+import psutil
 
 from fsmcron.agents.causes import cause_of_error
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import Record, Refusal, Stream, one_line, record_in
 from fsmcron.agents.vendor import vendor
 from fsmcron.base.text import ESCAPES
+from fsmcron.core.budgets import HALTED
 from fsmcron.core.values import ACCOUNT_REASONS
 
 # Less than the keeper's own grace, so that there is time left to report.
@@ -22,6 +27,7 @@ REAP_SECONDS = 10.0
 RETRY_SECONDS = 45.0
 # Enough for an error that a whole page of usage follows.
 STDERR_LINES = 200
+LIMITS = ("max_turns", HALTED)
 ERROR_LINE = re.compile(
     r"^\W*(\w*error|unknown (arg|option)|invalid)", re.IGNORECASE | re.MULTILINE
 )
@@ -31,7 +37,7 @@ class Process:
     """The agent, on the adapter's own terminal unless `streams` says otherwise."""
 
     def __init__(self, run: Run, argv: list[str], env: Mapping[str, str], **streams: Any) -> None:
-        self._run, self._name = run, argv[0]
+        self._run, self._name = run, run.task.flow.agent
         try:
             self.child = subprocess.Popen(argv, env=run.environment | dict(env), **streams)
         except FileNotFoundError:
@@ -47,10 +53,20 @@ class Process:
         """Whether it is running, and is meant to be."""
         return self.child.poll() is None and not self._run.loop.stop_signal
 
+    def send_signal(self, number: int) -> None:
+        """To the agent itself, since bubblewrap passes none on."""
+        if self.child.poll() is None:
+            with suppress(psutil.Error):
+                process = psutil.Process(self.child.pid)
+                while process.name() == "bwrap" and (children := process.children()):
+                    process = min(children, key=psutil.Process.create_time)
+                process.send_signal(number)
+
     def stop(self) -> int:
         """End it if it has not ended, and return its exit status."""
-        self.child.terminate()
+        self.send_signal(signal.SIGTERM)
         if not self._run.loop.wait_until(lambda: self.child.poll() is not None, STOP_SECONDS):
+            self.send_signal(signal.SIGKILL)
             self.child.kill()
         status = self.child.wait()
         deadline = time.monotonic() + 0.5  # something that it left behind may hold its pipes
@@ -125,7 +141,7 @@ class Headless(Process):
             self._run.show("working")
             self._run.report_so_far(self.stream.report)
             on_tick()
-            if self._gives_up or (self.stream.report.cause == "max_turns" and not self._over_at):
+            if self._gives_up or (self.stream.report.cause in LIMITS and not self._over_at):
                 report = self.stream.report
                 self.stop()
                 self.stream.fail(report.cause or "agent_error", report.detail)

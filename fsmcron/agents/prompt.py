@@ -28,15 +28,16 @@ def prompt_of(task: AgentTask) -> str:
     return text.replace("{{gate_output_file}}", task.gate_output_file)
 
 
-def briefing(task: AgentTask, cursor_file: str | None = None) -> str:
+def briefing(task: AgentTask) -> str:
     return (
         "You are running unattended, started by the scheduler fsmcron. Do not wait for a person "
         "to answer questions. If you could not do the job, end your answer with a line that "
         'starts with "FSMCRON-FAILED:" and gives the reason. '
         f"{_when(task)} "
         f"Files that you keep in {task.state_folder} last from run to run. "
-        f"If the job keeps a cursor, write the new one to {cursor_file or task.cursor_file}. "
+        f"If the job keeps a cursor, write the new one to {task.cursor_file}. "
         "Give such paths in full: a command that uses a variable for one may be refused."
+        f"{_sandbox(task)}"
     )
 
 
@@ -49,6 +50,19 @@ def slash_command(prompt: str) -> str | None:
 def unknown_command(name: str, known: Collection[str]) -> Refusal:
     hint = did_you_mean(f"/{name}", [f"/{each}" for each in known])
     return Refusal("unknown_command", f"there is no command /{name} in {os.getcwd()}{hint}")
+
+
+def _sandbox(task: AgentTask) -> str:
+    if not task.flow.is_sandboxed:
+        return ""
+    grants = task.flow.safety.grants
+    hosts = f"reach only {', '.join(grants.network)}" if grants.network else "not use the network"
+    outside = f" These run outside it: {'; '.join(grants.outside)}." if grants.outside else ""
+    return (
+        " Your shell is in a sandbox. It can write only your working directory, that folder and "
+        f"$TMPDIR{''.join(f', and {path}' for path in grants.write)}, and can {hosts}.{outside} "
+        "Do not try to get around it; if it stops you, say what you needed."
+    )
 
 
 def _when(task: AgentTask) -> str:

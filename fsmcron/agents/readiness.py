@@ -11,10 +11,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from fsmcron.agents.environment import agent_environment, how_to_pass, withheld_keys
+from fsmcron.agents.environment import (
+    agent_directory,
+    agent_environment,
+    how_to_pass,
+    withheld_keys,
+)
 from fsmcron.agents.task import TASK_FILE, AgentTask, Terminal
 from fsmcron.agents.vendor import vendor
 from fsmcron.base.children import module_command
+from fsmcron.base.home import Home
 from fsmcron.core.values import Report
 from fsmcron.flow.spec import Flow
 from fsmcron.keeper import journal
@@ -64,7 +70,7 @@ def _handshake(
     flow: Flow, environment: Mapping[str, str], passed: tuple[str, ...]
 ) -> list[Finding]:
     """Start the adapter as a keeper would, and have it stop short of the prompt."""
-    directory = flow.context.working_directory or environment.get("HOME", "/")
+    directory = agent_directory(Home(environment.get("FSMCRON_HOME")), flow)
     if not os.path.isdir(directory):
         return []  # the check of the flows names it
     with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as folder:

@@ -14,6 +14,7 @@ from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import unsupported_settings, vendor, vendors
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
+from fsmcron.core.values import JOB_PREFIX
 from fsmcron.flow.config import Config, Hook
 from fsmcron.flow.folder import Folder
 from fsmcron.flow.load import load_config
@@ -24,6 +25,7 @@ from fsmcron.sandbox.policy import Access, Policy, access_in, ancestry, real_pat
 from fsmcron.sandbox.repository import Repository, repository_at
 from fsmcron.sandbox.scripts import named_scripts
 from fsmcron.sandbox.session import Folders, Sandbox
+from fsmcron.sandbox.wrapper import obstacle
 
 
 class Rights:
@@ -33,9 +35,12 @@ class Rights:
         self, task: AgentTask, environment: Mapping[str, str], directory: str, scratch: str
     ) -> None:
         self._task, self._environment = task, environment
-        self._directory, self._is_standard = real_path(directory), task.flow.safety.tier == "standard"
+        self._directory, safety = real_path(directory), task.flow.safety
+        self._may_edit = safety.tier == "standard" or vendor(task.flow.agent).may_edit(task.flow)
         self._home = Home(environment.get("FSMCRON_HOME"))
-        self.folders = Folders(task.folder, scratch, f"{self._home.caches}/{task.payer}")
+        self.folders = Folders(
+            task.folder, scratch, f"{self._home.caches}/{_cache_name(task.flow)}"
+        )
 
     def sandbox(self, policy: Policy | None = None) -> Sandbox:
         return Sandbox(policy or self.policy, self._repository, self.folders, self._environment)
@@ -44,7 +49,7 @@ class Rights:
     def policy(self) -> Policy:
         """Each step narrows the last, but for what the flow itself grants."""
         task, flow, grants = self._task, self._task.flow, self._task.flow.safety.grants
-        granted = real_paths(grants.write if self._is_standard else ())
+        granted = real_paths(grants.write if flow.is_sandboxed else ())
         read = real_paths(grants.read)
         paths: dict[str, Access] = dict.fromkeys(real_paths(self._readable()), "read")
         paths |= dict.fromkeys((*real_paths(self._writable()), *granted), "write")
@@ -71,10 +76,10 @@ class Rights:
 
     def _writable(self) -> Iterator[str | None]:
         yield from (self._task.state_folder, self.folders.outbox, self.folders.scratch)
-        if self._is_standard:
+        if self._may_edit:
             yield from (self._directory, self.folders.cache)
             yield self._environment.get("FSMCRON_WORKTREE")
-            yield self._repository and self._repository.common
+            yield self._repository.common if self._repository else None
 
     def _hidden(self) -> Iterator[str | None]:
         yield from places.credential_stores(self._environment)
@@ -83,7 +88,7 @@ class Rights:
 
     def _protected(self, paths: dict[str, Access]) -> Iterator[str | None]:
         """Whatever fsmcron, git or an agent would later run or obey, outside any sandbox."""
-        if not self._is_standard:
+        if not self._may_edit:
             return
         environment = self._environment
         settings = [path for each in vendors() for path in each.user_settings(environment)]
@@ -126,7 +131,7 @@ class Rights:
 
     @cached_property
     def _repository(self) -> Repository | None:
-        return repository_at(self._directory) if self._is_standard else None
+        return repository_at(self._directory) if self._may_edit else None
 
     @cached_property
     def _config(self) -> Config:
@@ -148,6 +153,19 @@ class Rights:
             *((flow, os.path.dirname(path)) for path, flow in self._files.items() if flow),
             *((flow.spec, flow.directory) for flow in logged if flow.spec),
         ]
+
+
+def sandbox_obstacle(task: AgentTask, environment: Mapping[str, str]) -> str | None:
+    """Why the run or its checks could not be confined here, with the remedy."""
+    flow, programs = task.flow, vendor(task.flow.agent).sandbox_programs
+    has_confined_check = flow.is_sandboxed and not all(check.outside for check in flow.checks)
+    is_needed = has_confined_check or (task.has_sandbox and programs is not None)
+    return obstacle(environment, programs or ()) if is_needed else None
+
+
+def _cache_name(flow: Flow) -> str:
+    """Jobs come and go, so they share one."""
+    return JOB_PREFIX if (flow.id or JOB_PREFIX).startswith(JOB_PREFIX) else str(flow.id)
 
 
 def _commands_in(paths: Iterable[str]) -> Iterator[str | list[str]]:

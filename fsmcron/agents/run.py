@@ -2,36 +2,66 @@
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 import msgspec
 
 from fsmcron.agents import environment
+from fsmcron.agents.budget import DailyBudgets
 from fsmcron.agents.loop import Loop
-from fsmcron.agents.stream import CannotResume, Stream, one_line
+from fsmcron.agents.rights import Rights, sandbox_obstacle
+from fsmcron.agents.stream import CannotResume, Refusal, Stream, one_line
 from fsmcron.agents.task import ANSWER_FILE, TRANSCRIPT_FILE, AgentTask
+from fsmcron.agents.vendor import vendor
+from fsmcron.base.errors import UserError
 from fsmcron.base.limits import EXCERPT_CHARS
 from fsmcron.core.values import Activity, Report
-from fsmcron.flow.variables import credentials_in, secrets_in
+from fsmcron.flow.variables import masked_in, secrets_in
 from fsmcron.keeper import journal
 from fsmcron.keeper.output import Output, mask
+from fsmcron.sandbox.session import Sandbox, scratch_folder
 
 # The keeper reads the answer in the journal for failure patterns, which concern only its end.
 REPORTED_ANSWER_CHARS = 256 * 1024
 
 
 class Run:
+    sandbox: Sandbox
+
     def __init__(self, task: AgentTask) -> None:
         self.task, self.loop = task, Loop()
         self.environment = environment.agent_environment(os.environ, task.pass_env)
         path = self.environment.get("PATH", os.defpath)
         self.environment["PATH"] = environment.path_with_fsmcron(path, task.folder)
+        self.budgets, self.cleanup = DailyBudgets(task), ExitStack()
         self.warnings: list[str] = []
         self._told: dict[str, object] = {}
-        self._credentials = credentials_in({})
+        self._credentials = masked_in({name: os.environ.get(name, "") for name in task.masked})
         self._secrets = secrets_in({n: os.environ[n] for n in task.pass_env if n in os.environ})
         with suppress(OSError):
             os.unlink(f"{task.folder}/{ANSWER_FILE}")  # an earlier attempt's
+
+    @contextmanager
+    def confined(self) -> Iterator[None]:
+        """Give the task its policy, and open its sandbox if it has one. Raises Refusal."""
+        task, agent = self.task, vendor(self.task.flow.agent)
+        if task.flow.safety.tier == "elevated":
+            yield
+            return
+        if why := sandbox_obstacle(task, self.environment):
+            raise Refusal("sandbox", why)
+        with self.cleanup as stack:
+            try:
+                scratch = stack.enter_context(scratch_folder())
+                self.sandbox = Rights(task, self.environment, os.getcwd(), scratch).sandbox()
+                if task.has_sandbox:
+                    mount_points = agent.mount_points(self.sandbox.policy)
+                    stack.enter_context(self.sandbox.opened(mount_points))
+            except (UserError, OSError) as error:
+                raise Refusal("spawn", f"its rights could not be set: {error}") from None
+            self.task = msgspec.structs.replace(task, policy=self.sandbox.policy)
+            yield
 
     def check_resumed(self, stream: Stream) -> None:
         """A conversation that the API rejects would fail every later run too."""

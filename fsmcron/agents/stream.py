@@ -9,7 +9,9 @@ from typing import Any
 import msgspec
 
 from fsmcron.agents.answer import Answer
+from fsmcron.agents.task import AgentTask
 from fsmcron.core.values import Report
+from fsmcron.sandbox.denials import denials_in
 
 Record = dict[str, Any]
 # What a record of a shape that we do not know can raise. A newer CLI must do no harm.
@@ -82,7 +84,8 @@ class Stream:
     and `was_rejected` is whether the API has found fault with the request itself.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, task: AgentTask | None = None) -> None:
+        self._policy = task.policy if task and task.flow.is_sandboxed else None
         self.report = Report()
         self.answer = Answer()
         self.retries = 0
@@ -116,6 +119,12 @@ class Stream:
     def warn(self, warning: str) -> None:
         if warning not in self.report.warnings and len(self.report.warnings) < WARNINGS_KEPT:
             self.note(warnings=(*self.report.warnings, warning))
+
+    def see_output(self, said: str) -> list[str]:
+        """What a command printed is the only sign that the sandbox stopped it."""
+        for denial in (denials := denials_in(said, self._policy) if self._policy else []):
+            self.warn(denial)
+        return denials
 
     def refused(self, id: str, tool: str, arguments: object) -> None:
         self._called(id, tool, arguments)

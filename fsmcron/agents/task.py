@@ -7,7 +7,9 @@ to the step's journal. It holds no secret: those are in the adapter's environmen
 
 from msgspec import DecodeError, Struct, json
 
+from fsmcron.agents.vendor import vendor
 from fsmcron.flow.spec import Flow
+from fsmcron.sandbox.policy import OUTBOX, Policy
 
 TASK_FILE = "agent.json"
 ANSWER_FILE = "answer"
@@ -37,6 +39,9 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     that the adapter writes, and `start_seconds` is how long the agent may take to show life.
     `due` is the slot's ISO time in the flow's `timezone`. If the run `was_interrupted`, as by a
     usage limit, `resume` is its own conversation, which has had the prompt and must go on.
+
+    `masked` names the variables from its `env_file`, and `withheld` those that a sandboxed shell
+    does not get. Daily budgets halt it if it `is_budgeted`. The adapter adds the `policy`.
     """
 
     flow: Flow
@@ -54,6 +59,16 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     due: str = ""
     timezone: str = "UTC"
     was_interrupted: bool = False
+    masked: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
+    is_budgeted: bool = False
+    policy: Policy | None = None
+
+    @property
+    def has_sandbox(self) -> bool:
+        if self.flow.safety.tier == "readonly":
+            return vendor(self.flow.agent).needs_sandbox_to_read
+        return self.flow.is_sandboxed
 
     @property
     def conversation(self) -> str | None:
@@ -62,7 +77,7 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
 
     @property
     def cursor_file(self) -> str:
-        return f"{self.folder}/cursor"
+        return f"{self.folder}/{OUTBOX}/cursor" if self.has_sandbox else f"{self.folder}/cursor"
 
     @property
     def payload_file(self) -> str:

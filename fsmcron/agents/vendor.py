@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fsmcron.agents.task import AgentTask
     from fsmcron.agents.transcript import Piece
     from fsmcron.core.values import Report
+    from fsmcron.sandbox.policy import Policy
 
 # What agents call fsmcron's MCP server.
 SERVER_NAME = "fsmcron"
@@ -55,6 +56,14 @@ class Vendor(ABC):
     # This names the conversation that a child was started from.
     conversation_variable: str | None = None
     reports_dollars = False
+    # In a project, these hold hooks, MCP servers or rules. The variable names that project.
+    project_settings: tuple[str, ...]
+    project_variable: str | None = None
+    # Whether even `readonly` takes the operating system to enforce.
+    needs_sandbox_to_read = True
+    # What a sandbox needs on Linux besides bubblewrap, or None if the agent brings all of its own.
+    sandbox_programs: tuple[str, ...] | None = ()
+    efforts: tuple[str, ...] = ()
 
     def unsupported(self, flow: Flow) -> Iterator[str]:
         """Each setting that it would ignore, as `field: cause`."""
@@ -62,6 +71,28 @@ class Vendor(ABC):
             yield f"interactive: {flow.agent} runs headless only"
         if flow.safety.allowed_tools:
             yield f"safety.allowed_tools: {flow.agent} cannot add single tools to a tier"
+        if flow.safety.denied_tools:
+            yield f"safety.denied_tools: {flow.agent} cannot take single tools from a tier"
+
+    @abstractmethod
+    def user_settings(self, environment: Mapping[str, str]) -> list[str]:
+        """The user's own files and folders of settings."""
+
+    @abstractmethod
+    def login_files(self, environment: Mapping[str, str]) -> list[str]:
+        """Where it keeps its login, or other secrets."""
+
+    def may_edit(self, flow: Flow) -> bool:
+        """Whether the flow's `allowed_tools` let it edit files."""
+        return False
+
+    def allowed_pushes(self, flow: Flow) -> list[str]:
+        """Patterns for the pushes that the flow's `allowed_tools` let out of the sandbox."""
+        return []
+
+    def mount_points(self, policy: "Policy") -> list[str]:
+        """Where its own sandbox puts an empty file in the project, if there is none."""
+        return []
 
     def keys_read(self, environment: Mapping[str, str]) -> tuple[str, ...]:
         """The variables that it would take a key from, as it is set up."""
@@ -135,6 +166,8 @@ def unsupported_settings(flow: Flow) -> Iterator[str]:
         return
     if flow.is_agent:
         yield from agent.unsupported(flow)
+        if (effort := flow.context.effort) and effort not in agent.efforts:
+            yield f"context.effort: {flow.agent} takes {', '.join(agent.efforts) or 'none'}"
         for name in ("max_cost_usd", "daily_budget_usd"):
             if getattr(flow.safety, name) and not agent.reports_dollars:
                 yield f"safety.{name}: {flow.agent} reports tokens and no cost"

@@ -10,6 +10,7 @@ import msgspec
 
 from fsmcron.agents.environment import agent_environment
 from fsmcron.agents.prompt import prompt_of
+from fsmcron.agents.rights import Rights
 from fsmcron.agents.stream import Refusal
 from fsmcron.agents.task import TASK_FILE, AgentTask
 from fsmcron.agents.vendor import vendor
@@ -75,6 +76,9 @@ def _preview(home: Home, flow_id: str) -> dict[str, Any]:
     task = msgspec.json.decode(spec["files"][TASK_FILE] or b"", type=AgentTask)
     kept = agent_environment(environment, task.pass_env)
     with chdir(spec["cwd"]):
+        if flow.safety.tier != "elevated":
+            rights = Rights(task, kept, spec["cwd"], "/var/tmp/TMPDIR")
+            task = msgspec.structs.replace(task, policy=rights.sandbox().policy)
         prompt = prompt_of(task)
         invocation = vendor(flow.agent).preview(task, prompt, kept)
     return shown | {

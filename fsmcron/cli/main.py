@@ -150,6 +150,14 @@ def _dispatch(argv: list[str]) -> int:
     if not (args.home or os.environ.get("FSMCRON_HOME")) and os.path.expanduser("~") == "~":
         raise UserError("this user has no home directory; set HOME or FSMCRON_HOME")
     home = Home(args.home)
+    # Only a sandboxed shell has this variable, and its home is hidden from it.
+    if (broker := os.environ.get("FSMCRON_BROKER", "")).startswith(f"{home.runs}/"):
+        from fsmcron.sandbox.client import forward
+
+        if (forwarded := forward(broker, ["fsmcron", *argv, *leading])) is not None:
+            return forwarded
+        if argv[0] not in ("validate", "simulate", "completion"):
+            raise UserError(f"{argv[0]} cannot be used inside a run's sandbox")
     try:
         status: int = args._run(args, home)
     except UnknownFlow as error:

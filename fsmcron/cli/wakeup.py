@@ -7,19 +7,15 @@ examples:
 """
 
 import argparse
-import os
 import time
-
-import msgspec
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
-from fsmcron.base.home import Home, private
+from fsmcron.base.home import Home
 from fsmcron.cli.options import add_json_option, report
 from fsmcron.control.caller import current_caller
 from fsmcron.control.protocol import daemon_pid
 from fsmcron.core.inputs import SetWakeup
-from fsmcron.core.values import Wakeup
 from fsmcron.log.reader import Log
 from fsmcron.ops.jobs import set_wakeup
 from fsmcron.schedule.when import parse_when
@@ -39,13 +35,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         raise UserError("wakeup works only inside a run; from a shell, use fsmcron at")
     zone, now = Log.open(home).state.zone, time.time()
     seconds = None if args.stop else round(parse_when(args.delay, now, zone) - now, 3)
-    if left_in := os.environ.get("FSMCRON_WAKEUP_FILE"):
-        # A sandbox with no way to the daemon. The adapter passes it on when the agent ends.
-        fires = None if seconds is None else now + seconds
-        with open(left_in, "wb", opener=private) as file:
-            file.write(msgspec.json.encode(Wakeup(fires, args.reason) if fires else None))
-    else:
-        fires = set_wakeup(home, SetWakeup(by, seconds, args.reason[: limits.REASON_CHARS]))
+    fires = set_wakeup(home, SetWakeup(by, seconds, args.reason[: limits.REASON_CHARS]))
     when = zone.iso(fires) if fires else None
     sentence = f"{by.flow} will run again at {when}." if when else f"{by.flow} has no wake-up."
     if when and daemon_pid(home) is None:

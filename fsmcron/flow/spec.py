@@ -152,7 +152,8 @@ class Flow(Strict, frozen=True):
     def commands(self) -> list[Command]:
         """Each one that fsmcron starts for it."""
         own = (self.command, *(on.stream for on in self.on))
-        return [*filter(None, own), *(each.command for each in (*self.gates, *self.checks))]
+        steps: tuple[Gate | Check, ...] = (*self.gates, *self.checks)
+        return [*filter(None, own), *(each.command for each in steps)]
 
     @property
     def gates(self) -> tuple[Gate, ...]:

@@ -29,7 +29,8 @@ class StepSpec(TypedDict, total=False):
     patterns: list[str] | None
     is_agent: bool
     secrets: list[str]  # masked in the log's excerpts
-    credentials: list[str]  # masked in the output files too
+    masked: list[str]  # masked in the output files too
+    credentials: list[str]  # a cursor may hold none of these
     pane: Pane
     umask: int
 

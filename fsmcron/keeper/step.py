@@ -92,7 +92,7 @@ def _run(
         lay_out(spec)
     path = f"{folder}/{spec['output']}" if folder else None
     # The run must read a gate's output as it was printed, so that is masked only afterwards.
-    out = Output(path, spec.get("output_bytes"), () if is_gate else spec["credentials"])
+    out = Output(path, spec.get("output_bytes"), () if is_gate else spec["masked"])
     # A gate's stdout is its answer, and whether it wrote to stderr is part of it.
     err = Output(None) if is_gate else out
     child = Child(spec, journal_fd, out, err, screen)
@@ -106,7 +106,7 @@ def _run(
     if folder:
         if is_gate:
             with suppress(OSError):
-                _publish_gate_output(folder, spec["credentials"])
+                _publish_gate_output(folder, spec["masked"])
             if out.loss:  # the run would see a part, and the cursor would pass the rest
                 result["bad_output"] = f"its output could not be kept whole: {out.loss}"
         result |= _offered_cursor(f"{folder}/cursor", spec["credentials"])

@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-from tempfile import TemporaryDirectory
 
 from msgspec import json, structs
 
@@ -17,6 +16,7 @@ from fsmcron.agents.task import AgentTask
 from fsmcron.base.errors import UserError
 from fsmcron.runner.in_worktree import NOT_PREPARED
 from fsmcron.sandbox.denials import SCANNED_CHARS, denials_in
+from fsmcron.sandbox.session import scratch_folder
 from fsmcron.sandbox.wrapper import obstacle
 
 
@@ -27,7 +27,7 @@ def main(task_file: str, network: str, *argv: str) -> int:
     environment = {**os.environ, "PATH": path}
     if why := obstacle(environment):
         raise UserError(why)
-    with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as scratch:
+    with scratch_folder() as scratch:
         rights = Rights(task, environment, os.getcwd(), scratch)
         hosts, outside = ("*",) if network else (), task.flow.safety.grants.outside
         sandbox = rights.sandbox(structs.replace(rights.policy, hosts=hosts, outside=outside))

@@ -8,8 +8,8 @@ import signal
 import sys
 
 from fsmcron.base.errors import UserError
+from fsmcron.base.git import CHECKOUT_VARIABLES
 from fsmcron.base.home import Home
-from fsmcron.runner.git import CHECKOUT_VARIABLES
 from fsmcron.runner.worktrees import prepare
 
 # As `env` and `git bisect` have them.

@@ -8,19 +8,30 @@ from shutil import which
 import msgspec
 from msgspec.structs import replace
 
+from fsmcron.agents.environment import agent_directory
 from fsmcron.agents.task import TASK_FILE, AgentTask, Joined, Terminal
+from fsmcron.agents.vendor import vendor, vendors
 from fsmcron.base.children import argv_of, module_command
 from fsmcron.base.fields import Command
 from fsmcron.base.home import Home
 from fsmcron.core import health
 from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.flow.spec import Worktree
-from fsmcron.flow.variables import credentials_in, own_variables, secrets_in
+from fsmcron.flow.variables import (
+    credentials_in,
+    from_env_file,
+    masked_in,
+    own_variables,
+    secrets_in,
+    withheld_from_shell,
+)
 from fsmcron.keeper import journal
 from fsmcron.keeper.spec import DETACHED_MARK, OUTPUT_FILES, STEP_MARK, Pane, StepSpec
 from fsmcron.runner.sessions import session_name
 
 AGENT_MARK = "FSMCRON_AGENT"
+# For an agent that reports no cost, and so is under no dollar budget.
+TURNS_WITH_NO_COST = 200
 # They describe the terminal that the daemon was started from, which no run is in.
 NOT_INHERITED = dict.fromkeys((DETACHED_MARK, AGENT_MARK, "TMUX", "TMUX_PANE", "OLDPWD"))
 
@@ -34,6 +45,7 @@ def health_spec(home: Home, command: Command, step: str) -> StepSpec:
         env={**NOT_INHERITED, "FSMCRON_HOME": home.path, STEP_MARK: journal.mark_of(path)},
         timeout=health.TIMEOUT_SECONDS,
         secrets=secrets_in({}),
+        masked=[],
         credentials=[],
     )
 
@@ -45,7 +57,8 @@ def step_spec(
     step, context = slot.step, slot.plan.spec.context
     own = own_variables(slot.plan.spec, env)
     megabytes = state.config.retention.run_mb
-    cwd = context.working_directory or _user_home()
+    cwd = agent_directory(home, slot.plan.spec) if step.agent else None
+    cwd = cwd or context.working_directory or _user_home()
     spec = StepSpec(
         journal=home.journal(id),
         cwd=cwd,
@@ -60,6 +73,7 @@ def step_spec(
         skip_when=step.skip_when,
         patterns=None if step.failure_patterns is None else list(step.failure_patterns),
         secrets=secrets_in(own),
+        masked=masked_in(from_env_file(slot.plan.spec, own), own),
         credentials=credentials_in(own),
     )
     if slot.position in (0, slot.plan.position_of("run")):
@@ -71,13 +85,18 @@ def step_spec(
             session=session_name(flow.id, id),
             starter=module_command("fsmcron.runner.tmux"),
         )
-    if step.agent:
-        task = _agent_task(spec, home, state, flow, slot, tuple(own))
-        spec["files"][TASK_FILE] = msgspec.json.encode(task)
-        spec["argv"] = module_command("fsmcron.agents.adapter", f"{spec['folder']}/{TASK_FILE}")
-        spec["is_agent"], spec["env"][AGENT_MARK] = True, "1"
-    else:
+    if not step.agent:
         spec["argv"] = _session_gate(flow) if step.command is None else argv_of(step.command)
+    if step.agent or step.is_confined:
+        spec["files"][TASK_FILE] = msgspec.json.encode(
+            _agent_task(spec, home, state, flow, slot, own)
+        )
+        task_file, spec["env"][AGENT_MARK] = f"{spec['folder']}/{TASK_FILE}", "1"
+    if step.agent:
+        spec["argv"], spec["is_agent"] = module_command("fsmcron.agents.adapter", task_file), True
+    elif step.is_confined:
+        network = "network" if step.has_network else ""
+        spec["argv"] = module_command("fsmcron.runner.confined", task_file, network, *spec["argv"])
     if step.folder == "worktree":
         base = context.worktree.base if isinstance(context.worktree, Worktree) else None
         spec["argv"] = module_command("fsmcron.runner.in_worktree", base or "", *spec["argv"])
@@ -101,11 +120,18 @@ def _session_gate(flow: FlowState) -> list[str]:
 
 
 def _agent_task(
-    spec: StepSpec, home: Home, state: State, flow: FlowState, slot: Slot, own: tuple[str, ...]
+    spec: StepSpec, home: Home, state: State, flow: FlowState, slot: Slot, own: dict[str, str]
 ) -> AgentTask:
-    """`own` names the flow's own variables, which its agent keeps whatever they are."""
-    definition, step, job, pane = slot.spec, slot.step, flow.job, spec.get("pane")
-    safety = replace(definition.safety, tier=step.tier)
+    """`own` are the flow's own variables, which its agent keeps whatever they are."""
+    definition, job, pane = slot.spec, flow.job, spec.get("pane")
+    step = slot.plan.steps[slot.plan.position_of("run")]
+    agent, safety = vendor(definition.agent), replace(definition.safety, tier=step.tier)
+    if safety.max_turns is None and not agent.reports_dollars:
+        used = slot.usage.turns if slot.usage else 0
+        safety = replace(safety, max_turns=max(TURNS_WITH_NO_COST - used, 1))
+    # A key that config.json names is there to pay for all flows, and is not for their shells.
+    keys = {name for each in vendors() for name in each.key_variables}
+    passed = (*set(state.config.pass_env) - keys, *definition.context.pass_env)
     definition = replace(
         definition, agent=step.agent, safety=safety, prompt=slot.prompt or definition.prompt
     )
@@ -123,7 +149,7 @@ def _agent_task(
         spec["folder"],
         spec["journal"],
         spec["state_folder"],
-        pass_env=state.config.pass_env + definition.context.pass_env + own,
+        pass_env=state.config.pass_env + definition.context.pass_env + tuple(own),
         terminal=Terminal(pane["socket"], pane["session"]) if pane else None,
         resume=resume,
         fork=job.conversation if job and not resume else None,
@@ -132,6 +158,9 @@ def _agent_task(
         due=zone.iso(slot.due),
         timezone=zone.name,
         was_interrupted=unfinished is not None,
+        masked=tuple(from_env_file(definition, own)),
+        withheld=tuple(withheld_from_shell(definition, own, passed)),
+        is_budgeted=agent.reports_dollars and not slot.force,
     )
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import msgspec
 
 from fsmcron.base.errors import UserError
-from fsmcron.runner.git import commit_of, git
+from fsmcron.base.git import commit_of, git
 from fsmcron.runner.leftovers import names_in
 
 OPERATIONS = {

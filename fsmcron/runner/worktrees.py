@@ -14,10 +14,10 @@ import msgspec
 
 from fsmcron.base.disk import sync_folder, write_durably
 from fsmcron.base.errors import UserError
+from fsmcron.base.git import commit_of, git, taking_turns
 from fsmcron.base.home import Home
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
-from fsmcron.runner.git import commit_of, git, taking_turns
 from fsmcron.runner.leftovers import WORKTREE_STAGES, names_in
 from fsmcron.runner.worktree_work import Worktree, work_in
 

@@ -19,9 +19,13 @@ NO_NETWORK = re.compile(
     r"|couldn't connect to server|dial (tcp|udp)",
     re.IGNORECASE,
 )
-HOST = re.compile(r"(?:host(?:name)?:? |://|EAI_AGAIN |lookup |connect(?:ing)? to )'?([\w.-]+\.\w+)")
+HOST = re.compile(
+    r"(?:host(?:name)?:? |://|EAI_AGAIN |lookup |connect(?:ing)? to )'?([\w.-]+\.\w+)"
+)
 # A path in quotes, one that starts at the root or in a folder, or a name between colons.
-PATH = re.compile(r"""['"‘`]([^'"’`\n]+)['"’`]|(?<![\w/.~-])([\w.~-]*/[^\s:'"]+)|(?:: |create )([\w.-]+):""")  # noqa: RUF001
+PATH = re.compile(
+    r"""['"‘`]([^'"’`\n]+)['"’`]|(?<![\w/.~-])([\w.~-]*/[^\s:'"]+)|(?:: |create )([\w.-]+):"""
+)
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
@@ -30,6 +34,11 @@ def denials_in(said: str, policy: Policy, *, is_check: bool = False) -> list[str
     said = said[-SCANNED_CHARS:]
     found = [*_paths(said, policy), *_hosts(said, policy, is_check)]
     return list(dict.fromkeys(found))
+
+
+def how_to_grant(field: str, value: str) -> str:
+    line = f'"{field}": [{json.dumps(value, ensure_ascii=False)}]'
+    return f"to allow that, add {line} to safety.sandbox"
 
 
 def _paths(said: str, policy: Policy) -> Iterator[str]:
@@ -69,5 +78,4 @@ def _hosts(said: str, policy: Policy, is_check: bool) -> Iterator[str]:
 
 
 def _sentence(doing: str, field: str, value: str) -> str:
-    line = f'"{field}": [{json.dumps(value, ensure_ascii=False)}]'
-    return f"the sandbox kept it from {doing}; to allow that, add {line} to safety.sandbox"
+    return f"the sandbox kept it from {doing}; {how_to_grant(field, value)}"

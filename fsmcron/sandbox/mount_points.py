@@ -9,8 +9,8 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-# By this time an empty folder is known to be ours, even after a SIGKILL. Any use of it changes that.
-MARK_SECONDS = 1
+# By this mode an empty folder is known to be ours, even after a SIGKILL.
+MARK = stat.S_IFDIR | stat.S_ISVTX | 0o755
 
 
 @contextmanager
@@ -21,8 +21,8 @@ def placeholders(paths: Iterable[str]) -> Iterator[None]:
             with suppress(OSError):
                 if not os.path.lexists(path):
                     os.makedirs(path)
-                    os.utime(path, (MARK_SECONDS, MARK_SECONDS))
-                if _is_placeholder(path):
+                    os.chmod(path, stat.S_IMODE(MARK))
+                if os.lstat(path).st_mode == MARK:
                     stack.enter_context(_shared(path, os.rmdir))
         yield
 
@@ -37,16 +37,13 @@ def without_leftovers(directory: str, paths: Iterable[str]) -> Iterator[None]:
                 found = os.lstat(path)
                 if found.st_mode == stat.S_IFREG | 0o444 and not found.st_size:
                     os.unlink(path)
+                elif found.st_mode == stat.S_IFDIR | 0o700:
+                    os.rmdir(path)
 
     with _shared(directory, remove):
         pass
     with _shared(directory, remove):
         yield
-
-
-def _is_placeholder(path: str) -> bool:
-    found = os.lstat(path)
-    return stat.S_ISDIR(found.st_mode) and found.st_mtime == MARK_SECONDS
 
 
 @contextmanager

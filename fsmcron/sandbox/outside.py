@@ -6,14 +6,14 @@ from collections.abc import Mapping
 
 from fsmcron.base.children import module_command
 from fsmcron.base.errors import UserError
-from fsmcron.runner.git import NO_HOOKS, git
+from fsmcron.base.git import NO_HOOKS, git
 from fsmcron.sandbox.broker import Launch, Request
-from fsmcron.sandbox.policy import Policy
+from fsmcron.sandbox.policy import Policy, covers
 from fsmcron.sandbox.repository import Repository, config_variables, repository_at
 from fsmcron.sandbox.scripts import INTERPRETER
 
 # The core limits what an agent may ask with these, and none of them shows another run's files.
-OWN_COMMANDS = ("wakeup", "at", "rm", "run", "pause", "resume", "kill", "status", "next")
+OWN_COMMANDS = ("wakeup", "at", "rm", "run", "pause", "resume", "kill", "status", "inbox", "mcp")
 # Git takes any unambiguous start of an option. With these, a push would run the agent's own code.
 UNSAFE_IN_PUSH = re.compile(r"--(rec|e|rep)")
 REMOTE_ADDRESS = re.compile(r"(?!file:)[^/]+:")
@@ -41,20 +41,12 @@ def launch_for(
     return Launch(argv, directory, {**environment, **settings, "GIT_TERMINAL_PROMPT": "0"})
 
 
-def covers(pattern: str | None, command: str) -> bool:
-    """Whether a pattern matches one simple command. A last " *" also matches nothing."""
-    words = re.sub(r":\*$", " *", pattern or "")
-    rest = "( .*)?" if words.endswith(" *") else ""
-    parts = re.split(r"(?<!\\)\*", words.removesuffix(" *"))
-    expression = ".*".join(re.escape(re.sub(r"\\([*()])", r"\1", part)) for part in parts)
-    return bool(re.fullmatch(expression + rest, command, re.DOTALL))
-
-
 def _own_command(words: list[str], policy: Policy, environment: Mapping[str, str]) -> Launch | None:
-    """Another home would not know the caller for an agent, and a payload could be a hidden file."""
-    names_a_file = any(re.match(r"--(ho|pa)", word) for word in words)
-    if names_a_file or not words or words[0] not in OWN_COMMANDS:
+    """A payload could be a hidden file. Another home would not know the caller for an agent."""
+    if not words or words[0] not in OWN_COMMANDS or any(it.startswith("--pa") for it in words):
         return None
+    end = words.index("--") if "--" in words else len(words)
+    words = [*words[:end], "--home", environment["FSMCRON_HOME"], *words[end:]]
     return Launch(module_command("fsmcron", *words), policy.directory, environment)
 
 

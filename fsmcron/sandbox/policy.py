@@ -1,19 +1,22 @@
 """A policy: what one run may read, write and reach. Each sandbox is set from it."""
 
 import os
+import re
 from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
 Access = Literal["write", "read", "none"]
+# In the run's folder: all that a sandbox can write there, and what its shell is set up from.
+OUTBOX, SHELL_FOLDER, SHELL_SCRIPT = "outbox", "shell", "shell/variables.sh"
 
 
 class Policy(Struct, frozen=True):
     """`paths` has real paths. The one nearest above a file decides; under none, it can be read.
 
     `hosts` is all of the network that it has, and `outside` the commands that run unconfined.
-    `withheld` names the variables that its shell does not get.
+    Its shell gets `variables`, which an MCP server must not, and none of those `withheld`.
     """
 
     directory: str
@@ -21,6 +24,7 @@ class Policy(Struct, frozen=True):
     hosts: tuple[str, ...] = ()
     outside: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
+    variables: dict[str, str] = {}
 
     def access_to(self, path: str) -> Access:
         return access_in(self.paths, real_path(path, self.directory))
@@ -67,3 +71,12 @@ def real_path(path: str, directory: str = "/") -> str:
 
 def real_paths(paths: Iterable[str | None]) -> list[str]:
     return [real_path(path) for path in dict.fromkeys(paths) if path]
+
+
+def covers(pattern: str | None, command: str) -> bool:
+    """Whether a pattern matches one simple command. A last " *" also matches nothing."""
+    words = re.sub(r":\*$", " *", pattern or "")
+    rest = "( .*)?" if words.endswith(" *") else ""
+    parts = re.sub(r"\\([()])", r"\1", words.removesuffix(" *")).split("*")
+    expression = ".*".join(map(re.escape, parts))
+    return bool(re.fullmatch(expression + rest, command, re.DOTALL))

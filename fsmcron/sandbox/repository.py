@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from fsmcron.base.errors import UserError
-from fsmcron.runner.git import git
+from fsmcron.base.git import git
 
 # Git has no way to keep a worktree from its repository's other branches, so a hook does.
 KEEP_BRANCHES = """#!/bin/sh
@@ -79,7 +79,7 @@ class Repository(Struct, frozen=True):
         return b""
 
     def _write_hooks(self, folder: str) -> str:
-        """The repository's own, and one more. The run's first step says which branches are taken."""
+        """The repository's own, and one more. A run's first step lists the others' branches."""
         if not (listed := Path(folder, "git-branches")).exists():
             marked = "--format=%(if)%(HEAD)%(then)%(else)%(refname)%(end)"
             refs = git(self.root, "for-each-ref", marked, "refs/heads", "refs/tags")

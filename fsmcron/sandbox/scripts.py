@@ -77,7 +77,9 @@ def _simple_commands(line: str, variables: Mapping[str, str]) -> Iterator[list[s
 
 
 def _command_proper(words: list[str]) -> list[str]:
-    while words and (words[0] in PREFIXES + KEYWORDS or re.match(r"\w+=|-|[\d.]+[smh]?$", words[0])):
+    while words and (
+        words[0] in PREFIXES + KEYWORDS or re.match(r"\w+=|-|[\d.]+[smh]?$", words[0])
+    ):
         if words[0] == ".":
             break
         words = words[1:]

@@ -8,8 +8,9 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from fsmcron.base.limits import CURSOR_BYTES
 from fsmcron.sandbox import client
@@ -17,12 +18,9 @@ from fsmcron.sandbox.broker import Broker, Launch, Request
 from fsmcron.sandbox.mount_points import placeholders, without_leftovers
 from fsmcron.sandbox.outside import launch_for
 from fsmcron.sandbox.places import cache_variables
-from fsmcron.sandbox.policy import Policy
+from fsmcron.sandbox.policy import OUTBOX, SHELL_FOLDER, SHELL_SCRIPT, Policy
 from fsmcron.sandbox.repository import Repository, write_programs
 from fsmcron.sandbox.wrapper import wrapped
-
-# In the run's folder: all that the sandbox can write there, and what its shell is set up from.
-OUTBOX, SHELL_FOLDER = "outbox", "shell"
 
 
 class Folders(Struct, frozen=True):
@@ -38,14 +36,9 @@ class Folders(Struct, frozen=True):
     def shell(self) -> str:
         return f"{self.run}/{SHELL_FOLDER}"
 
-    @property
-    def script(self) -> str:
-        """It gives a shell the sandbox's variables."""
-        return f"{self.shell}/variables.sh"
-
 
 class Sandbox:
-    """`variables` are for the shell alone. An MCP server must not run code from its cache."""
+    """A policy that has been given its variables. It is in force only while it is `opened`."""
 
     def __init__(
         self,
@@ -54,9 +47,8 @@ class Sandbox:
         folders: Folders,
         environment: Mapping[str, str],
     ) -> None:
-        self.policy, self.folders, self._repository = policy, folders, repository
-        self._environment = environment
-        self.variables = {
+        self.folders, self._repository, self._environment = folders, repository, environment
+        variables = {
             **cache_variables(folders.cache, environment, has_network=bool(policy.hosts)),
             "TMPDIR": folders.scratch,
             "PATH": f"{folders.shell}/bin{os.pathsep}{environment.get('PATH', os.defpath)}",
@@ -64,15 +56,16 @@ class Sandbox:
             "FSMCRON_CURSOR_FILE": f"{folders.outbox}/cursor",
             client.BROKER_VARIABLE: folders.outbox,
         }
+        self.policy = structs.replace(policy, variables=variables)
         # For a CLI whose own shell must be started inside the wrapper.
         self.shell_program: str | None = None
 
     def launch(self, argv: Sequence[str], directory: str) -> Launch:
         """The command, under the wrapper."""
         kept = {k: v for k, v in self._environment.items() if k not in self.policy.withheld}
-        inner = kept | self.variables
+        inner = kept | self.policy.variables
         # Set on the inside, since the wrapper itself is not confined.
-        variables = [f"{name}={value}" for name, value in self.variables.items()]
+        variables = [f"{name}={value}" for name, value in self.policy.variables.items()]
         command = wrapped(self.policy, ["/usr/bin/env", *variables, *argv], inner)
         return Launch(command, directory, kept)
 
@@ -94,13 +87,16 @@ class Sandbox:
             os.makedirs(folder, 0o700, exist_ok=True)
         _copy_cursor(folders.run, folders.outbox)
         with ExitStack() as stack:
-            stack.enter_context(without_leftovers(policy.directory, mount_points))
             missing = [path for path in policy.protected if path not in mount_points]
             stack.enter_context(placeholders(missing))
+            stack.enter_context(without_leftovers(policy.directory, mount_points))
             if self._repository:
-                ignored = [*policy.having("none"), *(p for p in mount_points if not os.path.exists(p))]
-                self.variables |= self._repository.shell_variables(
-                    folders.shell, ignored, self._environment
+                ignored = [
+                    *policy.having("none"),
+                    *(p for p in mount_points if not os.path.exists(p)),
+                ]
+                policy.variables.update(
+                    self._repository.shell_variables(folders.shell, ignored, self._environment)
                 )
             self._write_shell_files()
             stack.callback(shutil.rmtree, folders.outbox, ignore_errors=True)
@@ -127,9 +123,16 @@ class Sandbox:
             for name, body in bodies.items()
             if "/" in name
         )
-        exports = (f"export {name}={shlex.quote(its)}\n" for name, its in self.variables.items())
-        Path(self.variables["BASH_ENV"]).write_bytes(os.fsencode(functions))
-        Path(self.folders.script).write_bytes(os.fsencode("".join(exports) + functions))
+        exports = (
+            f"export {name}={shlex.quote(its)}\n" for name, its in self.policy.variables.items()
+        )
+        Path(self.policy.variables["BASH_ENV"]).write_bytes(os.fsencode(functions))
+        Path(self.folders.run, SHELL_SCRIPT).write_bytes(os.fsencode("".join(exports) + functions))
+
+
+def scratch_folder() -> TemporaryDirectory[str]:
+    """Its path is short enough for a socket. It is not in /tmp, which users open to agents."""
+    return TemporaryDirectory(prefix="fsmcron-", dir="/var/tmp", ignore_cleanup_errors=True)
 
 
 def _copy_cursor(source: str, target: str) -> None:

@@ -14,10 +14,13 @@ if TYPE_CHECKING:
     from fsmcron.agents.task import AgentTask
     from fsmcron.agents.transcript import Piece
     from fsmcron.core.values import Report
+    from fsmcron.sandbox.policy import Policy
 
 RULE = r"[A-Z]\w*(\(.+\))?|mcp__[\w-]+(__[\w*-]+)?"
 # They would fire only while the session stayed open, and would keep it open to do so.
 SCHEDULING_TOOLS = ("CronCreate", "CronDelete", "CronList", "ScheduleWakeup")
+# An entry that speaks of pushing, or of all that git does.
+PUSH_RULE = re.compile(r"Bash\(git\b(?:(.* push\b.*)|[ :]?\*)\)")
 CONVERSATION_VARIABLE = "CLAUDE_CODE_SESSION_ID"
 
 
@@ -77,6 +80,11 @@ class Claude(Vendor):
     )
     conversation_variable = CONVERSATION_VARIABLE
     reports_dollars = True
+    project_settings = (".claude", ".mcp.json")
+    project_variable = "CLAUDE_PROJECT_DIR"
+    needs_sandbox_to_read = False
+    sandbox_programs = ("socat",)
+    efforts = ("low", "medium", "high", "xhigh", "max")
 
     def unsupported(self, flow: Flow) -> Iterator[str]:
         for rule in flow.safety.allowed_tools:
@@ -88,6 +96,32 @@ class Claude(Vendor):
             else:
                 continue
             yield f"safety.allowed_tools: {cause}"
+        for rule in flow.safety.denied_tools:
+            if not re.fullmatch(RULE, rule, re.DOTALL):
+                yield f"safety.denied_tools: {rule!r} is not one rule, such as Bash(rm *)"
+
+    def user_settings(self, environment: Mapping[str, str]) -> list[str]:
+        return [config_folder(environment)]
+
+    def login_files(self, environment: Mapping[str, str]) -> list[str]:
+        folder, home = config_folder(environment), environment.get("HOME", "")
+        own = (".credentials.json", ".claude.json", "backups")
+        return [
+            f"{home}/.claude.json",
+            *(f"{it}/{n}" for it in (folder, f"{home}/.claude") for n in own),
+        ]
+
+    def may_edit(self, flow: Flow) -> bool:
+        return any(re.match("(Notebook)?Edit|Write", rule) for rule in flow.safety.allowed_tools)
+
+    def allowed_pushes(self, flow: Flow) -> list[str]:
+        found = (PUSH_RULE.fullmatch(rule) for rule in flow.safety.allowed_tools)
+        return [f"git{each[1] or ' push *'}" for each in found if each]
+
+    def mount_points(self, policy: "Policy") -> list[str]:
+        from fsmcron.agents.claude.sandbox import mount_points
+
+        return mount_points(policy)
 
     def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
         if run.task.terminal:
@@ -139,6 +173,10 @@ class Claude(Vendor):
             "permissions": {"allow": [f"mcp__{SERVER_NAME}__*"], "deny": list(SCHEDULING_TOOLS)},
             "hooks": {"UserPromptSubmit": [inbox]},
         }
+
+
+def config_folder(environment: Mapping[str, str]) -> str:
+    return environment.get("CLAUDE_CONFIG_DIR") or f"{environment.get('HOME', '')}/.claude"
 
 
 VENDOR = Claude()

@@ -11,6 +11,7 @@ from typing import Any
 from fsmcron.agents.claude import SCHEDULING_TOOLS, rules, shell
 from fsmcron.agents.claude.pushes import pushes_in
 from fsmcron.flow.spec import Safety
+from fsmcron.sandbox.policy import covers
 
 FORBIDDEN = "a deny rule or a hook in your settings forbids it"
 # Claude Code lets no rule open these for writing.
@@ -63,7 +64,7 @@ def _command_entries(line: str, safety: Safety) -> list[str]:
     else:
         refused = [each for each in commands if not shell.only_reads(each)]
     patterns = [rule[1] for rule in map(rules.split, safety.allowed_tools) if rule[0] == "Bash"]
-    refused = [each for each in refused if not any(shell.covers(p, each) for p in patterns)]
+    refused = [each for each in refused if not any(covers(p, each) for p in patterns)]
     if any("*" in each for each in refused):  # which in a rule can only be a wildcard
         return []
     entries = ["Bash(" + re.sub("[()]", r"\\\g<0>", each) + ")" for each in refused]

@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from fsmcron.agents.channel import SOCKET_FILE
-from fsmcron.agents.claude import SCHEDULING_TOOLS, rules
+from fsmcron.agents.claude import SCHEDULING_TOOLS, rules, sandbox
 from fsmcron.agents.prompt import briefing
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import Invocation
+from fsmcron.sandbox.policy import SHELL_SCRIPT
 
 ENVIRONMENT = {"CLAUDE_CODE_DISABLE_CRON": "1", "CLAUDE_CODE_STARTUP_FAILURE_RESULTS": "1"}
 STREAMING = ["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
@@ -27,15 +28,18 @@ WATCHED_EVENTS = (
 ARGUMENT_BYTES = 100_000
 
 
-def config_folder(environment: Mapping[str, str]) -> str:
-    return environment.get("CLAUDE_CONFIG_DIR") or f"{environment.get('HOME', '')}/.claude"
-
-
 def permission_mode(task: AgentTask) -> str:
     """A call beyond the tier is refused when headless, and put to a person in tmux."""
     if task.flow.safety.tier == "elevated":
         return "bypassPermissions"
     return "default" if task.terminal else "dontAsk"
+
+
+def environment(task: AgentTask) -> dict[str, str]:
+    if not (task.has_sandbox and task.policy):
+        return ENVIRONMENT
+    script, scratch = f"{task.folder}/{SHELL_SCRIPT}", task.policy.variables["TMPDIR"]
+    return ENVIRONMENT | {"CLAUDE_ENV_FILE": script, "CLAUDE_CODE_TMPDIR": scratch}
 
 
 def hook_command(task: AgentTask) -> str:
@@ -105,15 +109,22 @@ def _options(
             "allowManagedPermissionRulesOnly": True,
             "permissions": rules.permissions(task, found),
         }
+        if task.has_sandbox and task.policy:
+            managed["sandbox"] = sandbox.settings(task.policy, found)
+            settings = {**settings, "sandbox": managed["sandbox"]}
         options += ["--tools", ",".join(rules.tools(task))]
         options += ["--managed-settings", json.dumps(managed)]
         if found.has_policy:  # the guard then holds it to these rules
             settings = {**settings, "permissions": managed["permissions"]}
             if task.flow.safety.tier == "readonly":  # no hook is asked about a command's !`line`
                 settings = {**settings, "disableSkillShellExecution": True}
+    elif denied := task.flow.safety.denied_tools:
+        settings = {**settings, "permissions": {"deny": denied}}
     options += ["--settings", json.dumps(settings), "--append-system-prompt", briefing(task)]
     if model := task.flow.context.model:
         options.append(f"--model={model}")
+    if effort := task.flow.context.effort:
+        options.append(f"--effort={effort}")
     if task.conversation:
         # The recorded system prompt would name another run's files.
         options += [f"--resume={task.conversation}", "--system-prompt-snapshot", "off"]
@@ -123,11 +134,12 @@ def _options(
 
 def _settings(task: AgentTask) -> dict[str, Any]:
     tier = task.flow.safety.tier
+    hooks = {"PostToolBatch": _hook(f"{hook_command(task)} || true")} if task.is_budgeted else {}
     if tier == "elevated" and not task.terminal:
-        return {}
+        return {"hooks": hooks}
     # A hook that fails in any other way lets the call through.
-    guard = _hook(f"{hook_command(task)} || exit 2")
-    settings: dict[str, Any] = {"disableAllHooks": False, "hooks": {"PreToolUse": guard}}
+    hooks["PreToolUse"] = _hook(f"{hook_command(task)} || exit 2")
+    settings: dict[str, Any] = {"disableAllHooks": False, "hooks": hooks}
     if tier == "readonly":
         settings["sandbox"] = {"autoAllowBashIfSandboxed": False}
     return settings

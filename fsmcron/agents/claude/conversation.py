@@ -14,6 +14,7 @@ from fsmcron.agents.run import Run
 from fsmcron.agents.stream import MISSHAPEN, Record, RecordFile, describe_call
 from fsmcron.agents.task import TRANSCRIPT_FILE
 from fsmcron.base.text import ESCAPES
+from fsmcron.core.budgets import HALTED
 from fsmcron.core.values import Activity
 
 INTERRUPTED = "its turn was interrupted, and it has been told nothing since"
@@ -41,7 +42,7 @@ class Conversation:
     """
 
     def __init__(self, run: Run, earlier_usd: float) -> None:
-        self._run, self.stream = run, ClaudeStream(run.task.flow.safety)
+        self._run, self.stream = run, ClaudeStream(run.task)
         self.stream.earlier_usd = self._total_usd = earlier_usd
         self.stream.note(cost_usd=0.0)
         self.activity: Activity = "starting"
@@ -112,6 +113,8 @@ class Conversation:
             return "budget", f"it spent ${spent:.2f}, and max_cost_usd is {safety.max_cost_usd:g}"
         if wants_more and safety.max_turns and self._replies >= safety.max_turns:
             return "max_turns", f"it used all of its {safety.max_turns} turns"
+        if wants_more and (why := self._run.budgets.why_halt(spent)):
+            return HALTED, why
         return None
 
     def catch_up(self) -> None:

@@ -11,13 +11,16 @@ from fnmatch import fnmatchcase
 
 from fsmcron.agents.claude import rules, shell
 from fsmcron.agents.claude.approving_hooks import ApprovingHooks
+from fsmcron.agents.claude.closed_paths import why_closed
 from fsmcron.agents.claude.pushes import pushes_in
 from fsmcron.agents.stream import Record
 from fsmcron.agents.task import AgentTask
+from fsmcron.sandbox.policy import covers
 
 ASKING_MODES = ("default", "manual", "dontAsk", "plan")
 # By this a refusal is known to be the tier's, and not that of a hook of the user's.
 SIGNATURE = "fsmcron refuses this."
+CLOSED = "That is closed to this run:"
 
 
 class Guard:
@@ -31,10 +34,11 @@ class Guard:
 
     def reply(self, event: Record) -> Record:
         """The answer to a PreToolUse event."""
-        objection = self._objection(event)
+        closed = why_closed(self._task, event["tool_name"], event["tool_input"])
+        objection = f"{CLOSED} {closed}" if closed else self._objection(event)
         if not objection:
             return {}
-        if self._can_ask(event):
+        if self._can_ask(event) and not closed:
             decision = {"permissionDecision": "ask", "permissionDecisionReason": objection}
         else:
             reason = f"{SIGNATURE} {objection}"
@@ -94,7 +98,7 @@ class Guard:
 
 def _is_covered(command: str, patterns: list[str | None]) -> bool:
     spellings = (command, shell.unquoted(command))
-    return any(shell.covers(pattern, each) for pattern in patterns for each in spellings)
+    return any(covers(pattern, each) for pattern in patterns for each in spellings)
 
 
 def _holds(pattern: str, path: str) -> bool:

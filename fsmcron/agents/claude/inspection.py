@@ -3,7 +3,14 @@
 import os
 from collections.abc import Mapping
 
-from fsmcron.agents.claude import SCHEDULING_TOOLS, VENDOR, command, rules
+from fsmcron.agents.claude import (
+    SCHEDULING_TOOLS,
+    VENDOR,
+    command,
+    config_folder,
+    rules,
+    user_grants,
+)
 from fsmcron.agents.claude.approving_hooks import APPROVING_EVENTS, ApprovingHooks
 from fsmcron.agents.prompt import slash_command, unknown_command
 from fsmcron.agents.stream import Record, Refusal, one_line
@@ -28,6 +35,10 @@ QUESTIONS = (
 )
 
 
+def questions(task: AgentTask) -> tuple[str, ...]:
+    return (*QUESTIONS, "get_sandbox_dialog") if task.has_sandbox else QUESTIONS
+
+
 def user_settings(
     task: AgentTask, answers: Answers, environment: Mapping[str, str]
 ) -> rules.UserSettings:
@@ -39,11 +50,15 @@ def user_settings(
         is_ours = rule.get("rule") in SCHEDULING_TOOLS
         if rule.get("notInEffect") and rule.get("behavior") in dropped and not is_ours:
             is_users = rule.get("source") == "userSettings"
-            folder = command.config_folder(environment) if is_users else os.getcwd()
+            folder = config_folder(environment) if is_users else os.getcwd()
             dropped[rule["behavior"]].append(rules.anchored(rule["rule"], folder))
     servers = tuple(_servers(answers)) if tier == "standard" else ()
     deny, ask = tuple(dropped["deny"]), tuple(dropped["ask"])
-    return rules.UserSettings(deny, ask, servers, _has_policy(task, answers))
+    found = rules.UserSettings(deny, ask, servers, _has_policy(task, answers))
+    if not (task.has_sandbox and task.policy):
+        return found
+    grants = user_grants.undone(task.policy, answers["get_settings"], config_folder(environment))
+    return found._replace(grants=grants)
 
 
 def _has_policy(task: AgentTask, answers: Answers) -> bool:
@@ -66,6 +81,8 @@ def check(task: AgentTask, prompt: str, answers: Answers, stderr: str) -> None:
     _check_settings(answers)
     _check_mode(task, answers)
     _check_hooks(task, answers)
+    if task.has_sandbox:
+        _check_sandbox(task, answers["get_sandbox_dialog"])
     for entry in task.flow.safety.allowed_tools:
         for line in stderr.splitlines():
             if (start := line.find(f'Invalid permission rule "{entry}"')) >= 0:
@@ -114,6 +131,23 @@ def _check_hooks(task: AgentTask, answers: Answers) -> None:
     raise _not_in_force(task, f"claude does not list fsmcron's hook as on; {remedy}")
 
 
+def _check_sandbox(task: AgentTask, answer: Record) -> None:
+    """An organization's policy can outrank ours, or let the user's settings in."""
+    assert task.policy is not None
+    limits = answer.get("restrictions", {})
+    faults = {
+        "the sandbox is off": not answer.get("enabled"),
+        "commands may leave the sandbox": answer.get("unsandboxed_fallback"),
+        "excludedCommands lets some commands out": answer.get("excluded_commands"),
+        "every Unix socket is open": limits.get("allow_all_unix_sockets"),
+        "hidden files are open": {*task.policy.having("none")} - {*limits.get("fs_deny_read", ())},
+    }
+    for fault in filter(faults.get, faults):
+        remedy = 'ask for "parentSettingsBehavior": "merge" in the managed settings, or for that'
+        detail = f"claude says that {fault}; {remedy} to be taken out of them, or {UPDATE}"
+        raise Refusal("sandbox", detail)
+
+
 def check_afterwards(task: AgentTask, prompt: str, opening: Record) -> None:
     """One that ran without answering is held to what its first record said."""
     listed = [{"name": name} for name in opening.get("slash_commands", ())]
@@ -159,7 +193,7 @@ def approving_hooks(
     approving = [h for h in hooks if h.get("event") in APPROVING_EVENTS and not _is_ours(task, h)]
     found = ApprovingHooks(
         [(h["event"], h.get("matcher") or "") for h in approving],
-        command.config_folder(environment),
+        config_folder(environment),
     )
     if slash_command(prompt):
         found.look_in_definitions()

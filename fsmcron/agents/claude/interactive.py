@@ -1,20 +1,21 @@
 """Claude Code in tmux. It never exits, and ignores its own limits, so the adapter does both."""
 
-import os
 import re
 import signal
 import time
 from contextlib import suppress
+from math import inf
 
 from fsmcron.agents.causes import api_trouble
 from fsmcron.agents.channel import Channel, Peer
-from fsmcron.agents.claude import command, inspection
+from fsmcron.agents.claude import command, config_folder, inspection
 from fsmcron.agents.claude.conversation import INTERRUPTED, Conversation
 from fsmcron.agents.claude.guard import Guard
 from fsmcron.agents.claude.messenger import Messenger
 from fsmcron.agents.claude.pane import Box, Pane, box_on, lines_on
 from fsmcron.agents.claude.session import Session, open_session
 from fsmcron.agents.claude.stream import LOCAL_COMMAND
+from fsmcron.agents.claude.user_grants import with_copy
 from fsmcron.agents.process import RETRY_SECONDS, Process
 from fsmcron.agents.prompt import slash_command, unknown_command
 from fsmcron.agents.run import Run
@@ -27,6 +28,7 @@ LOOK_EVERY_SECONDS = 0.5
 STILL_SECONDS = 2.0
 # The status line, which alone knows the cost, is told of a reply this much later.
 COST_LAG_SECONDS, BUSY_COST_LAG_SECONDS = 0.6, 3.0
+REPLIES_NEAR = 50
 # No hook or record tells of retries; the spinner's line does.
 RETRYING = re.compile(r"\W (?:.*?\b([45]\d\d)\b)?.* · retrying in .* · attempt \d+/\d+", re.I)
 
@@ -61,8 +63,9 @@ class Interactive:
         run, talk = self._run, self._talk
         status_line = inspection.own_status_line(self._twin.answers)
         argv = command.interactive_argv(run.task, self._twin.found, self._prompt, status_line)
+        argv = with_copy(run, self._twin.found.grants, argv)
         with Channel(run.loop, run.task.folder, self._on_request):
-            self._process = Process(run, argv, command.ENVIRONMENT)
+            self._process = Process(run, argv, command.environment(run.task))
             while self._process.is_live and not self._is_time_to_close():
                 run.loop.pump()
                 talk.catch_up()
@@ -74,7 +77,7 @@ class Interactive:
         stream = talk.stream
         stream.note(finished=outcome.finished, cause=outcome.cause, detail=outcome.detail)
         talk.close()
-        stream.see_saved(command.config_folder(run.environment))
+        stream.see_saved(config_folder(run.environment))
         run.check_resumed(stream)
         if self._trouble and not outcome.finished and not outcome.cause:
             stream.fail(*self._trouble)
@@ -109,12 +112,19 @@ class Interactive:
                 talk.stream.refused(event["tool_use_id"], event["tool_name"], event["tool_input"])
             return objection
         if name == "PostToolBatch":
-            if self._run.task.flow.safety.max_cost_usd:
+            if self._run.task.flow.safety.max_cost_usd or self._is_near_a_budget():
                 self._wait_for_cost()
             if limit := talk.limit_reached(wants_more=not event.get("agent_id")):
                 talk.fail(*limit)
                 return {"continue": False, "stopReason": f"fsmcron: {limit[1]}"}
         return {}
+
+    def _is_near_a_budget(self) -> bool:
+        """The cost lags the replies. It is worth waiting for only if a few could cross one."""
+        report = self._talk.stream.report
+        budget = self._run.budgets.tightest(report.cost_usd)
+        per_reply = (report.cost_usd or inf) / max(report.turns, 1)
+        return budget is not None and budget.left < REPLIES_NEAR * per_reply
 
     def _wait_for_cost(self) -> None:
         loop, stream = self._run.loop, self._talk.stream
@@ -229,5 +239,4 @@ class Interactive:
     def _undo_suspend(self) -> None:
         """After Ctrl-Z there is no shell to type `fg` in."""
         if any("has been suspended" in line for line in lines_on(self._screen)[-3:]):
-            with suppress(OSError):
-                os.kill(self._process.child.pid, signal.SIGCONT)
+            self._process.send_signal(signal.SIGCONT)

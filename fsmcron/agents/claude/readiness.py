@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from fsmcron.agents.environment import agent_directory
 from fsmcron.agents.readiness import Finding, login, output_of
 from fsmcron.agents.stream import Record, record_in
+from fsmcron.base.home import Home
 from fsmcron.flow.spec import Flow
 
 
@@ -22,7 +24,7 @@ def _dialogs(flow: Flow, environment: Mapping[str, str]) -> Iterator[Finding]:
     with suppress(OSError):
         path = Path(environment.get("CLAUDE_CONFIG_DIR") or home, ".claude.json")
         state = record_in(path.read_bytes()) or {}
-    folder = Path(flow.context.working_directory or home).resolve()
+    folder = Path(agent_directory(Home(environment.get("FSMCRON_HOME")), flow)).resolve()
     remedy = f"run claude once in {folder}, and answer its questions"
     if not state.get("hasCompletedOnboarding"):
         yield Finding(False, "claude has not been through its first-run questions", remedy)

@@ -10,7 +10,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from fsmcron.agents.claude import PUSH_RULE
 from fsmcron.agents.task import AgentTask
+from fsmcron.sandbox.policy import Policy, is_inside
 
 READS = ("Read", "Glob", "Grep")
 EDITS = ("Edit", "Write", "NotebookEdit")
@@ -20,6 +22,13 @@ TOOLS = (*READS, *EDITS, *HELPERS, "Bash", "WebFetch", "WebSearch")
 WAKEUP = ("Bash(fsmcron wakeup *)", "mcp__fsmcron__ScheduleWakeup")
 # The guard finds the other spellings. A wider rule would refuse `git -C . stash push` too.
 PUSH = ("Bash(git push *)",)
+
+
+class Grants(NamedTuple):
+    """How the user's own are undone: by a `copy` of the file, or by being `closed`."""
+
+    copy: str | None = None
+    closed: tuple[str, ...] = ()
 
 
 class UserSettings(NamedTuple):
@@ -32,24 +41,42 @@ class UserSettings(NamedTuple):
     ask: tuple[str, ...] = ()
     servers: tuple[str, ...] = ()
     has_policy: bool = False
+    grants: Grants = Grants()
 
 
 def permissions(task: AgentTask, found: UserSettings) -> dict[str, list[str]]:
-    deny = list(found.deny)
+    deny = [*found.deny, *task.flow.safety.denied_tools]
+    deny += (f"Read({literal(path)}{end})" for path in _hidden(task) for end in ("", "/**"))
     # In tmux the guard puts a push to a person, which a deny rule would not leave room for.
     if task.flow.safety.tier == "standard" and not push_rules(task) and not task.terminal:
         deny += PUSH
     return {"allow": allow_rules(task, found), "deny": deny, "ask": list(found.ask)}
 
 
+def _hidden(task: AgentTask) -> list[str]:
+    """With a deny rule, Grep passes over a file. But it beats an allow; the guard has the rest."""
+    policy = task.policy or Policy("", {})
+    shown = policy.revealed
+    return [path for path in policy.having("none") if not any(is_inside(it, path) for it in shown)]
+
+
 def allow_rules(task: AgentTask, found: UserSettings) -> list[str]:
     safety = task.flow.safety
     own = [*_spellings(task.cursor_file), *(f"{p}/**" for p in _spellings(task.state_folder))]
     given = [*_spellings(task.payload_file), *_spellings(task.gate_output_file)]
+    given += (f"{literal(path)}{end}" for path in _readable(task) for end in ("", "/**"))
     rules = [f"Read({path})" for path in given + own] + [f"Edit({path})" for path in own]
     if safety.tier == "standard":
+        rules += (
+            f"Edit({literal(path)}{end})" for path in safety.grants.write for end in ("", "/**")
+        )
         rules += ["Edit(./**)", "Bash", *(f"mcp__{server}__*" for server in found.servers)]
     return [*rules, *WAKEUP, *safety.allowed_tools]
+
+
+def _readable(task: AgentTask) -> list[str]:
+    grants = task.flow.safety.grants
+    return [*grants.read, *(grants.write if task.flow.is_sandboxed else ())]
 
 
 def tools(task: AgentTask) -> list[str]:
@@ -59,8 +86,9 @@ def tools(task: AgentTask) -> list[str]:
 
 def push_rules(task: AgentTask) -> list[str]:
     """The flow's entries that speak of pushing, or of all that git does."""
-    about_push = re.compile(r"Bash\(git\b(.* push\b.*|[ :]?\*)\)")
-    return [rule for rule in task.flow.safety.allowed_tools if about_push.fullmatch(rule)]
+    safety = task.flow.safety
+    entries = (*safety.allowed_tools, *(f"Bash({each})" for each in safety.grants.outside))
+    return list(filter(PUSH_RULE.fullmatch, entries))
 
 
 def split(rule: str) -> tuple[str, str | None]:

@@ -7,14 +7,17 @@ from contextlib import suppress
 
 from fsmcron.agents.claude import command, inspection, rules
 from fsmcron.agents.claude.stream import ClaudeStream
+from fsmcron.agents.claude.user_grants import with_copy
 from fsmcron.agents.process import Headless
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import MISSHAPEN, Record, Refusal
+from fsmcron.core.budgets import HALTED
 from fsmcron.core.values import ACCOUNT_REASONS
 
 COST_EVERY_SECONDS = 1.0
 # Long enough for the user's SessionStart hooks, and for an MCP server that npx must fetch.
 ANSWER_SECONDS = 120.0
+TURNS_PAST_BUDGET = 2
 SERVER_POLL_SECONDS = 0.1
 # How long a twin waits to see whether servers that the flow does not name will start.
 OTHER_SERVERS_SECONDS = 2.0
@@ -28,10 +31,12 @@ class Session(Headless):
     def __init__(self, run: Run, found: rules.UserSettings) -> None:
         task = run.task
         argv = (command.rehearsal_argv if task.terminal else command.headless_argv)(task, found)
-        super().__init__(run, argv, command.ENVIRONMENT, ClaudeStream(task.flow.safety))
+        argv = with_copy(run, found.grants, argv)
+        super().__init__(run, argv, command.environment(task), ClaudeStream(task))
         self.found, self.echoes, self.is_ready = found, not task.terminal, False
         self.answers: dict[str, Record] = {}
-        self._cost_asked = time.monotonic()
+        self.halted: str | None = None
+        self._cost_asked, self._turns_within_budget = time.monotonic(), 0
 
     def send(self, record: Record) -> None:
         assert self.child.stdin is not None
@@ -67,6 +72,13 @@ class Session(Headless):
             if not self.ask("mcp_status"):
                 return
 
+    def after_tools(self) -> Record:
+        """The answer to PostToolBatch. A halt here cuts short no tool, and no final answer."""
+        self.ask("get_session_cost")
+        self._run.report_so_far(self.stream.report)
+        self.halted = self._run.budgets.why_halt(self.stream.report.cost_usd)
+        return {"continue": False, "stopReason": f"fsmcron: {self.halted}"} if self.halted else {}
+
     def tick(self) -> None:
         assert self.child.stdin is not None
         # Claude Code counts turns afresh each time that a background task wakes it.
@@ -77,6 +89,15 @@ class Session(Headless):
         elif time.monotonic() - self._cost_asked > COST_EVERY_SECONDS:
             self._cost_asked = time.monotonic()
             self._request("get_session_cost")
+            self._halt_without_hooks()
+
+    def _halt_without_hooks(self) -> None:
+        """At `elevated` the user may have switched them off."""
+        report = self.stream.report
+        if not (why := self._run.budgets.why_halt(report.cost_usd)):
+            self._turns_within_budget = report.turns
+        elif report.turns > self._turns_within_budget + TURNS_PAST_BUDGET:
+            self.stream.fail(HALTED, why)
 
     def _request(self, question: str) -> None:
         self.send(
@@ -108,7 +129,7 @@ def open_session(run: Run, prompt: str) -> Session:
     while True:
         session = Session(run, found or rules.UserSettings())
         try:
-            if not session.ask(*inspection.QUESTIONS):
+            if not session.ask(*inspection.questions(run.task)):
                 return _unanswered(run, session)
             if found is None:
                 found = inspection.user_settings(run.task, session.answers, run.environment)

@@ -2,6 +2,8 @@
 
 import re
 
+from fsmcron.sandbox.policy import covers
+
 QUOTED = re.compile(r"""'[^'\n]*'|"[^"$`\\\n]*["]""")
 SYNTAX = re.compile(r"""[&<>`$(){}\\'"\n\r]""")
 # These write no file.
@@ -32,12 +34,3 @@ def only_reads(command: str) -> bool:
 
 def unquoted(command: str) -> str:
     return QUOTED.sub(lambda text: text[0][1:-1], command)
-
-
-def covers(pattern: str | None, command: str) -> bool:
-    """Whether a Bash rule matches one simple command. A last " *" also matches nothing."""
-    words = re.sub(r":\*$", " *", pattern or "")
-    rest = "( .*)?" if words.endswith(" *") else ""
-    parts = re.sub(r"\\([()])", r"\1", words.removesuffix(" *")).split("*")
-    expression = ".*".join(map(re.escape, parts))
-    return bool(re.fullmatch(expression + rest, command))

@@ -9,9 +9,10 @@ from typing import Any
 from fsmcron.agents.answer import Answer
 from fsmcron.agents.causes import BAD_REQUEST, api_trouble
 from fsmcron.agents.claude import advice, errors
-from fsmcron.agents.claude.guard import SIGNATURE
+from fsmcron.agents.claude.guard import CLOSED, SIGNATURE
 from fsmcron.agents.claude.transcript import is_from_a_person, text_of
 from fsmcron.agents.stream import MISSHAPEN, Record, Stream, describe_call, one_line, record_in
+from fsmcron.agents.task import AgentTask
 from fsmcron.flow.spec import Safety
 
 LIMITS = {"error_max_turns": "max_turns", "error_max_budget_usd": "budget"}
@@ -34,9 +35,9 @@ class ClaudeStream(Stream):
     If it `is_locked`, an organization's policy heeds no allow rules but its own.
     """
 
-    def __init__(self, safety: Safety | None = None) -> None:
-        super().__init__()
-        self._safety = safety or Safety()
+    def __init__(self, task: AgentTask | None = None) -> None:
+        super().__init__(task)
+        self._safety = task.flow.safety if task else Safety()
         self.opening: Record = {}
         self.earlier_usd: float | None = None
         self.is_locked = False
@@ -178,7 +179,11 @@ class ClaudeStream(Stream):
             or meta.get("refused_by")
         }
         for block in record["message"]["content"]:
-            if not isinstance(block, dict) or not block.get("is_error"):
+            if not isinstance(block, dict):
+                continue
+            if self._calls.get(block.get("tool_use_id", ""), ("",))[0] == "Bash":
+                self.see_output(text_of(block))
+            if not block.get("is_error"):
                 continue
             id, said = block["tool_use_id"], text_of(block)
             is_missing = said.startswith("<tool_use_error>Error: No such tool")
@@ -187,6 +192,8 @@ class ClaudeStream(Stream):
 
     def _other_refusal(self, id: str, said: str) -> str:
         """Why a call was refused, if that was not for the tier."""
+        if CLOSED in said:
+            return one_line(said.partition(CLOSED)[2])
         if SIGNATURE in said:
             return ""
         if re.match(r"\w+:\S+ hook", said):

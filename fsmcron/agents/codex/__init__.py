@@ -36,6 +36,17 @@ class Codex(Vendor):
         "OPENAI_PROJECT",
         "AZURE_OPENAI_API_KEY",
     )
+    project_settings = (".codex", ".agents")
+    sandbox_programs = None
+    efforts = ("minimal", "low", "medium", "high", "xhigh")
+
+    def user_settings(self, environment: Mapping[str, str]) -> list[str]:
+        return [own_folder(environment)]
+
+    def login_files(self, environment: Mapping[str, str]) -> list[str]:
+        folders = (own_folder(environment), f"{environment.get('HOME', '')}/.codex")
+        names = ("auth.json", ".credentials.json", ".env", "shell_snapshots")
+        return [f"{folder}/{name}" for folder in folders for name in names]
 
     def keys_read(self, environment: Mapping[str, str]) -> tuple[str, ...]:
         from fsmcron.agents.codex.config import key_variable
@@ -69,6 +80,10 @@ class Codex(Vendor):
 
     def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
         return ["codex", "resume", *([f"--model={model}"] if model else []), conversation]
+
+
+def own_folder(environment: Mapping[str, str]) -> str:
+    return environment.get("CODEX_HOME") or f"{environment.get('HOME', '')}/.codex"
 
 
 VENDOR = Codex()

@@ -4,18 +4,13 @@ import glob
 import json
 import os
 import re
-import subprocess
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
-from math import ceil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import msgspec
-
-from fsmcron.agents.codex.config import config_folders, declared_servers, own_folder
+from fsmcron.agents.codex import own_folder
+from fsmcron.agents.codex.config import config_folders, declared_servers
 from fsmcron.agents.codex.stream import CodexStream
 from fsmcron.agents.process import Headless
 from fsmcron.agents.prompt import briefing, slash_command
@@ -24,28 +19,26 @@ from fsmcron.agents.run import Run
 from fsmcron.agents.stream import MISSHAPEN, RecordFile, Refusal, one_line
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import Invocation
-from fsmcron.base import limits
-from fsmcron.base.children import module_command
-from fsmcron.base.errors import UserError
-from fsmcron.core.values import Report, Wakeup
-from fsmcron.flow.document import read_bytes
-from fsmcron.schedule.notation import LONGEST_SECONDS
+from fsmcron.core.values import Report
+from fsmcron.sandbox.policy import Access, Policy, ancestry
+from fsmcron.sandbox.wrapper import remedy
 
-# The sandbox can open only a whole folder for writing, so the cursor gets one to itself.
-OFFER_FOLDER = "offer"
-OFFERS = ("cursor", "wakeup")
+ACCESS = {"write": "write", "read": "read", "none": "deny"}
 NO_PROMPT = "No prompt provided"
 BAD_USAGE = 2
+OTHER_REMEDY = (
+    "put that right, until `codex sandbox -- true` works. On Linux it needs user namespaces, and "
+    f"/tmp/codex-daemon-{os.getuid()} must be yours"
+)
 
 
 def handshake(run: Run, prompt: str) -> None:
-    with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as scratch:
-        _check_start(run, _prepare(run, prompt, scratch))
+    _check_start(run, _prepare(run, prompt))
 
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
     task = run.task
-    stream = CodexStream(is_sandboxed=task.flow.safety.tier != "elevated")
+    stream = CodexStream(task)
     diary = _session_file(run.environment, task.resume, from_end=True)
 
     def catch_up() -> None:
@@ -55,19 +48,13 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
             stream.feed(record)
         stream.enforce_turns(task.flow.safety.max_turns)
 
-    with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as scratch:
-        argv, env, *_ = _prepare(run, prompt, scratch)
-        agent = Headless(run, argv, env, stream, prompt)
-        status = agent.supervise(catch_up)
+    argv, env, *_ = _prepare(run, prompt)
+    agent = Headless(run, argv, env, stream, prompt)
+    status = agent.supervise(catch_up)
     if task.resume and not agent.has_spoken:
         run.cannot_resume(agent.stderr)
     catch_up()
     run.check_resumed(stream)
-    offer, wakeup = (Path(task.folder, OFFER_FOLDER, name) for name in OFFERS)
-    if offer.is_file() and not offer.is_symlink():
-        offer.replace(task.cursor_file)
-    if wakeup.is_file() and not wakeup.is_symlink():
-        _pass_on_wakeup(run, str(wakeup))
     return status, stream.report
 
 
@@ -76,41 +63,60 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
         raise Refusal(
             "unknown_command", f"codex has no /{name} when headless; write it as a prompt"
         )
-    tier, offers = task.flow.safety.tier, f"{task.folder}/{OFFER_FOLDER}"
+    tier, env = task.flow.safety.tier, {}
     argv = ["codex", "exec", "--json", "--skip-git-repo-check"]
     settings = {
         "approval_policy": '"never"',
         "allow_login_shell": "false",  # which would reset PATH
-        "developer_instructions": _toml(briefing(task, f"{offers}/cursor")),
+        "developer_instructions": _toml(briefing(task)),
     }
-    if tier == "elevated":
-        argv += ["--sandbox", "danger-full-access"]
-    else:
+    if task.has_sandbox and task.policy:
         argv += _rule_options(tier, environment)
-        writable = [task.state_folder, offers]
-        access = {":root": "read"} | {os.path.realpath(path): "write" for path in writable}
-        if tier == "standard":  # it has a TMPDIR of its own, and needs no more of /tmp
-            access |= {":workspace_roots": "write", ":tmpdir": "write"}
-        settings["default_permissions"] = '"fsmcron"'
-        settings["permissions.fsmcron.filesystem"] = _table(access)
+        settings |= _sandbox_settings(task.policy)
+        env["TMPDIR"] = task.policy.variables["TMPDIR"]
+    else:
+        argv += ["--sandbox", "danger-full-access"]
+    if effort := task.flow.context.effort:
+        settings["model_reasoning_effort"] = _toml(effort)
     settings |= _server_settings(tier, environment)
     argv += [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
     argv += [f"--model={model}"] if (model := task.flow.context.model) else []
     argv += ["resume", task.resume] if task.resume else []
-    env = {"FSMCRON_CURSOR_FILE": f"{offers}/cursor"}
-    if tier != "elevated":
-        env["FSMCRON_WAKEUP_FILE"] = f"{offers}/wakeup"
     return Invocation([*argv, "-"], env)
 
 
-def _prepare(run: Run, prompt: str, scratch: str) -> Invocation:
-    argv, env, *_ = preview(run.task, prompt, run.environment)
-    offers = Path(run.task.folder, OFFER_FOLDER)
-    offers.mkdir(0o700, exist_ok=True)
-    for name in OFFERS:
-        (offers / name).unlink(missing_ok=True)
-    invocation = Invocation(argv, env | {"TMPDIR": scratch})
-    if run.task.flow.safety.tier != "elevated":
+def _sandbox_settings(policy: Policy) -> dict[str, str]:
+    access = {":root": "read"} | {path: ACCESS[its] for path, its in _unnested(policy).items()}
+    settings = {
+        "default_permissions": '"fsmcron"',
+        "permissions.fsmcron.filesystem": _table(access),
+        "permissions.fsmcron.network.enabled": "true" if policy.hosts else "false",
+        "shell_environment_policy.exclude": json.dumps(policy.withheld),
+        "features.shell_snapshot": "false",  # which would bring every variable back
+    }
+    settings |= {f"shell_environment_policy.set.{k}": _toml(v) for k, v in policy.variables.items()}
+    if policy.hosts:
+        hosts = [re.sub(r":\d+$", "", host) for host in policy.hosts]
+        settings["features.network_proxy"] = "true"  # without it, every host would be open
+        settings["permissions.fsmcron.network.domains"] = _table(dict.fromkeys(hosts, "allow"))
+    return settings
+
+
+def _unnested(policy: Policy) -> dict[str, Access]:
+    """Codex cannot hide a file in a folder that it has revealed, so it hides what is beside it."""
+    paths = dict(policy.paths)
+    for inner in policy.having("none"):
+        for folder in reversed(ancestry(inner)[1:]):
+            if paths.get(folder) == "none":
+                for name in os.listdir(folder):
+                    paths.setdefault(f"{folder}/{name}", "none")
+                paths[folder] = "read"
+    return paths
+
+
+def _prepare(run: Run, prompt: str) -> Invocation:
+    invocation = preview(run.task, prompt, run.environment)
+    if run.task.has_sandbox:
         _check_sandbox(run, invocation)
     return invocation
 
@@ -124,9 +130,8 @@ def _check_sandbox(run: Run, invocation: Invocation) -> None:
     _check_start(run, invocation)
     raise Refusal(
         "sandbox",
-        f"codex's sandbox cannot start: {one_line(probe.stderr)}; put that right, until "
-        "`codex sandbox -- true` works. On Linux it needs user namespaces, and "
-        f"/tmp/codex-daemon-{os.getuid()} must be yours",
+        f"codex's sandbox cannot start: {one_line(probe.stderr)}; "
+        f"{remedy() if re.search('namespace|mount proc|uid map', probe.stderr) else OTHER_REMEDY}",
     )
 
 
@@ -142,21 +147,6 @@ def _try(run: Run, argv: list[str], env: Mapping[str, str]) -> tuple[Headless, i
     process.echoes = False
     process.wait_for_start()
     return process, process.stop()
-
-
-def _pass_on_wakeup(run: Run, path: str) -> None:
-    """The sandbox has no way to the daemon, so `fsmcron wakeup` left its request in a file."""
-    try:
-        # Only the time and the reason are taken from it: who is asking is not for it to say.
-        if left := msgspec.json.decode(read_bytes(path), type=Wakeup | None):
-            delay = f"{min(max(ceil(left.at - time.time()), 1), LONGEST_SECONDS)}s"
-            reason = left.reason[: limits.REASON_CHARS]
-            command = module_command("fsmcron", "wakeup", delay, f"--reason={reason}")
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-            if done.returncode:
-                raise UserError(done.stderr.strip().removeprefix("fsmcron: "))
-    except (UserError, OSError, ValueError, msgspec.DecodeError) as error:
-        run.warnings.append(f"its wake-up was not set: {error}")
 
 
 def _rule_options(tier: str, environment: Mapping[str, str]) -> list[str]:
@@ -200,7 +190,7 @@ def _session_file(
 ) -> RecordFile | None:
     if not conversation:
         return None
-    paths = own_folder(environment).glob(f"sessions/*/*/*/*{glob.escape(conversation)}.jsonl")
+    paths = Path(own_folder(environment)).glob(f"sessions/*/*/*/*{glob.escape(conversation)}.jsonl")
     return next((RecordFile(str(path), from_end=from_end) for path in paths), None)
 
 

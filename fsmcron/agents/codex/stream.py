@@ -7,6 +7,7 @@ import re
 
 from fsmcron.agents.causes import BAD_REQUEST, cause_of_error
 from fsmcron.agents.stream import Record, Stream, one_line, record_in
+from fsmcron.agents.task import AgentTask
 
 CALLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
 HOOK_REFUSAL = re.compile(r"[\w ]{0,20}blocked by \w+ hook")
@@ -20,9 +21,9 @@ SANDBOX_REFUSAL = re.compile(
 
 
 class CodexStream(Stream):
-    def __init__(self, *, is_sandboxed: bool = True) -> None:
-        super().__init__()
-        self._is_sandboxed = is_sandboxed
+    def __init__(self, task: AgentTask | None = None) -> None:
+        super().__init__(task)
+        self._is_sandboxed = not task or task.has_sandbox
         self._counted: Record | None = None
         self._items: set[str] = set()
 
@@ -82,10 +83,11 @@ class CodexStream(Stream):
                 self._called(item["call_id"], item["name"], arguments or item.get("input"))
             case "function_call_output" | "custom_tool_call_output":
                 said = str(item["output"])[:10_000]
+                denials = self.see_output(str(item["output"]))
                 if HOOK_REFUSAL.match(said):
                     self._was_refused(item["call_id"], one_line(said))
                 elif self._is_sandboxed and SANDBOX_REFUSAL.search(said):
-                    self._was_refused(item["call_id"])
+                    self._was_refused(item["call_id"], "".join(denials[-1:]))
 
 
 def _status(said: str) -> int | None:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from fsmcron.agents.transcript import Piece
     from fsmcron.core.values import Report
 
+LOGIN_FILES = ("oauth_creds.json", "gemini-credentials.json", "mcp-oauth-tokens.json", ".env")
+
 
 class Gemini(Vendor):
     title = "Gemini CLI"
@@ -33,6 +35,15 @@ class Gemini(Vendor):
         "GOOGLE_GENAI_USE_VERTEXAI",
         "GOOGLE_VERTEX_BASE_URL",
     )
+    project_settings = (".gemini",)
+    project_variable = "GEMINI_PROJECT_DIR"
+
+    def user_settings(self, environment: Mapping[str, str]) -> list[str]:
+        return [own_folder(environment)]
+
+    def login_files(self, environment: Mapping[str, str]) -> list[str]:
+        folders = (own_folder(environment), f"{environment.get('HOME', '')}/.gemini")
+        return [f"{folder}/{name}" for folder in folders for name in LOGIN_FILES]
 
     def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
         from fsmcron.agents.gemini.headless import perform
@@ -59,6 +70,10 @@ class Gemini(Vendor):
 
     def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
         return ["gemini", f"--resume={conversation}", *([f"--model={model}"] if model else [])]
+
+
+def own_folder(environment: Mapping[str, str]) -> str:
+    return f"{environment.get('GEMINI_CLI_HOME') or environment.get('HOME', '')}/.gemini"
 
 
 VENDOR = Gemini()

@@ -6,8 +6,9 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
-from fsmcron.agents.gemini import VENDOR
+from fsmcron.agents.gemini import VENDOR, own_folder
 from fsmcron.agents.gemini.policy import grants_file, limits_file
+from fsmcron.agents.gemini.sandbox import confined
 from fsmcron.agents.gemini.stream import BAD_INPUT, GeminiStream
 from fsmcron.agents.process import Headless
 from fsmcron.agents.prompt import briefing, slash_command, unknown_command
@@ -33,7 +34,7 @@ def handshake(run: Run, prompt: str) -> None:
 
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
-    task, stream = run.task, GeminiStream()
+    task, stream = run.task, GeminiStream(run.task)
     stream.note(cli_version=installed_version("gemini", run.environment))
     agent = _start(run, prompt, stream, f"{prompt}\n\n{briefing(task)}")
     status = agent.supervise(lambda: stream.enforce_turns(task.flow.safety.max_turns))
@@ -42,7 +43,7 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
     run.check_resumed(stream)
     is_success = stream.report.finished and not stream.report.cause
     if is_success and stream.report.turns and not stream.is_replying:
-        _check_last_reply(stream, _own_folder(run.environment))
+        _check_last_reply(stream, Path(own_folder(run.environment)))
     return status, stream.report
 
 
@@ -59,6 +60,8 @@ def _start(run: Run, prompt: str, stream: GeminiStream, message: str) -> Headles
     for name, content in files.items():
         with open(f"{run.task.folder}/{name}", "w", encoding="utf-8", opener=private) as file:
             file.write(content)
+    if run.task.has_sandbox:
+        argv, env = confined(run, argv)
     agent = Headless(run, argv, env, stream, message)
     agent.wait_for_start()
     if not agent.is_live:
@@ -91,7 +94,7 @@ def _not_in_force(task: AgentTask, why: str) -> Refusal:
 
 
 def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Invocation:
-    own = _own_folder(environment)
+    own = Path(own_folder(environment))
     if (name := slash_command(prompt)) and name not in (known := _commands(own)):
         raise unknown_command(name, known)
     _check_own_policies(task, own)
@@ -107,17 +110,13 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
         if any(Path(folder).glob("*.toml")):
             remedy = "ask for those policies to be moved to each user's own, or use another agent"
             raise _not_in_force(task, f"the policies in {folder} override it; {remedy}")
-    files = {"limits.toml": limits_file(task)}
+    files = {"limits.toml": limits_file(task, own)}
     argv.append(f"--admin-policy={task.folder}/limits.toml")
     if tier == "standard":
         files["grants.toml"] = grants_file()
         # Naming any policy drops the user's own, and their deny rules with it.
         argv += [f"--policy={own}/policies", f"--policy={task.folder}/grants.toml"]
     return Invocation(argv, {}, files)
-
-
-def _own_folder(environment: Mapping[str, str]) -> Path:
-    return Path(environment.get("GEMINI_CLI_HOME") or environment.get("HOME", "/"), ".gemini")
 
 
 def _commands(own: Path) -> list[str]:

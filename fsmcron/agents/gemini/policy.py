@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from fsmcron.agents.stream import Record
@@ -16,8 +17,8 @@ PLANNING = ["enter_plan_mode", "exit_plan_mode"]
 GIT_OPTION = r"(-[Cc] \S+|--\S+) "
 
 
-def limits_file(task: AgentTask) -> str:
-    return _policy(_limits(task))
+def limits_file(task: AgentTask, own_folder: Path) -> str:
+    return _policy(chain(_limits(task), _login_limits(own_folder)))
 
 
 def grants_file() -> str:
@@ -32,7 +33,8 @@ def _limits(task: AgentTask) -> Iterator[Record]:
     if task.flow.safety.tier == "standard":
         run = _quoted("/".join(Path(task.folder).parts[-2:]))
         yield _rule(EDITS, "deny", 997, argsPattern=f'{path}[^"]*{run}/')
-        for options in range(4):
+        may_push = any(each.startswith("git") for each in task.flow.safety.grants.outside)
+        for options in range(0 if may_push else 4):
             push = rf"[^\x00]*\bgit {GIT_OPTION * options}push\b"
             yield _rule(SHELL, "deny", 999, commandRegex=push)
         return
@@ -41,6 +43,13 @@ def _limits(task: AgentTask) -> Iterator[Record]:
     yield _rule(SHELL, "allow", 998, commandPrefix="fsmcron wakeup")
     yield _rule([*EDITS, SHELL, "save_memory", "web_fetch"], "deny", 997)
     yield _rule("*", "deny", 997, mcpName="*")
+
+
+def _login_limits(own_folder: Path) -> Iterator[Record]:
+    """Gemini reads its own login, so no sandbox can hide that from its file tools."""
+    if own_folder.resolve().is_relative_to(Path.cwd()):
+        yield _rule(["grep_search", "read_many_files"], "deny", 999)
+        yield _rule(["read_file", *EDITS], "deny", 999, argsPattern=r"\.gemini/")
 
 
 def _grants() -> Iterator[Record]:

@@ -4,6 +4,7 @@ import re
 
 from fsmcron.agents.causes import BAD_REQUEST, api_trouble, cause_of_error
 from fsmcron.agents.stream import Record, Stream, one_line
+from fsmcron.agents.task import AgentTask
 
 NOT_LOGGED_IN, BAD_INPUT = 41, 42
 # It exits with the HTTP status, modulo 256.
@@ -16,8 +17,8 @@ ONE_MODELS_QUOTA = re.compile(r"on this model|per_model|PerModel|limit: \d+, mod
 
 
 class GeminiStream(Stream):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, task: AgentTask | None = None) -> None:
+        super().__init__(task)
         self.is_replying = False
 
     def exited(self, status: int, stderr: str) -> None:
@@ -54,6 +55,8 @@ class GeminiStream(Stream):
             case "tool_result":
                 self.is_replying = False
                 error = record.get("error", {})
+                if self._calls[record["tool_id"]][0] != "read_file":
+                    self.see_output(f"{record.get('output', '')}\n{error.get('message', '')}")
                 if error.get("type") == "stop_execution":
                     self._halted(record["output"])
                 elif error.get("message", "").startswith("Tool execution blocked"):

@@ -17,7 +17,7 @@ from fsmcron.core.state import State
 from fsmcron.core.values import Alert
 from fsmcron.daemon.worker import Worker, WorkerContext
 from fsmcron.flow.config import Hook
-from fsmcron.flow.variables import credentials_of
+from fsmcron.flow.variables import masked_of
 
 MESSAGES_A_BATCH = 100
 
@@ -106,7 +106,7 @@ class Dispatcher(Worker):
         if not (alert.with_answer and flow and flow.spec):
             return Delivery(alert, list, set(alert.to))
         env = self.context.files.env.get(flow.id, {})
-        return Delivery(alert, partial(credentials_of, flow.spec, env), set(alert.to))
+        return Delivery(alert, partial(masked_of, flow.spec, env), set(alert.to))
 
     def _serve(self, name: str) -> None:
         while deliveries := self._take(name):

@@ -19,6 +19,7 @@ from fsmcron.agents.vendor import agent_names, unsupported_settings
 from fsmcron.base import platform
 from fsmcron.base.children import argv_of
 from fsmcron.base.errors import UserError
+from fsmcron.base.git import git
 from fsmcron.base.home import Home
 from fsmcron.base.text import encodable, plural
 from fsmcron.core import health
@@ -37,7 +38,6 @@ from fsmcron.ops.doctor.protected import protected_paths
 from fsmcron.ops.service import installed_service
 from fsmcron.runner import worktrees
 from fsmcron.runner.exits import wait_for_exit
-from fsmcron.runner.git import git
 from fsmcron.runner.keepers import Keepers
 from fsmcron.runner.launch import health_spec
 from fsmcron.views.proof import verify
@@ -226,7 +226,11 @@ class Exam:
             own = own_variables(flow, (file and file[0].env) or {})
         except UserError:
             own = {}  # the check of the flows names its env_file
-        findings = checkup(flow, {**os.environ, **own}, (*self.config.pass_env, *own))
+        findings = checkup(
+            flow,
+            {**os.environ, **own, "FSMCRON_HOME": self._home.path},
+            (*self.config.pass_env, *own),
+        )
         return [("ok" if each.ok else "problem", each.what, each.remedy) for each in findings]
 
     def tmux(self) -> Found:

@@ -1,0 +1,50 @@
+"""Gemini's own sandbox needs a container, so it runs under the wrapper, twice over.
+
+The program itself has the network and its login, and the wrapper binds its file tools. Each shell
+command is handed to the broker, which starts it under the run's whole policy.
+"""
+
+import os
+from glob import escape, glob
+
+from msgspec import structs
+
+from fsmcron.agents.gemini import VENDOR, own_folder
+from fsmcron.agents.run import Run
+from fsmcron.sandbox.client import BROKER_VARIABLE
+from fsmcron.sandbox.places import in_user_home
+from fsmcron.sandbox.policy import Access, real_path, real_paths
+from fsmcron.sandbox.repository import write_programs
+from fsmcron.sandbox.wrapper import wrapped
+
+SETTINGS = ("settings.json", "policies", "extensions", "commands", "skills", "agents", "*.md")
+# For MCP servers that npx or uvx starts.
+PACKAGE_CACHES = [".npm", ".cache/uv", ".local/share/uv/tools"]
+
+
+def confined(run: Run, argv: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The command, and the variables to add."""
+    sandbox, environment = run.sandbox, run.environment
+    os.makedirs(own := real_path(own_folder(environment)), 0o700, exist_ok=True)
+    logins = real_paths((*VENDOR.login_files(environment), *_cloud_login(run)))
+    paths: dict[str, Access] = {k: v for k, v in sandbox.policy.paths.items() if k not in logins}
+    paths |= dict.fromkeys(real_paths((own, *in_user_home(PACKAGE_CACHES, environment))), "write")
+    settings = (path for name in SETTINGS for path in glob(f"{escape(own)}/{name}"))
+    paths |= dict.fromkeys(real_paths(settings), "read")
+    sandbox.shell_program, programs = "bash", f"{sandbox.folders.shell}/gemini"
+    write_programs(programs, {"bash": "#!/bin/sh\n" + sandbox.forwarder("bash", "'-c '*")})
+    variables = {name: sandbox.policy.variables[name] for name in ("TMPDIR", BROKER_VARIABLE)}
+    variables["PATH"] = f"{programs}{os.pathsep}{environment['PATH']}"
+    policy = structs.replace(sandbox.policy, paths=paths)
+    return wrapped(policy, argv, environment, is_closed=False), variables
+
+
+def _cloud_login(run: Run) -> list[str | None]:
+    """With Vertex, Gemini logs in as gcloud does."""
+    environment = run.environment
+    if not environment.get("GOOGLE_CLOUD_PROJECT") and not environment.get(
+        "GOOGLE_GENAI_USE_VERTEXAI"
+    ):
+        return []
+    moved = map(environment.get, ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"))
+    return [*in_user_home([".config/gcloud"], environment), *moved]

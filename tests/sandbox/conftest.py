@@ -1,0 +1,3 @@
+from tests.sandbox.scene import scene
+
+__all__ = ["scene"]
