@@ -84,7 +84,7 @@ class Folder:
 def in_words(error: Exception) -> str:
     """Any error in reading a file, foreseen or not, as one of that file's problems."""
     is_foreseen = isinstance(error, UserError)
-    return str(error) if is_foreseen else f"it cannot be used: {type(error).__name__}: {error}"
+    return str(error) if is_foreseen else f"it cannot be loaded: {type(error).__name__}: {error}"
 
 
 def _list(folder: str) -> tuple[str, dict[str, bool]]:

@@ -23,7 +23,7 @@ def test_any_exception_in_reading_a_file_is_that_files_own(tmp_path):
     (tmp_path / "bad.json").write_text('{"prompt": "hello"}')
     (tmp_path / "good.json").write_text('{"command": "true"}')
     bad, good = folder.Folder(str(tmp_path), check_agent).scan()
-    assert bad.problems == ["it cannot be used: MemoryError: too much"] and good.flow
+    assert bad.problems == ["it cannot be loaded: MemoryError: too much"] and good.flow
 
 
 def test_a_daemon_starts_beside_a_bad_pattern_and_pipes(world):

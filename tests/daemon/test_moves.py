@@ -15,6 +15,7 @@ from fsmcron.daemon.stamps import PATHS_A_LOOK, Stamps
 from fsmcron.log import snapshot, writer
 from fsmcron.log.ledger import Ledger
 from fsmcron.log.turn import Mode, take_turn
+from tests.daemon.faults import before_daemon
 from tests.support.world import is_alive, pid_in, until_exists, wait_for
 
 
@@ -63,11 +64,12 @@ def test_a_command_after_a_move_is_in_the_log_that_is_there(world, logged, move)
     world.cli("replay", "--verify")
 
 
-def test_an_idle_daemon_leaves_a_deleted_home_deleted(world):
+def test_an_idle_daemon_leaves_when_its_home_is_moved_away(world):
     pid = world.start()
     world.home.rename(world.root / "aside")
     wait_for(lambda: not is_alive(pid), "the daemon to leave")
     assert not world.home.exists()
+    assert "was moved" in (world.root / "aside" / "daemon.log").read_text()
 
 
 def test_a_writer_never_cuts_off_records_that_it_has_not_read(tmp_path):
@@ -147,14 +149,26 @@ def test_after_a_restore_an_alert_is_not_taken_for_one_that_was_sent(world):
         shutil.rmtree(world.home / "events")
 
 
-def test_a_flows_folder_that_was_made_anew_is_watched(world):
+def test_a_flows_folder_that_was_made_anew_is_watched_even_with_its_old_inode(world):
+    before_daemon(
+        world,
+        """
+        real = os.stat
+        def stat(path, **options):
+            status = real(path, **options)
+            if not str(path).endswith("/flows"):
+                return status
+            kind, (fields, extras) = status.__reduce__()
+            return kind((fields[0], 1, *fields[2:]), extras)
+        os.stat = stat
+        """,
+    )
     path = world.flow("job", command="true", name="first")
     world.start()
-    for name in ("second", "third"):
-        sh(world, "rm -rf src; cp -r home/flows src; rm -rf home/flows; cp -r src home/flows")
-        world.cli("resume", status=None)
-        path.write_text(json.dumps({"command": "true", "name": name}))
-        world.wait_for_status("job", name=name)
+    sh(world, "cp -r home/flows src; rm -rf home/flows; cp -r src home/flows")
+    world.run("job")
+    path.write_text(json.dumps({"command": "true", "name": "second"}))
+    world.wait_for_status("job", name="second")
 
 
 @pytest.mark.parametrize("is_running", [True, False])

@@ -137,6 +137,7 @@ def test_a_record_that_a_backup_brings_back_discards_nothing(world, git):
     folder = world.home / "worktrees"
     shutil.copy(folder / "job-r1.kept", folder / "job-r1.making")
     assert [tree["holds"] for tree in world.lines("worktrees")] == ["1 changed or new file"]
+    assert (folder / "job-r1" / "new").exists()
 
 
 def test_a_run_whose_id_is_used_again_gets_a_worktree_of_its_own(world, git):
