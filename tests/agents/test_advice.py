@@ -44,7 +44,7 @@ def test_a_suggested_command_works(world, agents, hooks, line, tier, entries):
     assert refusal(agents, bash(line), tier=tier, allowed_tools=entries) is None
 
 
-@pytest.mark.parametrize("name", ["Read", "Write", "Grep", "cat", "mkdir", "cp"])
+@pytest.mark.parametrize("name", ["Read", "Write", "Grep", "cat", "mkdir"])
 def test_a_suggested_path_works(world, agents, name):
     file = agents.write("else [where]/file", "words")
     call = {
@@ -52,8 +52,7 @@ def test_a_suggested_path_works(world, agents, name):
         "Write": tool("Write", file_path=f"{file}-2", content="x"),
         "Grep": tool("Grep", pattern="w", path=str(file.parent)),
         "cat": bash(f"cat '{file}'"),
-        "mkdir": bash(f"mkdir '{file}-2'"),
-        "cp": bash(f"cp '{file}' here"),
+        "mkdir": bash(f"mkdir {world.user}/else"),
     }[name]
     entries = entries_in(refusal(agents, call))
     assert "else" in entries[-1] and refusal(agents, call, allowed_tools=entries) is None
@@ -63,6 +62,9 @@ def test_a_suggested_path_works(world, agents, name):
     ("call", "said"),
     [
         (bash("echo 7 > out"), "put it in a script"),
+        (bash("cp -r a b"), "put it in a script"),
+        (bash("touch .git/x"), "put it in a script"),
+        (bash("cd . && git fetch"), "put it in a script"),
         (bash("gh view *"), "put it in a script"),
         (bash("gh view $(cat id)"), "put it in a script"),
         (bash("for n in 1 2; do gh view; done"), "put it in a script"),

@@ -66,21 +66,36 @@ def _command_entries(line: str, safety: Safety) -> list[str]:
     refused = [each for each in refused if not any(shell.covers(p, each) for p in patterns)]
     if any("*" in each for each in refused):  # which in a rule can only be a wildcard
         return []
+    if _needs_a_person([shlex.split(each) for each in commands]):
+        return []
     entries = ["Bash(" + re.sub("[()]", r"\\\g<0>", each) + ")" for each in refused]
     entries += [entry for each in commands for entry in _outside_paths(each)]
     return list(dict.fromkeys(entries))
 
 
+def _needs_a_person(commands: list[list[str]]) -> bool:
+    """Claude Code heeds no rule where it cannot be sure which files a line would change."""
+    has_cd = any(program == "cd" for program, *_ in commands)
+    for program, *words in commands:
+        is_unclear = any(re.search(r"[][?{]", w) or PROTECTED.search(str(_real(w))) for w in words)
+        if (has_cd and program == "git") or (program in PATH_WRITERS and (has_cd or is_unclear)):
+            return True
+        if program in ("cp", "mv") and any(w.startswith("-") or _is_outside(w) for w in words):
+            return True
+    return False
+
+
 def _outside_paths(command: str) -> Iterator[str]:
     program, *words = shlex.split(command)
-    for number, word in enumerate(words, 1):
-        if _real(word).is_relative_to(Path.cwd()) or word.startswith("-"):
-            continue
-        is_source = program == "cp" and number < len(words)
-        if program in PATH_WRITERS and not is_source:
+    for word in filter(_is_outside, words):
+        if program in PATH_WRITERS:
             yield _path_entry("Edit", word)
-        elif (program in PATH_READERS or is_source) and os.path.exists(_real(word)):
+        elif program in PATH_READERS and os.path.exists(_real(word)):
             yield _path_entry("Read", word)
+
+
+def _is_outside(path: str) -> bool:
+    return not _real(path).is_relative_to(Path.cwd())
 
 
 def _path_entry(tool: str, path: str) -> str:

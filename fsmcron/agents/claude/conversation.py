@@ -138,14 +138,16 @@ class Conversation:
         def has_caught_up() -> bool:
             self.catch_up()
             last_words = "".join(self._closings[-1:]).strip().rpartition("\n")[2]
-            return last_words in self.stream.answer.text or self._run.loop.stop_signal is not None
+            return last_words in self.stream.answer.text
 
-        self._run.loop.wait_until(has_caught_up, TRANSCRIPT_LAG_SECONDS)
-        if not self.stream.report.turns and any(self._closings):  # it keeps no transcript
-            self.stream.note(turns=self._replies)
+        # A run that is being stopped has only a moment left in which to report.
+        patience = 0.0 if self._run.loop.stop_signal else TRANSCRIPT_LAG_SECONDS
+        if not self._run.loop.wait_until(has_caught_up, patience):  # it may keep no transcript
+            self.stream.note(turns=max(self.stream.report.turns, self._replies))
             for closing in self._closings:
-                self.stream.answer.add(closing)
-                self.stream.answer.end_turn()
+                if closing not in self.stream.answer.text:
+                    self.stream.answer.end_turn()
+                    self.stream.answer.add(closing)
         self._closings.clear()
         if self.stream.report.finished:
             self.stream.finish()
