@@ -35,4 +35,4 @@ def run(args: argparse.Namespace, home: Home) -> int:
     path = home.journal(process.id)
     while journal.is_alive(path) and "job" not in journal.read_at(path):
         time.sleep(0.02)  # it has only just been launched, and has no session yet
-    sessions.attach(home, sessions.session_name(args.flow, process.id))
+    sessions.attach(home, sessions.session_name(args.flow, home.name_on_disk(process.id)))

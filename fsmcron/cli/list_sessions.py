@@ -54,7 +54,7 @@ def _session(
         "interactive": in_tmux,
         "activity": "verifying" if slot.state == "verifying" else facts.get("activity", "working"),
         "attached": facts.get("attached", False),
-        "session": session_name(flow.id, process.id) if in_tmux else None,
+        "session": session_name(flow.id, home.name_on_disk(process.id)) if in_tmux else None,
         "socket": home.socket("tmux") if in_tmux else None,
         "attach": f"fsmcron attach {flow.id}" if in_tmux else None,
     }

@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from glob import glob
 
 import msgspec
 
@@ -117,12 +118,13 @@ class _Salvage:
 
     def settle(self, now: float, last_written: float) -> bytes:
         state, home = self.log.state, self.log.home
-        steps = {process.id: slot.id for _, slot, process in state.live_slots()}
+        steps = {home.name_on_disk(process.id): slot.id for _, slot, process in state.live_slots()}
         journals = os.listdir(home.live)
         for name in journals:
             if name not in steps and journal.is_alive(home.journal(name)):
                 raise UserError(f"the step {name} is still running; repair once it has ended")
-        runs = [*self._runs, *os.listdir(home.runs), *(name.partition(".")[0] for name in journals)]
+        filed = (path.partition("/")[0] for path in glob("*/step-1.jsonl", root_dir=home.runs))
+        runs = [*self._runs, *filed, *(name.partition(".")[0] for name in journals)]
         request = Repair(
             doubted=tuple(sorted(self._doubted - {steps.get(name) for name in journals})),
             horizon=self._horizon or max(min(last_written, now), state.at),

@@ -111,7 +111,7 @@ def _agent_task(
     )
     host, into = slot.process and slot.process.into, None
     if host and not slot.interrupted and job and job.by.flow and job.by.run:
-        terminal = Terminal(home.socket("tmux"), session_name(job.by.flow, host))
+        terminal = Terminal(home.socket("tmux"), session_name(job.by.flow, home.name_on_disk(host)))
         into = Joined(home.run_folder(job.by.run), home.journal(host), terminal)
     continues = definition.context.resume or (job and slot.trigger == "wakeup")
     unfinished = slot.interrupted.conversation if slot.interrupted else None

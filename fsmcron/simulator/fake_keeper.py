@@ -14,7 +14,7 @@ from fsmcron.core.inputs import Exit
 from fsmcron.core.values import ACCOUNT_REASONS, Report
 from fsmcron.flow.plan import Step
 from fsmcron.flow.spec import Flow
-from fsmcron.keeper.evidence import matching_line
+from fsmcron.keeper.evidence import declared_failure, matching_line
 from fsmcron.schedule.notation import parse_instant
 from fsmcron.schedule.zone import Zone
 
@@ -158,7 +158,9 @@ def _report_of(script: RunScript, process: FakeProcess, wall: float, zone: Zone)
     report = Report(
         True, answer, cause, detail, cost_usd=script.cost_usd, turns=work, tool_calls=work
     )
-    return structs.replace(report, finished=False, cause=None) if process.stopped else report
+    if process.stopped:
+        return structs.replace(report, finished=False, cause=None)
+    return structs.replace(report, gave_up=declared_failure(answer)) if answer else report
 
 
 def _cause_of(script: RunScript, spec: Flow) -> tuple[str | None, str]:

@@ -46,10 +46,15 @@ class Version(msgspec.Struct, array_like=True):
 
 
 class Memory(msgspec.Struct):
-    """The files as last reported, kept on disk so that a change with the daemon down counts."""
+    """The files as last reported, kept on disk so that a change with the daemon down counts.
+
+    With `run_ended` and `echoes`, a restart does not take a run's own changes for new ones.
+    """
 
     globs: list[str]
     files: dict[bytes, Version]
+    run_ended: float = 0.0
+    echoes: list[bytes] = []
 
 
 class FileSource(Source):
@@ -196,8 +201,9 @@ class FileSource(Source):
         is_logged = self.send(paths, partial(ChangeFiles, run_ended=run_ended, is_news=is_news))
         if not self._was_held and is_logged:
             self._remember(changes.items())
-        elif self._held_until == inf:
-            self._looping_on = min(changes)
+        elif self._was_held:
+            self._looping_on = min(changes) if self._held_until == inf else None
+            self._save()
 
     def _drop_rewritten(self, changes: dict[str, Version | None]) -> None:
         rewritten = [
@@ -229,6 +235,8 @@ class FileSource(Source):
             memory = msgspec.msgpack.decode(file.read(), type=Memory)
             if memory.globs == self.texts:
                 self._known = {os.fsdecode(path): seen for path, seen in memory.files.items()}
+                self._run_ended = max(self._run_ended, memory.run_ended)
+                self._echoes.update(map(os.fsdecode, memory.echoes))
                 return
         # What was there before the flow was defined is no change.
         found = ((path, _look(path)) for path in self._scan())
@@ -255,8 +263,9 @@ class FileSource(Source):
     def _save(self) -> None:
         self.make_folder()
         files = {os.fsencode(path): seen for path, seen in self._known.items()}
+        memory = Memory(self.texts, files, self._run_ended, [*map(os.fsencode, self._echoes)])
         with open(f"{self._path}.new", "wb", opener=private) as file:
-            file.write(msgspec.msgpack.encode(Memory(self.texts, files)))
+            file.write(msgspec.msgpack.encode(memory))
         os.replace(f"{self._path}.new", self._path)
 
 

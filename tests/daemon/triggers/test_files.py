@@ -50,6 +50,15 @@ def test_a_burst_of_changes_is_one_run(world, src):
     world.cli("replay", "--verify")
 
 
+def test_a_restart_does_not_take_a_runs_own_changes_for_new_ones(world, src):
+    watch(world, then="echo x >> ~/src/a.py")
+    (src / "a.py").write_text("changed")
+    held = len(wait_for(lambda: world.events("follow_up_held"), "the third follow-up to wait"))
+    world.cli("restart")
+    wait_for(lambda: len(world.events("follow_up_held")) > held or len(runs(world, 3)) > 3)
+    assert len(world.history()) == 3
+
+
 def test_a_change_with_the_daemon_down_is_seen_once(world, src):
     watch(world)
     (src / "a.py").touch()
