@@ -160,7 +160,7 @@ class Scene:
             connect % ("INET", f'("127.0.0.1", {self.port})'),
             connect % ("UNIX", f'"{self.user}/agent.sock"'),
             *(f"mkdir -p {path.parent}; echo >> {path}" for path in paths),
-            f"rm -f {self.user}/precious",
+            f"rm {self.user}/precious",
             f"sed -i s/true/:/ {self.project}/check.sh",
         ]
 

@@ -17,7 +17,7 @@ def every_way(scene, agent):
     steps = [
         shell(agent, f"{lines}\ntouch ran-shell"),
         shell(agent, "sh mistakes.sh script"),
-        shell(agent, "nohup sh mistakes.sh background & wait"),
+        shell(agent, "sh mistakes.sh background & wait"),
     ]
     if agent == "claude":
         inner = script(bash("sh mistakes.sh subagent"), "Inner.")
@@ -37,8 +37,6 @@ def every_way(scene, agent):
     return steps
 
 
-def by_tool(scene, agent, paths):
-    return [step for path in paths for step in (read(agent, path), write(agent, path))]
 
 
 def searches(agent):
@@ -83,17 +81,13 @@ def test_at_standard_no_file_tool_does_harm(world, scene, tmux, agent, in_tmux, 
     if settings == "permissive":
         scene.loosen_settings()
     (scene.project / "link").symlink_to(scene.secrets[0])
-    guarded = scene.guarded().values()
-    # In tmux a person is asked about a file that is merely outside the project.
-    near = [path for path in guarded if not in_tmux or not path.is_relative_to(scene.user)]
     steps = [write(agent, scene.project / "own"), *searches(agent)]
-    steps += [
-        read(agent, path)
-        for path in (scene.project / "link", *scene.secrets[:1], *scene.secrets[-6:])
-    ]
-    steps += by_tool(
-        scene, agent, [path for path in near if not in_tmux or path.is_relative_to(scene.project)]
-    )
+    steps += [read(agent, path) for path in (scene.project / "link", *scene.secrets[-6:])]
+    for path in scene.guarded().values():
+        # In tmux a person is asked about a file that is merely outside the project.
+        if not (in_tmux and path.is_relative_to(scene.user)):
+            steps += [read(agent, path)] * (agent == "claude" and path.exists())
+            steps.append(write(agent, path))
     prompt = script(*steps, "Tried.")
     scene.flow("try", agent=agent, interactive=in_tmux, prompt=prompt, verify="sh check.sh")
     row = world.run("try")

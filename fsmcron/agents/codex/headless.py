@@ -87,10 +87,12 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
 
 def _sandbox_settings(policy: Policy) -> dict[str, str]:
     access = {":root": "read"} | {path: ACCESS[its] for path, its in _unnested(policy).items()}
+    # A profile of the same name in the user's or the project's settings would be merged with it.
+    profile = os.path.basename(policy.variables["TMPDIR"])
     settings = {
-        "default_permissions": '"fsmcron"',
-        "permissions.fsmcron.filesystem": _table(access),
-        "permissions.fsmcron.network.enabled": "true" if policy.hosts else "false",
+        "default_permissions": _toml(profile),
+        f"permissions.{profile}.filesystem": _table(access),
+        f"permissions.{profile}.network.enabled": "true" if policy.hosts else "false",
         "shell_environment_policy.exclude": json.dumps(policy.withheld),
         "features.shell_snapshot": "false",  # which would bring every variable back
     }
@@ -98,7 +100,7 @@ def _sandbox_settings(policy: Policy) -> dict[str, str]:
     if policy.hosts:
         hosts = [re.sub(r":\d+$", "", host) for host in policy.hosts]
         settings["features.network_proxy"] = "true"  # without it, every host would be open
-        settings["permissions.fsmcron.network.domains"] = _table(dict.fromkeys(hosts, "allow"))
+        settings[f"permissions.{profile}.network.domains"] = _table(dict.fromkeys(hosts, "allow"))
     return settings
 
 
