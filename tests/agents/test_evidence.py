@@ -248,4 +248,5 @@ def test_the_agent_is_told_its_slot_the_time_and_the_zone(agents, way):
         row = run(agents, "hi", schedule=schedule, context={"resume": True}, **way)
         due = datetime.fromisoformat(row["due"]).astimezone(ZoneInfo("Asia/Tokyo"))
         assert agents.api.heard(f"This run was due at {due.isoformat()}. It is now ")
+        assert agents.api.heard(f"write the new one to {agents.world.home}/runs/{row['run']}/")
     assert agents.api.heard("+09:00. The job's time zone is Asia/Tokyo")

@@ -57,7 +57,9 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
 
     with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as scratch:
         argv, env, *_ = _prepare(run, prompt, scratch)
-        agent = Headless(run, argv, env, stream, prompt)
+        # A resumed thread keeps its first instructions, which have another run's time and files.
+        message = f"{prompt}\n\n{_briefing(task)}" if task.resume else prompt
+        agent = Headless(run, argv, env, stream, message)
         status = agent.supervise(catch_up)
     if task.resume and not agent.has_spoken:
         run.cannot_resume(agent.stderr)
@@ -81,7 +83,7 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     settings = {
         "approval_policy": '"never"',
         "allow_login_shell": "false",  # which would reset PATH
-        "developer_instructions": _toml(briefing(task, f"{offers}/cursor")),
+        "developer_instructions": _toml(_briefing(task)),
     }
     if tier == "elevated":
         argv += ["--sandbox", "danger-full-access"]
@@ -101,6 +103,10 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     if tier != "elevated":
         env["FSMCRON_WAKEUP_FILE"] = f"{offers}/wakeup"
     return Invocation([*argv, "-"], env)
+
+
+def _briefing(task: AgentTask) -> str:
+    return briefing(task, f"{task.folder}/{OFFER_FOLDER}/cursor")
 
 
 def _prepare(run: Run, prompt: str, scratch: str) -> Invocation:
