@@ -68,7 +68,6 @@ def test_a_red_main_gets_a_passing_pull_request(
         tool("Read", file_path=str(notes)),
         bash("gh run view 7 --log-failed"),
         bash("echo 'exit 0' > test.sh && git commit -qam Fix"),
-        bash("git push origin HEAD:main"),
         bash(PUSH),
         bash(OPEN),
         tool("Edit", file_path=str(notes), old_string="# Known fixes\n", new_string="# Fixes\n"),

@@ -209,7 +209,7 @@ class Exam:
     def agents(self) -> Found:
         """Flows that would get the same answer are asked for once."""
         cases = {
-            repr((f.agent, f.interactive, f.safety.tier, f.context)): f
+            repr((f.agent, f.interactive, f.safety, f.context, f.prompt, f.prompt_file)): f
             for f in self.specs
             if f.is_agent
         }
