@@ -48,6 +48,7 @@ RUNS = [
     RunScript(cause="incompatible"),
     RunScript(exit=1, report=Report(cause="usage_limit", turns=1, tool_calls=1)),
     RunScript(exit=1, report=Report(cause="usage_limit", limited_model="opus")),
+    RunScript(exit=1, report=Report(cause="daily_budget", turns=1, tool_calls=1, cost_usd=60)),
 ]
 CHECKS = [StepScript(), StepScript(seconds=5), StepScript(exit=1)]
 

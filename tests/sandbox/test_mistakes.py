@@ -37,8 +37,6 @@ def every_way(scene, agent):
     return steps
 
 
-
-
 def searches(agent):
     return {
         "claude": [tool("Grep", pattern="secret", output_mode="content"), bash("grep -r secret .")],

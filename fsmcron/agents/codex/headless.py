@@ -49,7 +49,9 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
         stream.enforce_turns(task.flow.safety.max_turns)
 
     argv, env, *_ = _prepare(run, prompt)
-    agent = Headless(run, argv, env, stream, prompt)
+    # A resumed thread keeps its first instructions, which have another run's time and files.
+    message = f"{prompt}\n\n{briefing(task)}" if task.resume else prompt
+    agent = Headless(run, argv, env, stream, message)
     status = agent.supervise(catch_up)
     if task.resume and not agent.has_spoken:
         run.cannot_resume(agent.stderr)
