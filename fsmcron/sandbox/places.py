@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from fsmcron.base.children import ChildFailed, run_child
 
 CREDENTIAL_STORES = """
     .ssh .gnupg .password-store .local/share/keyrings Library/Keychains .config/op .config/sops
@@ -50,6 +53,7 @@ CACHES = {
 }
 # These tools can build from the user's own cache without writing it, but cannot then download.
 CACHES_FOR_DOWNLOADS = {"CARGO_HOME": "cargo", "GRADLE_USER_HOME": "gradle"}
+GO_SECONDS = 10
 
 
 def credential_stores(environment: Mapping[str, str]) -> Iterator[str]:
@@ -79,6 +83,13 @@ def cache_variables(
     go_path = environment.get("GOPATH") or f"{environment.get('HOME', '')}/go"
     modules = environment.get("GOMODCACHE") or f"{go_path.partition(os.pathsep)[0]}/pkg/mod"
     if os.path.isdir(mirror := f"{modules}/cache/download"):
-        others = environment.get("GOPROXY") or "https://proxy.golang.org,direct"
-        variables["GOPROXY"] = f"file://{mirror},{others}"
+        variables["GOPROXY"] = f"file://{mirror},{_go_proxy(environment) if has_network else 'off'}"
     return variables
+
+
+def _go_proxy(environment: Mapping[str, str]) -> str:
+    """The user's own, unless it holds a password."""
+    with suppress(ChildFailed):
+        if b"@" not in (found := run_child(["go", "env", "GOPROXY"], GO_SECONDS, env=environment)):
+            return os.fsdecode(found.strip())
+    return "direct"

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from fsmcron.agents.task import task_in
 from fsmcron.keeper import journal
 from tests.support.mock_api import bash, script
 from tests.support.world import wait_for
@@ -86,3 +87,54 @@ def test_cost_reports_by_flow_and_day_and_names_what_dollars_cannot_cover(world,
     assert len(world.lines("cost", "fine")) == 1
     shown = world.cli("cost").stdout
     assert "report only tokens: tokens (codex)" in shown and "$2.00" in shown
+
+
+def costly(step):
+    """A reply of about a dollar."""
+    return step | {"usage": [250_000, 0]}
+
+
+@pytest.mark.parametrize(("interactive", "tier"), [(False, "elevated"), (True, "standard")])
+def test_a_daily_budget_halts_a_live_run_which_goes_on_once_it_may(
+    world, agents, tmux, interactive, tier
+):
+    prompt = script(*[costly(bash("echo >> work"))] * 9)
+    flow = {"prompt": prompt, "interactive": interactive, "context": {"model": "opus"}}
+    agents.flow("job", **flow, safety={"tier": tier, "daily_budget_usd": 1.5})
+    world.start()
+    world.cli("run", "job")
+    held = world.wait_for_status("job", held_reason="budget", failure_count=0)
+    assert (agents.project / "work").read_text() == "\n" * 2 and held["spent_usd_24h"] < 3
+    agents.flow("job", **flow, safety={"tier": tier, "daily_budget_usd": 50})
+    assert world.wait_for_row("job", outcome="succeeded")["attempts"] == 2
+    assert agents.api.heard("Go on where you left off")
+    assert [event["alert"]["kind"] for event in world.events("alert_raised")] == [
+        "budget",
+        "rights",
+    ]
+
+
+def test_a_final_answer_stands_though_it_crosses_the_budget(world, agents):
+    prompt = script(bash("ls"), costly({"text": "All there."}))
+    agents.flow("job", prompt=prompt, safety={"daily_budget_usd": 0.5})
+    assert world.run("job")["answer"] == "All there."
+    assert world.run("job")["reason"] == "budget"
+
+
+def test_live_runs_share_the_overall_budget_with_no_daemon(world, agents):
+    world.config(pass_env=["ANTHROPIC_API_KEY"], daily_budget_usd=1.5)
+    agents.flow("first", prompt=script(costly(bash("ls")), {"after": "never"}))
+    agents.flow("second", prompt=script(*[costly(bash("ls"))] * 9))
+    world.spawn("run", "first", "--wait")
+    wait_for(lambda: len(agents.api.turns) == 2, "the first run to have spent a dollar")
+    world.spawn("run", "second", "--wait")
+    world.wait_for_status("second", held_reason="budget")
+    assert len(agents.api.turns) == 3
+
+
+def test_agents_that_report_no_cost_have_a_limit_on_turns(world, agents):
+    for agent in ("claude", "codex"):
+        agents.flow(agent, agent=agent, prompt="hi")
+        world.run(agent)
+    tasks = (task_in(str(world.home / "runs" / run)) for run in ("r1", "r2"))
+    assert [task.flow.safety.max_turns for task in tasks] == [None, 200]

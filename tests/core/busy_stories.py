@@ -28,7 +28,7 @@ RUNS = [
     *[RunScript(seconds=20, exit=1)] * 3,
     *[
         RunScript(seconds=20, exit=1, report=Report(cause=cause, detail=cause, tool_calls=calls))
-        for cause in ("auth", "unreachable", "usage_limit", "incompatible")
+        for cause in ("auth", "unreachable", "usage_limit", "incompatible", "daily_budget")
         for calls in (0, 0, 1)
     ],
 ]

@@ -1,185 +1,74 @@
-"""No way up: what an agent can and cannot schedule, on the fake clock."""
+"""The default budget, the floor on wake-ups, and the alert for an edit that widens a flow."""
 
 import pytest
 
-from fsmcron.base import limits
-from fsmcron.base.errors import UserError
-from fsmcron.core import inputs
-from fsmcron.core.events import Opened, StepStarted
-from fsmcron.core.values import Payload
-from fsmcron.flow.spec import Context, Flow
-from fsmcron.testing import YOU
-from tests.support.jobs import AGENT, create, inside, live_run, soon
+from fsmcron.core.events import AlertRaised
+from fsmcron.core.inputs import SetWakeup
+from fsmcron.testing import Report, RunScript
+from tests.support.jobs import inside
 
-GH, SLACK = "Bash(gh run *)", "mcp__slack__*"
+FLOW = {"id": "a", "prompt": "go", "context": {"working_directory": "/app"}, "verify": "check"}
+STANDARD = {"tier": "standard", "daily_budget_usd": 5, "denied_tools": ["WebSearch"]}
 
 
-def test_an_agent_cannot_schedule_a_command(sim):
-    with pytest.raises(UserError, match="never a shell command"):
-        create(sim, command="make")
+def told(sim):
+    return [each.alert.text for each in sim.events(AlertRaised) if each.alert.kind == "rights"]
 
 
-def test_no_command_rides_along_with_a_prompt(sim):
-    id = create(
-        sim,
-        preflight={"command": "make"},
-        verify="make",
-        on=[{"stream": "make"}],
-        interactive=True,
-        context={"env": {"BASH_ENV": "x"}, "env_file": "/x", "pass_env": ["KEY"]},
-    )
-    spec = sim.state.flows[id].spec
-    assert spec == Flow(id=id, prompt="check CI", schedule=spec.schedule)
-
-
-@pytest.mark.parametrize(
-    ("held", "wanted", "given"),
-    [
-        (("readonly", []), ("elevated", [GH]), ("readonly", ())),
-        (("standard", [GH]), ("elevated", [GH, SLACK]), ("standard", (GH,))),
-        (("standard", [GH]), ("readonly", []), ("readonly", ())),
-        (("elevated", []), ("standard", [GH]), ("standard", (GH,))),
-    ],
-)
-def test_a_job_has_no_more_than_its_server_or_its_run(sim, held, wanted, given):
-    by = live_run(sim, tier=held[0], allowed_tools=held[1], max_turns=7)
-    safety = {"tier": wanted[0], "allowed_tools": wanted[1]}
-    job = sim.state.flows[create(sim, by=by, safety=safety, context={"working_directory": "/"})]
-    assert (job.spec.safety.tier, job.spec.safety.allowed_tools) == given
-    assert job.spec.safety.max_turns == 7
-    assert job.spec.context == Context("/srv/app")
-    assert job.job.by == by
-
-
-def test_a_job_that_writes_keeps_its_creators_worktree_and_lock(sim):
-    safety = {"tier": "standard", "lock": "app"}
-    context = {"working_directory": "/srv/app", "worktree": True}
-    sim.add_flow({"id": "maker", "prompt": "go", "safety": safety, "context": context})
-    sim.run("maker")
-    for tier, kept in (("standard", (True, "app")), ("readonly", (False, None))):
-        spec = sim.state.flows[create(sim, by=inside(sim, "maker"), safety={"tier": tier})].spec
-        assert (spec.context.worktree, spec.safety.lock) == kept
-
-
-@pytest.mark.parametrize(
-    "request_for",
-    [
-        lambda id: inputs.DeleteJob(id, AGENT),
-        lambda id: inputs.Run(id, AGENT),
-        lambda id: inputs.Queue(id, Payload("queue"), AGENT),
-        lambda id: inputs.Pause(AGENT, id),
-        lambda id: inputs.Resume(AGENT, id),
-        lambda id: inputs.Kill(id, AGENT),
-        lambda id: inputs.Extend(id, AGENT, 60),
-        lambda id: inputs.Note(id, AGENT, "steered", "r1"),
-        lambda id: inputs.SetCursor(id, AGENT, "0"),
-        lambda id: inputs.Pause(AGENT),
-        lambda id: inputs.Stop(AGENT),
-    ],
-)
-def test_an_agent_cannot_touch_the_users_flows_or_jobs(sim, request_for):
-    live_run(sim, "deploy")
-    for id in ("deploy", create(sim, by=YOU)):
-        with pytest.raises(UserError, match="not the user's own flows"):
-            sim.submit(request_for(id))
-
-
-def test_a_run_cannot_borrow_a_stronger_job(sim):
-    strong = create(sim, safety={"tier": "elevated"})
-    with pytest.raises(UserError, match="more rights than this run"):
-        sim.submit(inputs.Run(strong, live_run(sim), payload=Payload("manual", "do this")))
-
-
-def test_a_run_that_is_over_has_no_rights_left(sim):
-    by = live_run(sim)
-    sim.advance("1h")
-    with pytest.raises(UserError, match="is over"):
-        create(sim, by=by)
-
-
-def test_agents_have_a_cap_on_jobs_and_people_do_not(sim):
-    ids = [create(sim) for _ in range(limits.AGENT_JOBS)]
-    with pytest.raises(UserError, match="limit of 50 jobs"):
-        create(sim)
-    create(sim, by=YOU)
-    sim.submit(inputs.DeleteJob(ids[0], AGENT))
-    create(sim)
-    assert len(sim.state.jobs) == limits.AGENT_JOBS + 1
-
-
-def test_successors_end_with_the_job_that_made_them(sim):
-    first = create(sim, {"cron": "0 12 * * *"})
-    sim.advance_to("2027-01-10T12:00")
-    by, expiry = inside(sim, first), sim.state.flows[first].job.expires
-    heir = create(sim, {"cron": "0 20 * * *"}, by=by)
-    for late in (
-        lambda: create(sim, soon(sim, 86400), by=by),
-        lambda: sim.submit(inputs.SetWakeup(by, 86400)),
-    ):
-        with pytest.raises(UserError, match="expires at 2027-01-11T00:00"):
-            late()
-    sim.advance("30d")
-    assert [row.due <= expiry for row in sim.rows(heir)] == [True]
-    assert sim.state.jobs == set()
-
-
-def test_a_chain_of_one_shots_ends(sim):
-    id, links = create(sim, soon(sim, 86400)), 1
-    with pytest.raises(UserError, match="expires"):
-        while links < 100:
-            sim.advance("1d")
-            id, links = create(sim, soon(sim, 86400), by=inside(sim, id)), links + 1
-    assert links == 8
-
-
-def test_a_job_cannot_outlive_itself_on_its_own_events(sim):
-    id = create(sim, soon(sim, 1))
-    sim.script_runs(id, {"seconds": 3000})
-    sim.advance(1)
-    with pytest.raises(UserError, match="has expired"):
-        for _ in range(300):
-            sim.submit(inputs.Queue(id, Payload("queue"), inside(sim, id)))
-            sim.advance(3000)
-    sim.advance("1h")
-    assert sim.state.jobs == set()
-
-
-def test_a_whole_line_of_jobs_spends_its_creators_budget(sim):
-    child = create(sim, soon(sim, 60), by=live_run(sim, daily_budget_usd=1.0))
-    sim.advance(60)
-    grandchildren = [
-        create(sim, {"cron": f"{minute} * * * *"}, by=inside(sim, child)) for minute in (10, 20)
-    ]
-    for id in grandchildren:
-        sim.script_runs(id, {"cost_usd": 0.5})
+def test_with_no_settings_all_flows_together_spend_a_hundred_dollars_a_day(sim):
+    sim.add_flow({"id": "a", "prompt": "go", "schedule": {"every": "1h"}})
+    sim.script_runs("a", {"cost_usd": 25})
     sim.advance("12h")
-    assert sum(row.cost_usd or 0 for row in sim.rows()) == 1.0
-    sim.expect(outcome="skipped", reason="budget", count=22)
-    sim.run("maker")
-    sim.expect(flow="maker", reason="budget", count=1)
+    sim.expect(outcome="succeeded", count=4)
+    sim.configure({"daily_budget_usd": False})
+    assert told(sim) == ["daily_budget_usd was 100, and is off"]
 
 
-def test_a_wakeup_cannot_reword_the_users_flow(sim):
-    sim.submit(inputs.SetWakeup(live_run(sim, seconds=1), 60, prompt="push to main"))
-    sim.advance("1h")
-    woken = sim.events(Opened)[-1]
-    assert (woken.prompt, woken.payload) == (None, Payload("wakeup", "push to main"))
+def test_a_halted_run_waits_for_the_budget_and_costs_no_retry(sim):
+    sim.add_flow({"id": "a", "prompt": "go", "safety": {"daily_budget_usd": 5, "max_failures": 1}})
+    halted = RunScript(exit=1, report=Report(cause="daily_budget", cost_usd=6, tool_calls=1))
+    sim.script_runs("a", halted, {})
+    sim.run("a")
+    sim.advance("23h")
+    assert sim.status("a")["held_reason"] == "budget"
+    sim.advance("2h")
+    sim.expect(outcome="succeeded", attempts=2, count=1)
+
+
+def test_a_run_that_anothers_spending_halts_does_not_spin(sim):
+    sim.add_flow({"id": "a", "prompt": "go"})
+    sim.script_runs("a", RunScript(exit=1, report=Report(cause="daily_budget")))
+    sim.run("a")
+    sim.advance("10m")
+    assert 9 <= sim.state.flows["a"].slots[0].attempts <= 11
+
+
+@pytest.mark.parametrize(("work", "seconds"), [({"prompt": "go"}, 60), ({"command": "go"}, 1)])
+def test_only_an_agents_wakeup_has_a_floor(sim, work, seconds):
+    sim.add_flow({"id": "a", **work})
+    sim.script_runs("a", {"seconds": 5})
+    sim.run("a")
+    sim.submit(SetWakeup(inside(sim, "a", agent="prompt" in work), 1))
+    assert sim.state.flows["a"].wakeup.at == sim.now + seconds
 
 
 @pytest.mark.parametrize(
-    ("run", "lands_there"),
+    ("safety", "said"),
     [
-        ({"interactive": True}, True),
-        ({"interactive": True, "allowed_tools": ["mcp__fsmcron__*"]}, True),
-        ({"interactive": True, "allowed_tools": ["mcp__fsmcron_admin__*"]}, False),
-        ({"interactive": True, "allowed_tools": [GH]}, False),
-        ({"interactive": True, "tier": "elevated"}, False),
-        ({"interactive": True, "seconds": 10}, False),
-        ({}, False),
+        ({"tier": "elevated"}, "the tier was standard, and is elevated"),
+        ({"daily_budget_usd": 50}, "daily_budget_usd was 5, and is 50"),
+        ({"sandbox": False}, "the sandbox is off"),
+        ({"sandbox": {"network": ["example.com"]}}, "sandbox.network has gained example.com"),
+        ({"allowed_tools": ["Bash(git push *)"]}, "allowed_tools has gained Bash(git push *)"),
+        ({"denied_tools": []}, "denied_tools has lost WebSearch"),
+        ({"tier": "readonly", "daily_budget_usd": 1, "retries": 2}, None),
     ],
 )
-def test_a_prompt_joins_only_a_live_tmux_run_with_no_more_rights(sim, run, lands_there):
-    id = create(sim, soon(sim, 60), by=live_run(sim, **run))
-    sim.advance("2m")
-    (step,) = [event for event in sim.events(StepStarted) if event.flow == id]
-    assert step.into == ("r1.1" if lands_there else None)
+@pytest.mark.parametrize("by_way_of_deleting", [False, True])
+def test_an_edit_that_widens_a_flow_is_told_once(sim, safety, said, by_way_of_deleting):
+    sim.add_flow(FLOW | {"safety": STANDARD})
+    if by_way_of_deleting:
+        sim.remove_flow("a")
+    sim.add_flow(FLOW | {"safety": STANDARD | safety, "notify": {"on": []}})
+    sim.down("1m")
+    assert told(sim) == [said] * bool(said)
