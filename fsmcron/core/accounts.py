@@ -48,8 +48,14 @@ def on_report(d: Decision, flow: FlowState, spec: Flow, began: float, report: Re
         return
     is_setup = cause in SETUP_REASONS
     part = cause if is_setup else report.limited_model if cause == "usage_limit" else None
-    account = Account(spec.agent, flow.login, part or "")
-    account = d.state.accounts.get(account.key, account)
+    account = _account(d, flow, spec, part or "")
+    own = _account(d, flow, spec, f"flow {flow.id}")
+    # Others have been answered since it was last refused, so the trouble is its own: perhaps its
+    # model's, or its project's endpoint's.
+    worked_at = d.state.worked_at.get(Account(spec.agent, flow.login).key, 0.0)
+    is_own = flow.refused_at and (worked_at >= flow.refused_at or flow.id in own.flows)
+    if is_own and not (is_setup or report.resets_at or report.turns):
+        account = own
     tries = account.tries
     if cause != "usage_limit":
         until = d.now + backoff_seconds(tries)
@@ -60,7 +66,7 @@ def on_report(d: Decision, flow: FlowState, spec: Flow, began: float, report: Re
     if account.state == "limited" and began <= account.since:
         until = max(until, account.until or 0)
     move = "refuse" if is_setup else cause
-    _move(d, account, move, report.detail, until, tries + 1, flow.id if part else None)
+    _move(d, account, move, report.detail, until, tries + 1, flow.id if account.part else None)
     if cause == "auth":
         alerts.logged_out(d, account, flow, report.detail)
     elif cause == "usage_limit" and not report.resets_at and tries >= TRIES_TO_ALERT:
@@ -88,6 +94,11 @@ def on_tick(d: Decision) -> None:
     for account in d.state.accounts.values():
         if (account.until or 0) <= d.now:
             _move(d, account, "reset", tries=account.tries)
+
+
+def _account(d: Decision, flow: FlowState, spec: Flow, part: str) -> Account:
+    account = Account(spec.agent, flow.login, part)
+    return d.state.accounts.get(account.key, account)
 
 
 def _move(

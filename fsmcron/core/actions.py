@@ -150,6 +150,8 @@ def _retry(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) ->
     _wake_waiters(d, slot)
     detail = f"attempt {slot.failed_attempts}: {verdict.detail}"
     d.emit(e.Held(flow.id, slot.id, "retry", detail, d.now + seconds, verdict.evidence))
+    if slot.failed_attempts > 1 and d.now - (slot.started or d.now) >= holds.LONG_SECONDS:
+        alerts.still_retrying(d, flow, slot, verdict)
 
 
 def _defer(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:

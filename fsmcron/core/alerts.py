@@ -7,7 +7,7 @@ from fsmcron.core.events import AlertRaised, AlertTried, Ended, TroubleOver, Tro
 from fsmcron.core.inputs import AlertResult
 from fsmcron.core.remedies import remedy_for
 from fsmcron.core.state import Account, FlowState, Slot
-from fsmcron.core.values import Alert, Progress, QueuedEvent, Verdict
+from fsmcron.core.values import SERVICE_REASONS, Alert, Progress, QueuedEvent, Verdict
 from fsmcron.flow.config import DESKTOP
 from fsmcron.flow.spec import AlertKind, Notify
 
@@ -25,7 +25,7 @@ def slot_ended(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
     elif verdict.outcome in ("failed", "lost"):
         # A person has heard of a limit or a logout, but not that it left work half done.
         did_work = bool(verdict.report and verdict.report.tool_calls)
-        if verdict.reason not in ("usage_limit", "auth", "unreachable") or slot.durable or did_work:
+        if verdict.reason not in SERVICE_REASONS or slot.durable or did_work:
             text = f"{detail}\nSee: fsmcron why {flow.id}"
             cause = f"{verdict.reason} {verdict.exit_code}"
             _trouble(d, flow, "failure", cause, f"{flow.id} {verdict.outcome}", text, slot.id)
@@ -45,7 +45,14 @@ def run_started(d: Decision, flow: FlowState) -> None:
 
 
 def over_budget(d: Decision, flow: FlowState, detail: str) -> None:
-    _trouble(d, flow, "budget", "spent", f"{flow.id} is over budget", detail)
+    text = f"{detail}\n{remedy_for('budget', flow.id)}"
+    _trouble(d, flow, "budget", "spent", f"{flow.id} is over budget", text)
+
+
+def still_retrying(d: Decision, flow: FlowState, slot: Slot, verdict: Verdict) -> None:
+    """If its last attempt fails in the same way, that is not told again."""
+    title, text = f"{flow.id} keeps failing", f"{verdict.detail}\nSee: fsmcron why {flow.id}"
+    _trouble(d, flow, "failure", f"{verdict.reason} {verdict.exit_code}", title, text, slot.id)
 
 
 def breaker_tripped(d: Decision, flow: FlowState) -> None:
@@ -116,7 +123,8 @@ def set_aside(d: Decision, flow: FlowState, event: QueuedEvent, verdict: Verdict
 
 def logged_out(d: Decision, account: Account, flow: FlowState, detail: str) -> None:
     own = f" with the variables of the flow {flow.id}" if account.login else ""
-    text = f"{detail}\nLog in by running {account.agent}{own}. Its flows will resume by themselves."
+    remedy = f"Log in by running {account.agent}{own}, or replace the API key if it uses one."
+    text = f"{detail}\n{remedy} Its flows will resume by themselves."
     _login_trouble(d, account, "auth", "is logged out", text)
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from fsmcron.core import events as e
 from fsmcron.core.state import (
     STATE_AT,
+    Account,
     FlowState,
     Hold,
     PauseState,
@@ -17,7 +18,7 @@ from fsmcron.core.state import (
     State,
     Unsettled,
 )
-from fsmcron.core.values import QueuedEvent, summed
+from fsmcron.core.values import SERVICE_REASONS, QueuedEvent, Verdict, summed
 from fsmcron.flow.plan import Plan, compile_steps
 from fsmcron.schedule.zone import DAY
 
@@ -204,6 +205,7 @@ def _step_ended(state: State, flow: FlowState, event: e.StepEnded) -> None:
     slot.cursor = slot.cursor if event.cursor is None else event.cursor
     if verdict:
         slot.verdict = verdict
+        _note_service(state, flow, slot, verdict)
     if verdict and verdict.outcome != "succeeded":
         report = verdict.report
         if report and report.turns:
@@ -212,6 +214,13 @@ def _step_ended(state: State, flow: FlowState, event: e.StepEnded) -> None:
             slot.failed_attempts, slot.interrupted = slot.failed_attempts + 1, None
         elif report and report.tool_calls:
             slot.interrupted = report
+
+
+def _note_service(state: State, flow: FlowState, slot: Slot, verdict: Verdict) -> None:
+    if report := verdict.report:
+        flow.refused_at = state.at if report.cause in SERVICE_REASONS and not report.turns else 0.0
+        if report.turns and not report.cause:
+            state.worked_at[Account(slot.plan.spec.agent, flow.login).key] = state.at
 
 
 def reserve(state: State, flow: FlowState, slot: Slot) -> None:
@@ -285,6 +294,7 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
     if not flow.first_success and verdict.outcome == "succeeded":
         flow.first_success = state.seq
     if verdict.outcome != "missed":
+        _note_service(state, flow, slot, verdict)
         flow.last_result, flow.last_reason = verdict.outcome, verdict.reason
         if verdict.report and verdict.report.conversation and verdict.report.turns:
             flow.conversation = verdict.report.conversation

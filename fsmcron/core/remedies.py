@@ -1,8 +1,8 @@
 """What a person can do about each kind of hold. Alerts, `status --check` and `why` all say this."""
 
 HOLD_REMEDIES = {
-    "usage_limit": "It goes on by itself when the limit resets; or give it another context.model.",
-    "auth": "Log in to the agent again; then check with: fsmcron doctor",
+    "usage_limit": "It goes on at the reset. If the limit is one model's, change context.model.",
+    "auth": "Log in to the agent again, or replace its key; then check with: fsmcron doctor",
     "unreachable": "Check the network. It goes on by itself when the agent's service answers.",
     "incompatible": "Put that right, and check with: fsmcron doctor. It is tried every 15 minutes.",
     "sandbox": "Put that right, and check with: fsmcron doctor. It is tried every 15 minutes.",

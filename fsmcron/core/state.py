@@ -186,6 +186,7 @@ class FlowState(Mutable):
     last_pause: PauseState | None = None
 
     failures: int = 0
+    refused_at: float = 0.0  # by its agent's service, if it has had no reply since
     gate_errors: int = 0
     gate_error: str | None = None
     trigger_error: str | None = None
@@ -284,6 +285,7 @@ class State(Mutable):
     absence: Absence | None = None
     settled: float = 0.0
     accounts: dict[str, Account] = {}
+    worked_at: dict[str, float] = {}  # when a run last succeeded, for each agent and login
     health: Health = field(default_factory=Health)
     spend: Spend = []
     troubles: dict[str, list[str]] = {}

@@ -15,10 +15,11 @@ DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 JOB_PREFIX = "job-"
 _COUNTS = ("turns", "tool_calls", "input_tokens", "output_tokens")
 RUN_OUTCOMES = ("succeeded", "failed", "killed", "lost")
+SERVICE_REASONS = ("usage_limit", "auth", "unreachable")
 # The agent's program, or the machine, cannot run the flow as it asks. Only a person can mend that.
 SETUP_REASONS = ("incompatible", "sandbox")
 # These are no fault of the flow, so they hold its slots and never count toward its breaker.
-ACCOUNT_REASONS = ("usage_limit", "auth", "unreachable", *SETUP_REASONS)
+ACCOUNT_REASONS = (*SERVICE_REASONS, *SETUP_REASONS)
 
 
 def snake_case(name: str) -> str:

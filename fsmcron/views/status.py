@@ -59,6 +59,8 @@ def flow_faults(state: State, flow: FlowState) -> list[str]:
         faults.append(f"{flow.id} is broken: {flow.error}")
     if flow.pause and flow.pause.reason == "circuit_breaker":
         faults.append(f"{flow.id} was paused by its circuit breaker")
+    if flow.trigger_error:
+        faults.append(f"{flow.id}: {flow.trigger_error}")
     if (hold := flow.hold) and hold.reason not in (None, "invalid"):
         what = "login" if hold.reason == "auth" else hold.reason
         faults.append(

@@ -2,7 +2,9 @@
 
 import pytest
 
-from fsmcron.core.inputs import Doze, SeeFolder
+from fsmcron.core.events import AlertRaised
+from fsmcron.core.inputs import Complain, Doze, SeeFolder
+from fsmcron.testing import Report, RunScript
 from fsmcron.views.status import flow_faults
 
 OFTEN = {"schedule": {"every": "10m"}}
@@ -112,3 +114,33 @@ def test_nothing_launches_while_the_machine_dozes(sim):
     assert sim.status("a")["held_reason"] == "waking"
     sim.advance(32)
     sim.expect(outcome="succeeded", count=1)
+
+
+@pytest.mark.parametrize("cause", ["unreachable", "auth", "usage_limit"])
+def test_a_flow_that_alone_is_refused_is_told_of_and_holds_no_other(sim, cause):
+    for id in "ab":
+        sim.add_flow({"id": id, "prompt": "x", **OFTEN})
+    sim.script_runs("a", RunScript(exit=1, report=Report(cause=cause)))
+    sim.advance("24h")
+    assert sum(row.outcome == "succeeded" for row in sim.rows("b")) >= 142
+    assert fails_check(sim, "a") and not fails_check(sim, "b")
+    assert 1 <= len(sim.events(AlertRaised)) <= 3
+    sim.script_runs("a", {})
+    sim.advance("2h")
+    assert not fails_check(sim, "a")
+
+
+def test_an_hour_of_retries_is_told_once(sim):
+    sim.add_flow({"id": "a", "command": "x", "safety": {"retries": 12}})
+    sim.script_runs("a", {"exit": 1})
+    sim.run("a")
+    for hours, told in (("50m", []), ("40m", ["a keeps failing"]), ("9h", ["a keeps failing"])):
+        sim.advance(hours)
+        assert [each.alert.title for each in sim.events(AlertRaised)] == told
+    sim.expect(outcome="failed", count=1)
+
+
+def test_a_trigger_that_does_not_work_fails_the_check(sim):
+    sim.add_flow({"id": "a", "command": "x"})
+    sim.submit(Complain("a", "its stream keeps failing"))
+    assert fails_check(sim)

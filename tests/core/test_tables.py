@@ -7,6 +7,7 @@ import pytest
 
 from fsmcron.core.actions import ACTIONS
 from fsmcron.core.tables import ACCOUNT, FLOW, SLOT
+from fsmcron.log.ledger import Undecidable
 from fsmcron.testing import Simulation
 from tests.core.busy_stories import play
 
@@ -73,7 +74,7 @@ def outcome_of(seed):
     with Simulation() as sim:
         try:
             return play(sim, seed)
-        except (AssertionError, LookupError) as error:  # the core finds that it cannot go on
+        except (AssertionError, Undecidable) as error:  # the core finds that it cannot go on
             return repr(error), None
 
 

@@ -10,7 +10,7 @@ from fsmcron.agents.claude.stream import ClaudeStream
 from fsmcron.agents.process import Headless
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import MISSHAPEN, Record, Refusal
-from fsmcron.core.values import ACCOUNT_REASONS
+from fsmcron.core.values import ACCOUNT_REASONS, SERVICE_REASONS
 
 COST_EVERY_SECONDS = 1.0
 # Long enough for the user's SessionStart hooks, and for an MCP server that npx must fetch.
@@ -133,10 +133,10 @@ def _unanswered(run: Run, session: Session) -> Session:
         return session
     session.stop()
     report = session.stream.report
-    if run.task.conversation and report.cause not in ACCOUNT_REASONS:
+    if run.task.conversation and report.cause not in SERVICE_REASONS:
         run.cannot_resume(report.detail or session.stderr)
     if run.loop.stop_signal:
         raise Refusal("signal", "it was stopped as it started")
-    if report.cause in (*ACCOUNT_REASONS, "incompatible", "sandbox"):
+    if report.cause in ACCOUNT_REASONS:
         raise Refusal(report.cause, report.detail)
     raise session.ended_at_start(report.detail or session.stderr)
