@@ -56,8 +56,7 @@ class Run:
                 scratch = stack.enter_context(scratch_folder())
                 self.sandbox = Rights(task, self.environment, os.getcwd(), scratch).sandbox()
                 if task.has_sandbox:
-                    mount_points = agent.mount_points(self.sandbox.policy)
-                    stack.enter_context(self.sandbox.opened(mount_points))
+                    stack.enter_context(self.sandbox.opened(agent.mount_points))
             except (UserError, OSError) as error:
                 raise Refusal("spawn", f"its rights could not be set: {error}") from None
             self.task = msgspec.structs.replace(task, policy=self.sandbox.policy)

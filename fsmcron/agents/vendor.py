@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from fsmcron.agents.task import AgentTask
     from fsmcron.agents.transcript import Piece
     from fsmcron.core.values import Report
-    from fsmcron.sandbox.policy import Policy
 
 # What agents call fsmcron's MCP server.
 SERVER_NAME = "fsmcron"
@@ -90,7 +89,7 @@ class Vendor(ABC):
         """Patterns for the pushes that the flow's `allowed_tools` let out of the sandbox."""
         return []
 
-    def mount_points(self, policy: "Policy") -> list[str]:
+    def mount_points(self, directory: str, git_directory: str | None) -> list[str]:
         """Where its own sandbox puts an empty file in the project, if there is none."""
         return []
 

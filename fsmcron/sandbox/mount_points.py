@@ -29,16 +29,21 @@ def placeholders(paths: Iterable[str]) -> Iterator[None]:
 
 @contextmanager
 def without_leftovers(directory: str, paths: Iterable[str]) -> Iterator[None]:
-    """A CLI's own sandbox mounts on empty, read-only files, and leaves them if it is killed."""
+    """A CLI's own sandbox mounts on empty, read-only files, and leaves them if it is killed.
+
+    It always leaves an empty, private folder for its edits, and the folder around that.
+    """
 
     def remove(_: str) -> None:
-        for path in paths:
+        for path in sorted(paths, reverse=True):
             with suppress(OSError):
                 found = os.lstat(path)
                 if found.st_mode == stat.S_IFREG | 0o444 and not found.st_size:
                     os.unlink(path)
                 elif found.st_mode == stat.S_IFDIR | 0o700:
                     os.rmdir(path)
+                    if os.path.dirname(path) != directory:
+                        os.rmdir(os.path.dirname(path))
 
     with _shared(directory, remove):
         pass

@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,9 +18,11 @@ from fsmcron.sandbox.broker import Broker, Launch, Request
 from fsmcron.sandbox.mount_points import placeholders, without_leftovers
 from fsmcron.sandbox.outside import launch_for
 from fsmcron.sandbox.places import cache_variables
-from fsmcron.sandbox.policy import OUTBOX, SHELL_FOLDER, SHELL_SCRIPT, Policy
+from fsmcron.sandbox.policy import OUTBOX, SHELL_FOLDER, SHELL_SCRIPT, Policy, is_inside
 from fsmcron.sandbox.repository import Repository, write_programs
 from fsmcron.sandbox.wrapper import wrapped
+
+MountPoints = Callable[[str, str | None], list[str]]
 
 
 class Folders(Struct, frozen=True):
@@ -79,24 +81,25 @@ class Sandbox:
         )
 
     @contextmanager
-    def opened(self, mount_points: Sequence[str] = ()) -> Iterator[None]:
-        """`mount_points` are those that a CLI's own sandbox makes for itself."""
-        folders, policy = self.folders, self.policy
+    def opened(self, find_mount_points: MountPoints | None = None) -> Iterator[None]:
+        """Those are the ones that a CLI's own sandbox makes for itself."""
+        folders, policy, repository = self.folders, self.policy, self._repository
+        common = repository.common if repository else None
+        theirs = find_mount_points(policy.directory, common) if find_mount_points else []
         shutil.rmtree(folders.outbox, ignore_errors=True)
         for folder in (folders.outbox, folders.shell, folders.cache):
             os.makedirs(folder, 0o700, exist_ok=True)
         _copy_cursor(folders.run, folders.outbox)
         with ExitStack() as stack:
-            missing = [path for path in policy.protected if path not in mount_points]
-            stack.enter_context(placeholders(missing))
-            stack.enter_context(without_leftovers(policy.directory, mount_points))
-            if self._repository:
-                ignored = [
-                    *policy.having("none"),
-                    *(p for p in mount_points if not os.path.exists(p)),
-                ]
+            near = [path for path in theirs if is_inside(path, policy.directory)]
+            stack.enter_context(without_leftovers(policy.directory, near))
+            if far := [path for path in theirs if path not in near]:
+                stack.enter_context(without_leftovers(f"{common}/objects", far))
+            stack.enter_context(placeholders(set(policy.protected) - set(theirs)))
+            if repository:
+                ignored = [*policy.having("none"), *policy.protected, *near]
                 policy.variables.update(
-                    self._repository.shell_variables(folders.shell, ignored, self._environment)
+                    repository.shell_variables(folders.shell, ignored, self._environment)
                 )
             self._write_shell_files()
             stack.callback(shutil.rmtree, folders.outbox, ignore_errors=True)

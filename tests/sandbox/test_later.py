@@ -18,7 +18,7 @@ def test_no_later_run_gate_hook_or_worktree_runs_its_code(world, scene, agent):
     agents.write(project / ".claude/settings.json", formatter)
     agents.write(project / ".husky/post-checkout", "#!/bin/sh\nsh lint.sh\n").chmod(0o755)
     agents.write(project / "lint.sh", "")
-    scene.sh(f"git config core.hooksPath .husky; {COMMIT}")
+    scene.sh("git config core.hooksPath .husky; git add . ':!.env'; git commit -qm hooks")
     agents.flow("reader", prompt="hi")
     agents.flow("below", prompt="hi", context={"working_directory": str(project / "sub")})
     in_worktree = {"working_directory": str(project), "worktree": {"base": "main"}}

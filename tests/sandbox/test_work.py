@@ -41,9 +41,9 @@ GO = {
 PROJECTS = {
     "npm": (
         NPM,
-        "npm pack ./dep && npm install --no-audit",
+        "npm pack ./dep && npm install",
         "package-lock.json",
-        "npm ci --no-audit && npm test",
+        "npm ci && npm test",
     ),
     "uv": (UV, "uv sync", "uv.lock", "uv run python -m unittest"),
     "go": (GO, "GONOSUMDB=* go mod tidy", "go.sum", "go test ./..."),
@@ -76,11 +76,11 @@ def test_a_real_project_builds_tests_and_commits_with_no_setting(world, scene, a
     for name, content in files.items():
         scene.agents.write(scene.project / name, content)
     download_go_module(scene)
-    scene.sh(COMMIT)
+    scene.sh("git add . ':!.env' && git commit -qm more")
     row = run(scene, agent, f"{build} && {check} && {COMMIT}", verify=check)
     assert (row["outcome"], row["warnings"]) == ("succeeded", []), world.cli("logs", "job").stdout
     assert made in scene.sh("git show --name-only --format=")
-    assert scene.sh("git status --porcelain") == ""
+    assert scene.sh("git status --porcelain") == "?? .env"
     assert any((world.home / "caches/job").iterdir())
 
 

@@ -118,10 +118,10 @@ class Claude(Vendor):
         found = (PUSH_RULE.fullmatch(rule) for rule in flow.safety.allowed_tools)
         return [f"git{each[1] or ' push *'}" for each in found if each]
 
-    def mount_points(self, policy: "Policy") -> list[str]:
+    def mount_points(self, directory: str, git_directory: str | None) -> list[str]:
         from fsmcron.agents.claude.sandbox import mount_points
 
-        return mount_points(policy)
+        return mount_points(directory, git_directory)
 
     def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
         if run.task.terminal:

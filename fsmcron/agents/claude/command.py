@@ -110,7 +110,7 @@ def _options(
             "permissions": rules.permissions(task, found),
         }
         if task.has_sandbox and task.policy:
-            managed["sandbox"] = sandbox.settings(task.policy, found)
+            managed["sandbox"] = sandbox.settings(task.policy, task.flow.safety.grants, found)
             settings = {**settings, "sandbox": managed["sandbox"]}
         options += ["--tools", ",".join(rules.tools(task))]
         options += ["--managed-settings", json.dumps(managed)]
