@@ -71,7 +71,7 @@ class Rights:
         return Policy(self._directory, paths, grants.network, outside, task.withheld)
 
     def _readable(self) -> Iterator[str | None]:
-        yield from (self._directory, self._task.folder)
+        yield from (self._directory, self._task.folder, self.folders.shell)
         yield from map(self._environment.get, ("FSMCRON_FLOW_DIR", "FSMCRON_WORKTREE"))
 
     def _writable(self) -> Iterator[str | None]:
@@ -79,7 +79,7 @@ class Rights:
         if self._may_edit:
             yield from (self._directory, self.folders.cache)
             yield self._environment.get("FSMCRON_WORKTREE")
-            yield self._repository.common if self._repository else None
+            yield from (self._repository.common, self._repository.own) if self._repository else ()
 
     def _hidden(self) -> Iterator[str | None]:
         yield from places.credential_stores(self._environment)

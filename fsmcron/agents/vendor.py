@@ -90,7 +90,7 @@ class Vendor(ABC):
         return []
 
     def mount_points(self, directory: str, git_directory: str | None) -> list[str]:
-        """Where its own sandbox puts an empty file in the project, if there is none."""
+        """Where its own sandbox puts an empty file or folder in the project, if there is none."""
         return []
 
     def keys_read(self, environment: Mapping[str, str]) -> tuple[str, ...]:

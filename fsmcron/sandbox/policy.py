@@ -8,8 +8,9 @@ from typing import Literal
 from msgspec import Struct
 
 Access = Literal["write", "read", "none"]
-# In the run's folder: all that a sandbox can write there, and what its shell is set up from.
-OUTBOX, SHELL_FOLDER, SHELL_SCRIPT = "outbox", "shell", "shell/variables.sh"
+# In the run's folder: all that a sandbox can write there, and a read-only folder inside that.
+OUTBOX, SHELL_FOLDER = "outbox", "outbox/shell"
+SHELL_SCRIPT = f"{SHELL_FOLDER}/variables.sh"
 
 
 class Policy(Struct, frozen=True):

@@ -58,6 +58,9 @@ class Sandbox:
             "FSMCRON_CURSOR_FILE": f"{folders.outbox}/cursor",
             client.BROKER_VARIABLE: folders.outbox,
         }
+        # A proxy is passed by for this machine and its network, and the sandbox has neither.
+        if any(re.match(r"localhost|[\d.:\[\]]+$", host) for host in policy.hosts):
+            variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), "")
         self.policy = structs.replace(policy, variables=variables)
         # For a CLI whose own shell must be started inside the wrapper.
         self.shell_program: str | None = None
@@ -86,7 +89,7 @@ class Sandbox:
         folders, policy, repository = self.folders, self.policy, self._repository
         common = repository.common if repository else None
         theirs = find_mount_points(policy.directory, common) if find_mount_points else []
-        shutil.rmtree(folders.outbox, ignore_errors=True)
+        _empty(folders)
         for folder in (folders.outbox, folders.shell, folders.cache):
             os.makedirs(folder, 0o700, exist_ok=True)
         _copy_cursor(folders.run, folders.outbox)
@@ -97,12 +100,12 @@ class Sandbox:
                 stack.enter_context(without_leftovers(f"{common}/objects", far))
             stack.enter_context(placeholders(set(policy.protected) - set(theirs)))
             if repository:
-                ignored = [*policy.having("none"), *policy.protected, *near]
+                ignored = [*policy.having("none"), *policy.protected, *theirs]
                 policy.variables.update(
                     repository.shell_variables(folders.shell, ignored, self._environment)
                 )
             self._write_shell_files()
-            stack.callback(shutil.rmtree, folders.outbox, ignore_errors=True)
+            stack.callback(_empty, folders)
             stack.callback(_copy_cursor, folders.outbox, folders.run)
             stack.enter_context(closing(Broker(folders.outbox, self._decide)))
             yield
@@ -136,6 +139,14 @@ class Sandbox:
 def scratch_folder() -> TemporaryDirectory[str]:
     """Its path is short enough for a socket. It is not in /tmp, which users open to agents."""
     return TemporaryDirectory(prefix="fsmcron-", dir="/var/tmp", ignore_cleanup_errors=True)
+
+
+def _empty(folders: Folders) -> None:
+    for entry in Path(folders.outbox).glob("*"):
+        if entry.is_symlink() or not entry.is_dir():
+            entry.unlink(missing_ok=True)
+        elif str(entry) != folders.shell:
+            shutil.rmtree(entry, ignore_errors=True)
 
 
 def _copy_cursor(source: str, target: str) -> None:

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from fsmcron.agents.task import AgentTask
     from fsmcron.agents.transcript import Piece
     from fsmcron.core.values import Report
-    from fsmcron.sandbox.policy import Policy
 
 RULE = r"[A-Z]\w*(\(.+\))?|mcp__[\w-]+(__[\w*-]+)?"
 # They would fire only while the session stayed open, and would keep it open to do so.

@@ -35,6 +35,19 @@ def why_closed(task: AgentTask, tool: str, arguments: Record) -> str | None:
     return None
 
 
+def why_denied(policy: Policy, command: str) -> str | None:
+    """Why a deny rule for a hidden path has kept a command from reaching the sandbox."""
+    reasons = (_why_hidden(policy, path) for path in _paths_in(command, policy.directory))
+    return next(filter(None, reasons), None)
+
+
+def _paths_in(command: str, directory: str) -> list[str]:
+    words = re.findall(r"[^\s;&|<>()`='\"]+", os.path.expandvars(command))[1:]
+    words += [quoted[1:-1] for quoted in shell.QUOTED.findall(command)]
+    patterns = (os.path.expanduser(word) for word in words if "\0" not in word)
+    return [real_path(it, directory) for each in patterns for it in glob(each, root_dir=directory)]
+
+
 def _why_hidden(policy: Policy, path: str) -> str | None:
     if ENVIRONMENT_FILE.fullmatch(path):
         return f"{path} holds secrets"
@@ -56,15 +69,10 @@ def _why_command(task: AgentTask, policy: Policy, line: str) -> str | None:
         is_reader = shell.only_reads(command)
         if not is_reader and any(covers(pattern, command) for pattern in allowed):
             continue
-        words = re.findall(r"[^\s;&|<>()`='\"]+", os.path.expandvars(command))
-        words += [quoted[1:-1] for quoted in shell.QUOTED.findall(command)]
-        patterns = (os.path.expanduser(word) for word in words[1:] if "\0" not in word)
-        paths = [
-            real_path(it, directory) for each in patterns for it in glob(each, root_dir=directory)
-        ]
+        paths = _paths_in(command, directory)
         if why := next(filter(None, (_why_hidden(policy, path) for path in paths)), None):
             return why
-        if words[:1] == ["cd"] and paths:
+        if command.startswith("cd ") and paths:
             directory = paths[0]
         if SEARCHERS.search(command):
             for folder in filter(policy.hidden_under, paths or [directory]):

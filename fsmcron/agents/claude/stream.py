@@ -9,6 +9,7 @@ from typing import Any
 from fsmcron.agents.answer import Answer
 from fsmcron.agents.causes import BAD_REQUEST, api_trouble
 from fsmcron.agents.claude import advice, errors
+from fsmcron.agents.claude.closed_paths import why_denied
 from fsmcron.agents.claude.guard import CLOSED, SIGNATURE
 from fsmcron.agents.claude.transcript import is_from_a_person, text_of
 from fsmcron.agents.stream import MISSHAPEN, Record, Stream, describe_call, one_line, record_in
@@ -198,6 +199,8 @@ class ClaudeStream(Stream):
             return ""
         if re.match(r"\w+:\S+ hook", said):
             return one_line(said)
+        if self._policy and (why := why_denied(self._policy, str(self._calls[id][1]))):
+            return why
         is_push = self._safety.tier == "standard" and "push" in str(self._calls[id][1])
         return advice.FORBIDDEN if DENY_RULE.search(said) and not is_push else ""
 

@@ -22,7 +22,7 @@ from fsmcron.sandbox.policy import Policy, is_inside, real_path
 def undone(policy: Policy, answer: Record, folder: str) -> rules.Grants:
     """`answer` is that to get_settings, and `folder` holds the user's file."""
     sources = (each for each in answer["sources"] if each["source"] == "userSettings")
-    settings = next((deepcopy(each["settings"]) for each in sources), {})
+    settings: Record = next((deepcopy(each["settings"]) for each in sources), {})
     named = [real_path(path, policy.directory) for path in _take_grants(settings, folder)]
     wider = sorted({path for path in named if policy.access_to(path) != "write"})
     if not platform.IS_MAC:

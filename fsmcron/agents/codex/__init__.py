@@ -48,6 +48,9 @@ class Codex(Vendor):
         names = ("auth.json", ".credentials.json", ".env", "shell_snapshots")
         return [f"{folder}/{name}" for folder in folders for name in names]
 
+    def mount_points(self, directory: str, git_directory: str | None) -> list[str]:
+        return [f"{directory}/.aws"]
+
     def keys_read(self, environment: Mapping[str, str]) -> tuple[str, ...]:
         from fsmcron.agents.codex.config import key_variable
 

@@ -9,8 +9,9 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from fsmcron.agents.codex import own_folder
+from fsmcron.agents.codex import VENDOR, own_folder, sandbox
 from fsmcron.agents.codex.config import config_folders, declared_servers
+from fsmcron.agents.codex.sandbox import toml
 from fsmcron.agents.codex.stream import CodexStream
 from fsmcron.agents.process import Headless
 from fsmcron.agents.prompt import briefing, slash_command
@@ -20,10 +21,9 @@ from fsmcron.agents.stream import MISSHAPEN, RecordFile, Refusal, one_line
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import Invocation
 from fsmcron.core.values import Report
-from fsmcron.sandbox.policy import Access, Policy, ancestry
+from fsmcron.sandbox.mount_points import placeholders
 from fsmcron.sandbox.wrapper import remedy
 
-ACCESS = {"write": "write", "read": "read", "none": "deny"}
 NO_PROMPT = "No prompt provided"
 BAD_USAGE = 2
 OTHER_REMEDY = (
@@ -49,6 +49,8 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
         stream.enforce_turns(task.flow.safety.max_turns)
 
     argv, env, *_ = _prepare(run, prompt)
+    if task.has_sandbox:
+        prompt = sandbox.link_inputs(run, prompt)
     # A resumed thread keeps its first instructions, which have another run's time and files.
     message = f"{prompt}\n\n{briefing(task)}" if task.resume else prompt
     agent = Headless(run, argv, env, stream, message)
@@ -70,16 +72,16 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     settings = {
         "approval_policy": '"never"',
         "allow_login_shell": "false",  # which would reset PATH
-        "developer_instructions": _toml(briefing(task)),
+        "developer_instructions": toml(briefing(task)),
     }
     if task.has_sandbox and task.policy:
         argv += _rule_options(tier, environment)
-        settings |= _sandbox_settings(task.policy)
+        settings |= sandbox.settings(task, task.policy)
         env["TMPDIR"] = task.policy.variables["TMPDIR"]
     else:
         argv += ["--sandbox", "danger-full-access"]
     if effort := task.flow.context.effort:
-        settings["model_reasoning_effort"] = _toml(effort)
+        settings["model_reasoning_effort"] = toml(effort)
     settings |= _server_settings(tier, environment)
     argv += [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
     argv += [f"--model={model}"] if (model := task.flow.context.model) else []
@@ -87,39 +89,10 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     return Invocation([*argv, "-"], env)
 
 
-def _sandbox_settings(policy: Policy) -> dict[str, str]:
-    access = {":root": "read"} | {path: ACCESS[its] for path, its in _unnested(policy).items()}
-    # A profile of the same name in the user's or the project's settings would be merged with it.
-    profile = os.path.basename(policy.variables["TMPDIR"])
-    settings = {
-        "default_permissions": _toml(profile),
-        f"permissions.{profile}.filesystem": _table(access),
-        f"permissions.{profile}.network.enabled": "true" if policy.hosts else "false",
-        "shell_environment_policy.exclude": json.dumps(policy.withheld),
-        "features.shell_snapshot": "false",  # which would bring every variable back
-    }
-    settings |= {f"shell_environment_policy.set.{k}": _toml(v) for k, v in policy.variables.items()}
-    if policy.hosts:
-        hosts = [re.sub(r":\d+$", "", host) for host in policy.hosts]
-        settings["features.network_proxy"] = "true"  # without it, every host would be open
-        settings[f"permissions.{profile}.network.domains"] = _table(dict.fromkeys(hosts, "allow"))
-    return settings
-
-
-def _unnested(policy: Policy) -> dict[str, Access]:
-    """Codex cannot hide a file in a folder that it has revealed, so it hides what is beside it."""
-    paths = dict(policy.paths)
-    for inner in policy.having("none"):
-        for folder in reversed(ancestry(inner)[1:]):
-            if paths.get(folder) == "none":
-                for name in os.listdir(folder):
-                    paths.setdefault(f"{folder}/{name}", "none")
-                paths[folder] = "read"
-    return paths
-
-
 def _prepare(run: Run, prompt: str) -> Invocation:
     invocation = preview(run.task, prompt, run.environment)
+    if run.task.flow.is_sandboxed:  # it would make its own, and leave them if it were killed
+        run.cleanup.enter_context(placeholders(VENDOR.mount_points(os.getcwd(), None)))
     if run.task.has_sandbox:
         _check_sandbox(run, invocation)
     return invocation
@@ -196,11 +169,3 @@ def _session_file(
         return None
     paths = Path(own_folder(environment)).glob(f"sessions/*/*/*/*{glob.escape(conversation)}.jsonl")
     return next((RecordFile(str(path), from_end=from_end) for path in paths), None)
-
-
-def _toml(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def _table(entries: Mapping[str, str]) -> str:
-    return "{" + ",".join(f"{_toml(key)}={_toml(value)}" for key, value in entries.items()) + "}"
