@@ -13,6 +13,7 @@ import msgspec
 from fsmcron.agents.answer import require_work
 from fsmcron.agents.host_run import deliver_to_host
 from fsmcron.agents.prompt import GO_ON, prompt_of
+from fsmcron.agents.reopened import reopen
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import CannotResume, Refusal
 from fsmcron.agents.task import AgentTask
@@ -26,18 +27,21 @@ def main(task_file: str, *, only_handshake: bool) -> int:
     with open(task_file, "rb") as file:
         run = Run(msgspec.json.decode(file.read(), type=AgentTask))
     try:
-        prompt = prompt_of(run.task)
-        if only_handshake:
+        if run.task.is_reopened:
+            status, report = reopen(run)
+        elif only_handshake:
+            prompt = prompt_of(run.task)
             with run.confined():
                 vendor(run.task.flow.agent).handshake(run, prompt)
             status, report = 0, Report()
         else:
+            prompt = prompt_of(run.task)
             delivered = deliver_to_host(run, prompt) if run.task.into else None
             status, report = delivered or _perform(run, prompt)
     except Refusal as refusal:
         run.echo(f"fsmcron: {refusal.detail}".encode(errors="replace"))
         status, report = 1, Report(cause=refusal.cause, detail=refusal.detail)
-    run.finish(report if status else require_work(report))
+    run.finish(report if status or run.task.is_reopened else require_work(report))
     return -run.loop.stop_signal if run.loop.stop_signal else status
 
 

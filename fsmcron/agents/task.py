@@ -42,6 +42,7 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
 
     `masked` names the variables from its `env_file`, and `withheld` those that a sandboxed shell
     does not get. Daily budgets halt it if it `is_budgeted`. The adapter adds the `policy`.
+    If it `is_reopened`, it has no prompt, and a person continues `resume` until they exit.
     """
 
     flow: Flow
@@ -63,6 +64,7 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     withheld: tuple[str, ...] = ()
     is_budgeted: bool = False
     policy: Policy | None = None
+    is_reopened: bool = False
 
     @property
     def has_sandbox(self) -> bool:

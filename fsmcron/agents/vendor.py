@@ -122,8 +122,8 @@ class Vendor(ABC):
         """What a person should read of one record of its output."""
 
     @abstractmethod
-    def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
-        """The command with which a person continues a conversation."""
+    def reopen(self, run: "Run") -> "tuple[int, Report]":
+        """As `perform`, with the same rights, but in the terminal and until a person exits it."""
 
     def calling_conversation(self, parents: Sequence[int]) -> str | None:
         """The conversation of this agent among these processes, if a job can start from a copy."""

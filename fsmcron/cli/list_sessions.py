@@ -1,4 +1,4 @@
-"""List the runs that are alive now, in tmux or headless.
+"""List the runs that are alive now, in tmux or headless, and the reopened conversations.
 
 examples:
   fsmcron list-sessions
@@ -49,6 +49,7 @@ def _session(
     return {
         "flow": flow.id,
         "run": slot.id,
+        "reopens": flow.reopens and {"flow": flow.reopens.flow, "run": flow.reopens.run},
         "started": state.zone.iso(began),
         "seconds": round(time.time() - began),
         "interactive": in_tmux,
@@ -61,8 +62,9 @@ def _session(
 
 
 def _cells(session: dict[str, Any]) -> tuple[str, ...]:
+    origin = session["reopens"]
     return (
-        session["flow"],
+        session["flow"] + (f" (reopens {origin['flow']} {origin['run']})" if origin else ""),
         session["run"],
         format_duration(session["seconds"]),
         session["activity"] + (" (attached)" if session["attached"] else ""),

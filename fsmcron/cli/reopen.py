@@ -1,43 +1,45 @@
-"""Continue a finished run's conversation in tmux, as a session of your own.
+"""Continue a finished run's conversation in tmux, with the run's own tier and sandbox.
 
-It has your own settings and no limits, and what it costs is not counted against the flow. With no
-terminal it is left detached; call reopen again to join it.
+It lasts until you exit the agent, and what it costs is charged to the flow. With no terminal it is
+left detached; call reopen again to join it.
 
 examples:
   fsmcron reopen r7k2
   fsmcron reopen build-fixer     # its latest run
+  fsmcron reopen r7k2 --tier standard
 """
 
 import argparse
-import json
 import os
 import subprocess
 from contextlib import suppress
 from shutil import which
 
-from fsmcron.agents.environment import agent_environment
-from fsmcron.agents.task import task_in
-from fsmcron.agents.vendor import vendor
+from msgspec.structs import replace
+
 from fsmcron.base.children import module_command
 from fsmcron.base.errors import UnknownFlow, UserError
+from fsmcron.base.git import git
 from fsmcron.base.home import Home
 from fsmcron.cli.options import add_json_option, report
 from fsmcron.control.caller import current_caller
+from fsmcron.control.follow import follow
 from fsmcron.control.lookup import current_flow
 from fsmcron.control.requests import submit
-from fsmcron.core.inputs import Note
+from fsmcron.core.events import Defined, Opened
+from fsmcron.core.inputs import CreateJob
 from fsmcron.core.rights import check_person
-from fsmcron.core.state import State
-from fsmcron.flow.variables import own_variables
-from fsmcron.keeper import pane
-from fsmcron.keeper.spec import DETACHED_MARK
+from fsmcron.core.values import Caller, Origin
+from fsmcron.flow.spec import TIERS, Flow, Tier
+from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
-from fsmcron.runner import sessions
+from fsmcron.runner.sessions import session_name
 from fsmcron.views.history import Row, find_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run's id, or a flow for its latest run")
+    parser.add_argument("--tier", choices=TIERS, help="default: the tier that the run had")
     add_json_option(parser)
 
 
@@ -47,16 +49,19 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if not which("tmux"):
         raise UserError("tmux is not on PATH")
     row = _finished_run(log, args.run)
-    assert row.slot is not None
-    socket, session = home.socket("tmux", create=True), f"{row.flow}-{row.slot}-reopened"
-    look = ["tmux", "-S", socket, "has-session", "-t", f"={session}"]
-    if subprocess.run(look, capture_output=True, timeout=pane.HANDOVER_SECONDS).returncode:
-        _start(home, socket, session, _launch(home, log.state, row))
-        submit(home, Note(row.flow, by, "reopened", row.slot))
+    job, slot = _open(log, _request(log, row, by, args.tier), args.tier)
+    step = _wait_for_agent(log, job, slot)
     if os.isatty(0) and not args.json:
-        sessions.attach(home, session)
-    sentence = f"It is open in tmux; join it from a terminal with fsmcron reopen {row.slot}"
-    report(args, sentence, flow=row.flow, run=row.slot, socket=socket, session=session)
+        return _attach(log, job, slot, step)
+    report(
+        args,
+        f"It is open in tmux, as {job}; join it from a terminal with fsmcron reopen {row.slot}",
+        flow=row.flow,
+        run=row.slot,
+        job=job,
+        socket=home.socket("tmux"),
+        session=session_name(job, home.name_on_disk(step)),
+    )
     return 0
 
 
@@ -73,54 +78,103 @@ def _finished_run(log: Log, name: str) -> Row:
     return row
 
 
-def _launch(home: Home, state: State, row: Row) -> tuple[list[str], str, dict[str, str]]:
-    """The command, its directory and its environment."""
-    assert row.slot and row.report and row.report.conversation
-    task = task_in(home.run_folder(row.slot))
-    flow, own = task.flow if task else None, {}
+def _request(log: Log, row: Row, by: Caller, tier: Tier | None) -> CreateJob:
+    """The rights are those that the run had, and the variables those that its flow has now."""
+    assert row.slot and row.report
+    defined = _definition(log, row)
+    spec, job = _at_tier(defined.spec, tier), defined.job
+    payer = (job and job.payer) or row.flow
+    origin = (job and job.reopens) or Origin(row.flow, row.slot, payer)
     try:
-        current, file = current_flow(home, state, row.flow)
-        flow, own = flow or current, own_variables(current, (file and file.env) or {})
+        current, file = current_flow(log.home, log.state, origin.flow)
     except UserError:
-        if not flow:
-            raise
-    passed = (*state.config.pass_env, *flow.context.pass_env, *own)
-    environment = agent_environment({**os.environ, **own}, passed)
-    directory = flow.context.working_directory or os.path.expanduser("~")
-    if os.path.isdir(kept := home.worktree(row.flow, row.slot)):
-        directory = kept
-    if not which(flow.agent, path=environment.get("PATH")):
-        raise UserError(f"{flow.agent} is not on PATH")
-    if not os.path.isdir(directory):
+        current, file = spec, None
+    env_file = current.context.env_file
+    context = replace(
+        spec.context,
+        working_directory=_directory(log.home, spec, origin),
+        env=current.context.env if file else {},
+        env_file=env_file if file or os.path.exists(env_file or "") else None,
+    )
+    origin = replace(origin, file=os.path.basename(file.path) if file else None)
+    return CreateJob(by, replace(spec, context=context), row.report.conversation, reopens=origin)
+
+
+def _definition(log: Log, row: Row) -> Defined:
+    for record in log.backward(row.flow, containing=b'"type":"defined"', upto=row.seq):
+        for event in record.events:
+            if type(event) is Defined and (event.flow, event.version) == (row.flow, row.version):
+                return event
+    raise UserError(f"the log has lost the definition of run {row.run}, and so its tier")
+
+
+def _at_tier(spec: Flow, tier: Tier | None) -> Flow:
+    safety = spec.safety
+    if not tier or tier == safety.tier:
+        return spec
+    if tier == "standard" and not spec.context.working_directory:
+        raise UserError("the tier standard needs a working directory, and this run had none")
+    # A command that a sandbox held would run unconfined at `readonly`.
+    is_lower = TIERS.index(tier) < TIERS.index(safety.tier)
+    tools = () if is_lower else safety.allowed_tools
+    safety = replace(safety, tier=tier, allowed_tools=tools, sandbox=safety.sandbox or True)
+    return replace(spec, safety=safety)
+
+
+def _directory(home: Home, spec: Flow, origin: Origin) -> str | None:
+    directory, worktree = spec.context.working_directory, home.worktree(origin.flow, origin.run)
+    if spec.context.worktree and os.path.isdir(worktree):
+        with suppress(UserError, OSError):
+            inside = git(directory or os.path.expanduser("~"), "rev-parse", "--show-prefix")
+            if os.path.isdir(twin := os.path.normpath(f"{worktree}/{inside}")):
+                return twin
+        return worktree
+    if directory and not os.path.isdir(directory):
         raise UserError(f"its working directory, {directory}, is gone")
-    argv = vendor(flow.agent).reopen_argv(row.report.conversation, flow.context.model)
-    return argv, directory, environment
+    return directory
 
 
-def _start(home: Home, socket: str, session: str, launch: object) -> None:
-    pipe = f"{home.path}/{session}.{os.getpid()}.pipe"
-    command = module_command("fsmcron.runner.reopened", pipe)
-    server = {name: os.environ[name] for name in pane.SERVER_VARIABLES if name in os.environ}
-    os.mkfifo(pipe, 0o600)
-    try:
-        done = subprocess.run(
-            module_command("fsmcron.runner.tmux", socket, session, os.devnull, *command),
-            env=server | {DETACHED_MARK: "1"},
-            stderr=subprocess.PIPE,
-            text=True,
-            timeout=pane.HANDOVER_SECONDS,
-        )
-        if done.returncode:
-            raise UserError(f"tmux: {done.stderr.strip()}")
-        # Opening a pipe waits for its reader, and only a process can be given a deadline for that.
-        subprocess.run(
-            ["tee", pipe],
-            input=json.dumps(launch).encode(),
-            stdout=subprocess.DEVNULL,
-            timeout=pane.HANDOVER_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise UserError(f"tmux did not answer within {pane.HANDOVER_SECONDS} s") from None
-    finally:
-        with suppress(OSError):
-            os.unlink(pipe)
+def _open(log: Log, request: CreateJob, tier: Tier | None) -> tuple[str, str]:
+    """The job and the slot in which the conversation is open, whether or not it already was."""
+    events = submit(log.home, request)
+    log.catch_up()
+    for event in events:
+        if isinstance(event, Opened) and event.by:
+            return event.flow, event.slot
+    if not (job := log.state.reopened(request.conversation)) or not job.spec:
+        raise UserError("it was open, and has just been closed; reopen it again")
+    if tier not in (None, job.spec.safety.tier):
+        remedy = f"exit the agent there, or run fsmcron kill {job.id}"
+        raise UserError(f"it is already open at the tier {job.spec.safety.tier}; {remedy}")
+    return job.id, job.slots[0].id
+
+
+def _wait_for_agent(log: Log, job: str, slot: str) -> str:
+    """The id of its step, once the agent is on the screen."""
+    for _ in follow(log):
+        if not (live := log.state.live_slot(slot)):
+            break
+        if "activity" in journal.read_at(log.home.journal(live[2].id)):
+            return live[2].id
+    raise _ended_early(log, job, slot)
+
+
+def _attach(log: Log, job: str, slot: str, step: str) -> int:
+    """It outlasts the client, so that with no daemon up the session is still charged at once."""
+    environment = os.environ | {"FSMCRON_HOME": log.home.path}
+    status = subprocess.call(module_command("fsmcron", "attach", job), env=environment)
+    for _ in follow(log):
+        if not log.state.live_slot(slot):
+            break
+        path = log.home.journal(step)
+        if journal.is_alive(path) and "result" not in journal.read_at(path):
+            return status
+    if (row := find_run(log, slot)) and row.outcome == "failed":
+        raise _ended_early(log, job, slot)
+    return 0
+
+
+def _ended_early(log: Log, job: str, slot: str) -> UserError:
+    row = find_run(log, slot)
+    why = (row and row.detail) or "the agent exited"
+    return UserError(f"the reopened session has ended: {why}; see fsmcron logs {job}")

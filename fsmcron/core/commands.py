@@ -117,7 +117,7 @@ def on_extend(d: Decision, request: Extend) -> None:
 
 def on_note(d: Decision, request: Note) -> None:
     rights.check_control(d.state, request.by, None)
-    if not request.flow.startswith(JOB_PREFIX):  # a job's run can be reopened once it is archived
+    if not request.flow.startswith(JOB_PREFIX):  # a job may be archived by the time this arrives
         d.state.find(request.flow, past=True)
     d.emit(Noted(request.flow, request.run, request.what, request.by))
 

@@ -220,7 +220,7 @@ def reserve(state: State, flow: FlowState, slot: Slot) -> None:
     """Index what a slot holds for as long as it has a process."""
     spec = slot.plan.spec
     state.live[slot.id] = flow.id
-    if spec.command is None:
+    if spec.command is None and not flow.reopens:  # that may stand open for days
         state.agents_busy.add(slot.id)
     if spec.safety.lock:
         state.locks[spec.safety.lock] = slot.id

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from fsmcron.core.values import Caller, Payload, Progress, Report, Session, snake_case
+from fsmcron.core.values import Caller, Origin, Payload, Progress, Report, Session, snake_case
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow
 from fsmcron.schedule.zone import Zone
@@ -255,12 +255,16 @@ class SetWakeup(_Input, frozen=True):
 
 
 class CreateJob(_Input, frozen=True):
-    """Make a flow that lives only in the log. With `session`, it ends when that process does."""
+    """Make a flow that lives only in the log. With `session`, it ends when that process does.
+
+    If it `reopens` a run, `spec` is that run's, and it continues the `conversation` at once.
+    """
 
     by: Caller
     spec: Flow
     conversation: str | None = None
     session: Session | None = None
+    reopens: Origin | None = None
 
 
 class DeleteJob(_Input, frozen=True):

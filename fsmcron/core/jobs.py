@@ -8,11 +8,11 @@ from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.core import alerts, calendar, definitions, rights, slots
 from fsmcron.core.decision import Decision
-from fsmcron.core.events import Archived, Defined, WakeupSet
+from fsmcron.core.events import Archived, Defined, Noted, WakeupSet
 from fsmcron.core.inputs import CreateJob, DeleteJob, SetWakeup
 from fsmcron.core.state import FlowState
-from fsmcron.core.values import JOB_PREFIX, Job, Payload, Wakeup, base36
-from fsmcron.flow.spec import Flow, Sandbox
+from fsmcron.core.values import JOB_PREFIX, Job, Origin, Payload, Wakeup, base36
+from fsmcron.flow.spec import Flow, Notify, Sandbox
 from fsmcron.schedule.timetable import timetable
 from fsmcron.schedule.zone import DAY
 
@@ -26,6 +26,13 @@ EXPIRED_KEPT = 100
 
 
 def on_create(d: Decision, request: CreateJob) -> None:
+    if request.reopens:
+        _reopen(d, request, request.reopens)
+    else:
+        _schedule(d, request)
+
+
+def _schedule(d: Decision, request: CreateJob) -> None:
     state, spec, by = d.state, request.spec, request.by
     if not (schedule := spec.schedule) or schedule.timezone:
         raise UserError("a job needs a schedule, in the machine's time zone")
@@ -50,14 +57,41 @@ def on_create(d: Decision, request: CreateJob) -> None:
                 spec = structs.replace(
                     spec, schedule=structs.replace(schedule, until=state.zone.iso(expires))
                 )
-    number = d.seq
-    while (id := JOB_PREFIX + base36(number)) in state.flows:
-        number += 1
-    spec = structs.replace(spec, id=id)
     job = Job(by, expires, payer, request.conversation, request.session)
+    calendar.rebase(d, _define(d, spec, job, login))
+
+
+def _reopen(d: Decision, request: CreateJob, origin: Origin) -> None:
+    """It keeps the run's limits for any job that its agent makes, and is launched without them."""
+    rights.check_person(request.by, "reopen a run")
+    if d.state.reopened(request.conversation):
+        return
+    own, flow = request.spec, d.state.flows.get(origin.flow) or FlowState(origin.flow)
+    spec = structs.replace(
+        d.state.defaults,
+        name=f"{origin.flow} {origin.run}, reopened",
+        agent=own.agent,
+        interactive=True,
+        failure_patterns=(),
+        safety=structs.replace(own.safety, retries=0, lock=None, daily_budget_usd=None),
+        context=structs.replace(own.context, worktree=False, resume=False),
+        notify=Notify(on=()),
+    )
+    job = Job(
+        request.by, d.now + LIFETIME_SECONDS, origin.payer, request.conversation, None, origin
+    )
+    made = _define(d, spec, job, flow.login, flow.directory)
+    d.emit(Noted(origin.flow, origin.run, "reopened", request.by))
+    slots.open_slot(d, made, "manual", d.now, force=True, by=request.by)
+
+
+def _define(d: Decision, spec: Flow, job: Job, login: str, directory: str = "") -> FlowState:
+    number = d.seq
+    while (id := JOB_PREFIX + base36(number)) in d.state.flows:
+        number += 1
     version = f"{crc32(id.encode()):08x}"  # it has only one
-    d.emit(Defined(id, spec, version, job=job, login=login))
-    calendar.rebase(d, state.flows[id])
+    d.emit(Defined(id, structs.replace(spec, id=id), version, "", directory, job, login))
+    return d.state.flows[id]
 
 
 def on_delete(d: Decision, request: DeleteJob) -> None:
@@ -73,6 +107,8 @@ def on_set_wakeup(d: Decision, request: SetWakeup) -> None:
     if not run:
         raise UserError("a wake-up can be set only from inside a run")
     flow = d.state.find(run[0].id)
+    if flow.reopens:
+        raise UserError("a reopened conversation has no next run to wake up for")
     wakeup = None
     if request.seconds is not None:
         seconds = max(request.seconds, SOONEST_WAKEUP_SECONDS * request.by.agent)

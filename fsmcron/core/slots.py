@@ -108,7 +108,8 @@ def advance(d: Decision, flow: FlowState) -> None:
         holds.review(d, flow)
     is_over = flow.job and not (flow.removed or flow.slots or flow.wakeup or flow.due)
     if is_over and d.move(flow, "finish"):
-        d.emit(Removed(flow.id, "done" if flow.once_done and flow.last_result else "expired"))
+        is_done = flow.reopens or (flow.once_done and flow.last_result)
+        d.emit(Removed(flow.id, "done" if is_done else "expired"))
 
 
 def _try(d: Decision, flow: FlowState, slot: Slot) -> None:

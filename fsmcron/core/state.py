@@ -9,6 +9,7 @@ from fsmcron.core.values import (
     Alert,
     Caller,
     Job,
+    Origin,
     Payload,
     Progress,
     QueuedEvent,
@@ -205,6 +206,10 @@ class FlowState(Mutable):
         return not self.removed and (self.spec is not None or self.error is not None)
 
     @property
+    def reopens(self) -> Origin | None:
+        return self.job.reopens if self.job else None
+
+    @property
     def busy_slot(self) -> Slot | None:
         """The run that a person means by the flow's name."""
         for slot in self.slots:
@@ -322,6 +327,13 @@ class State(Mutable):
             raise UserError(f"there is no job {id} now; if it is over, see fsmcron history {id}")
         known = (each.id for each in self.flows.values() if past or each.exists)
         raise UnknownFlow(id, known)
+
+    def reopened(self, conversation: str | None) -> FlowState | None:
+        """The job in which a person has this conversation open."""
+        for flow in (self.flows[id] for id in sorted(self.open_flows & self.jobs)):
+            if flow.job and flow.job.reopens and flow.job.conversation == conversation:
+                return flow
+        return None
 
     def live_slot(self, id: str) -> tuple[FlowState, Slot, Process] | None:
         if id not in self.live:

@@ -76,14 +76,24 @@ class Session(Value, frozen=True):
     born: str
 
 
+class Origin(Value, frozen=True):
+    """The run whose conversation a person has reopened. `file`, in flows/, has its flow's `env`."""
+
+    flow: str
+    run: str
+    payer: str
+    file: str | None = None
+
+
 class Job(Value, frozen=True):
-    """What sets a flow made by `at` or over MCP apart from one in a file."""
+    """What sets a flow made by `at`, by `reopen` or over MCP apart from one in a file."""
 
     by: Caller
     expires: float
     payer: str | None = None
     conversation: str | None = None
     session: Session | None = None
+    reopens: Origin | None = None
 
 
 class Wakeup(Value, frozen=True):

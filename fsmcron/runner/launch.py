@@ -10,12 +10,15 @@ from msgspec.structs import replace
 
 from fsmcron.agents.environment import agent_directory
 from fsmcron.agents.task import TASK_FILE, AgentTask, Joined, Terminal
-from fsmcron.agents.vendor import vendor, vendors
+from fsmcron.agents.vendor import unsupported_settings, vendor, vendors
 from fsmcron.base.children import argv_of, module_command
 from fsmcron.base.fields import Command
+from fsmcron.base.git import CHECKOUT_VARIABLES
 from fsmcron.base.home import Home
 from fsmcron.core import health
 from fsmcron.core.state import FlowState, Slot, State
+from fsmcron.core.values import Origin
+from fsmcron.flow.load import load_flow
 from fsmcron.flow.spec import Worktree
 from fsmcron.flow.variables import (
     credentials_in,
@@ -28,6 +31,7 @@ from fsmcron.flow.variables import (
 from fsmcron.keeper import journal
 from fsmcron.keeper.spec import DETACHED_MARK, OUTPUT_FILES, STEP_MARK, Pane, StepSpec
 from fsmcron.runner.sessions import session_name
+from fsmcron.sandbox.policy import is_inside
 
 AGENT_MARK = "FSMCRON_AGENT"
 # For an agent that reports no cost, and so is under no dollar budget.
@@ -55,7 +59,8 @@ def step_spec(
 ) -> StepSpec:
     """For the slot's step. `env` has the values of the flow's `env`. Raises UserError."""
     step, context = slot.step, slot.plan.spec.context
-    own = own_variables(slot.plan.spec, env)
+    origin = flow.reopens
+    own = own_variables(slot.plan.spec, _env_of(home, origin) if origin else env)
     megabytes = state.config.retention.run_mb
     cwd = agent_directory(home, slot.plan.spec) if step.agent else None
     cwd = cwd or context.working_directory or _user_home()
@@ -63,9 +68,9 @@ def step_spec(
         journal=home.journal(id),
         cwd=cwd,
         env={**NOT_INHERITED, "PWD": cwd, **own, **_variables(home, state, flow, slot, id)},
-        timeout=step.timeout_seconds,
+        timeout=None if origin else step.timeout_seconds,
         folder=home.run_folder(slot.id),
-        state_folder=f"{home.state}/{flow.id}",
+        state_folder=_state_folder(home, flow),
         files=_files(slot),
         output=OUTPUT_FILES[step.kind],
         is_gate=step.kind == "gate",
@@ -78,6 +83,8 @@ def step_spec(
     )
     if slot.position in (0, slot.plan.position_of("run")):
         spec["payload"] = _payload(home, flow, slot)
+    if origin and is_inside(cwd, worktree := home.worktree(origin.flow, origin.run)):
+        spec["env"] |= {**dict.fromkeys(CHECKOUT_VARIABLES), "FSMCRON_WORKTREE": worktree}
     if step.in_tmux:
         spec["pane"] = Pane(
             program=which("tmux") or "tmux",
@@ -101,6 +108,16 @@ def step_spec(
         base = context.worktree.base if isinstance(context.worktree, Worktree) else None
         spec["argv"] = module_command("fsmcron.runner.in_worktree", base or "", *spec["argv"])
     return spec
+
+
+def _env_of(home: Home, origin: Origin) -> Mapping[str, str]:
+    """With no daemon up, nothing else has read the file of the flow whose run is reopened."""
+    file = load_flow(f"{home.flows}/{origin.file}", unsupported_settings) if origin.file else None
+    return (file and file.env) or {}
+
+
+def _state_folder(home: Home, flow: FlowState) -> str:
+    return f"{home.state}/{flow.reopens.flow if flow.reopens else flow.id}"
 
 
 def _payload(home: Home, flow: FlowState, slot: Slot) -> list[str | bytes]:
@@ -144,7 +161,7 @@ def _agent_task(
     resume = unfinished or (flow.conversation if continues else None)
     named = definition.schedule.timezone if definition.schedule else None
     zone = state.zones.get(named or "", state.zone)
-    return AgentTask(
+    task = AgentTask(
         definition,
         spec["folder"],
         spec["journal"],
@@ -162,6 +179,14 @@ def _agent_task(
         withheld=tuple(withheld_from_shell(definition, own, passed)),
         is_budgeted=agent.reports_dollars and not slot.force,
     )
+    return _reopened(task, flow.reopens) if flow.reopens else task
+
+
+def _reopened(task: AgentTask, origin: Origin) -> AgentTask:
+    """It goes on in the conversation itself, with its flow's cache, for as long as it is wanted."""
+    safety = replace(task.flow.safety, max_turns=False, max_cost_usd=False)
+    flow = replace(task.flow, id=origin.flow, safety=safety)
+    return replace(task, flow=flow, resume=task.conversation, fork=None, is_reopened=True)
 
 
 def _variables(home: Home, state: State, flow: FlowState, slot: Slot, id: str) -> dict[str, str]:
@@ -172,7 +197,7 @@ def _variables(home: Home, state: State, flow: FlowState, slot: Slot, id: str) -
         "FSMCRON_FLOW_DIR": flow.directory,
         "FSMCRON_RUN": slot.id,
         "FSMCRON_DUE": state.zone.iso(slot.due),
-        "FSMCRON_STATE_DIR": f"{home.state}/{flow.id}",
+        "FSMCRON_STATE_DIR": _state_folder(home, flow),
         "FSMCRON_PAYLOAD": f"{folder}/payload",
         "FSMCRON_GATE_OUTPUT": f"{folder}/gate-output",
         "FSMCRON_CURSOR": flow.cursor or "",

@@ -107,8 +107,8 @@ class Parrot(Vendor):
     def transcript(self, record):
         yield Piece("text", "Squawk!")
 
-    def reopen_argv(self, conversation, model):
-        return ["parrot"]
+    def reopen(self, run):
+        raise NotImplementedError
 
 
 VENDOR = Parrot()

@@ -1,6 +1,5 @@
 """The real Claude Code in real tmux. Most of these run with no daemon at all."""
 
-import json
 import time
 
 import pytest
@@ -232,20 +231,6 @@ def test_a_resumed_conversation_is_charged_only_its_own_cost(world, agents):
     first, second = world.run("job"), world.run("job")
     assert first["conversation"] == second["conversation"]
     assert (second["outcome"], second["cost_usd"], second["turns"]) == ("succeeded", 0.005, 1)
-
-
-def test_reopen_continues_a_headless_runs_conversation(world, agents):
-    agents.flow("job", prompt=script("The earlier answer."))
-    run = world.run("job")["run"]
-    person = Terminal(world, *world.command("reopen", run))
-    person.wait_for("● The earlier answer.")
-    person.type("and then?")
-    person.wait_for("and then?")
-    person.press("Enter")
-    wait_for(lambda: agents.api.heard("and then?"), "the question to reach the model")
-    assert "The earlier answer." in json.dumps(agents.api.turns[-1]["body"])
-    assert [event["what"] for event in world.events("noted")] == ["reopened"]
-    assert "there is no run r99" in world.cli("reopen", "r99", status=1).stderr
 
 
 def test_the_build_fixer_from_gate_to_takeover(world, agents):

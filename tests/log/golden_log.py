@@ -10,7 +10,8 @@ from pathlib import Path
 import msgspec
 
 from fsmcron.core import inputs as i
-from fsmcron.core.values import Payload, Progress
+from fsmcron.core.values import Origin, Payload, Progress
+from fsmcron.flow.spec import Flow
 from fsmcron.log.record import RULES
 from fsmcron.testing import YOU, Simulation
 from tests.core.busy_stories import play
@@ -60,6 +61,8 @@ def tell(sim):
     create(sim, soon(sim, 60))
     sim.advance("5m")
     sim.submit(i.ReadInbox((sim.state.inbox[0].run,)))
+    sim.submit(i.CreateJob(YOU, Flow(prompt="hi"), "talk", reopens=Origin("c", slot.id, "c")))
+    sim.advance("5m")
     sim.submit(i.Stop(YOU))
 
 

@@ -151,10 +151,8 @@ class Claude(Vendor):
 
         return pieces(record)
 
-    def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
-        # The recorded system prompt says that nobody is there.
-        argv = ["claude", f"--resume={conversation}", "--system-prompt-snapshot", "off"]
-        return [*argv, "--permission-mode", "default", *([f"--model={model}"] if model else [])]
+    def reopen(self, run: "Run") -> "tuple[int, Report]":
+        return self.perform(run, "")
 
     def calling_conversation(self, parents: Sequence[int]) -> str | None:
         from fsmcron.agents.claude.caller import current_conversation

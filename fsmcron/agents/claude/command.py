@@ -90,7 +90,7 @@ def interactive_argv(
     if task.flow.safety.tier == "elevated":  # the flow's file is the user's consent
         settings["skipDangerousModePermissionPrompt"] = True
     argv = ["claude", *_options(task, found, settings)]
-    if not fits_in_argv(prompt):
+    if not prompt or not fits_in_argv(prompt):
         return argv
     return [*argv, "--", f"Task: {prompt}" if prompt.startswith("!") else prompt]
 
@@ -120,7 +120,9 @@ def _options(
                 settings = {**settings, "disableSkillShellExecution": True}
     elif denied := task.flow.safety.denied_tools:
         settings = {**settings, "permissions": {"deny": denied}}
-    options += ["--settings", json.dumps(settings), "--append-system-prompt", briefing(task)]
+    options += ["--settings", json.dumps(settings)]
+    if not task.is_reopened:  # it says that nobody is there
+        options += ["--append-system-prompt", briefing(task)]
     if model := task.flow.context.model:
         options.append(f"--model={model}")
     if effort := task.flow.context.effort:

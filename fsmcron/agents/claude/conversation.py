@@ -10,6 +10,7 @@ from msgspec import structs
 from fsmcron.agents.claude import errors
 from fsmcron.agents.claude.stream import ClaudeStream, command_failure
 from fsmcron.agents.readiness import output_of
+from fsmcron.agents.reopened import OPEN
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import MISSHAPEN, Record, RecordFile, describe_call
 from fsmcron.agents.task import TRANSCRIPT_FILE
@@ -63,6 +64,8 @@ class Conversation:
         if activity != self.activity:
             self.since = time.monotonic()
         self.activity, self.detail = activity, detail
+        if self._run.task.is_reopened and activity in ("finished", "failed"):
+            activity, detail = "waiting", detail or OPEN
         self._run.show(activity, detail)
 
     def fail(self, cause: str, detail: str) -> None:

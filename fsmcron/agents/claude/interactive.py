@@ -141,7 +141,7 @@ class Interactive:
             return False
         self._looked = now
         self._look(now)
-        if talk.activity in ("starting", "working"):
+        if talk.activity in ("starting", "working") or self._run.task.is_reopened:
             return False
         if self._pane.is_attached():
             self._attended = now
@@ -228,6 +228,8 @@ class Interactive:
             talk.become("finished")
         elif box is Box.ABSENT and lines and is_still:
             talk.become("waiting", f"claude shows a start-up dialog: {lines[0]}")
+        elif talk.has_started and self._run.task.is_reopened and box is not Box.ABSENT:
+            talk.become("finished")
         elif talk.has_started and self._unsent and box is Box.EMPTY:
             prompt, self._unsent = self._unsent, None
             if error := self._messenger.say(f"Task: {prompt}"):

@@ -78,8 +78,10 @@ class Codex(Vendor):
 
         return pieces(record)
 
-    def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
-        return ["codex", "resume", *([f"--model={model}"] if model else []), conversation]
+    def reopen(self, run: "Run") -> "tuple[int, Report]":
+        from fsmcron.agents.codex.reopened import reopen
+
+        return reopen(run)
 
 
 def own_folder(environment: Mapping[str, str]) -> str:

@@ -33,7 +33,7 @@ OTHER_REMEDY = (
 
 
 def handshake(run: Run, prompt: str) -> None:
-    _check_start(run, _prepare(run, prompt))
+    _check_start(run, prepare(run, prompt))
 
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
@@ -48,7 +48,7 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
             stream.feed(record)
         stream.enforce_turns(task.flow.safety.max_turns)
 
-    argv, env, *_ = _prepare(run, prompt)
+    argv, env, *_ = prepare(run, prompt)
     # A resumed thread keeps its first instructions, which have another run's time and files.
     message = f"{prompt}\n\n{briefing(task)}" if task.resume else prompt
     agent = Headless(run, argv, env, stream, message)
@@ -118,7 +118,7 @@ def _unnested(policy: Policy) -> dict[str, Access]:
     return paths
 
 
-def _prepare(run: Run, prompt: str) -> Invocation:
+def prepare(run: Run, prompt: str) -> Invocation:
     invocation = preview(run.task, prompt, run.environment)
     if run.task.has_sandbox:
         _check_sandbox(run, invocation)

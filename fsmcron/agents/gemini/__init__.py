@@ -68,8 +68,10 @@ class Gemini(Vendor):
 
         return pieces(record)
 
-    def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
-        return ["gemini", f"--resume={conversation}", *([f"--model={model}"] if model else [])]
+    def reopen(self, run: "Run") -> "tuple[int, Report]":
+        from fsmcron.agents.gemini.reopened import reopen
+
+        return reopen(run)
 
 
 def own_folder(environment: Mapping[str, str]) -> str:

@@ -20,6 +20,7 @@ from fsmcron.agents.vendor import Invocation
 from fsmcron.base.home import private
 from fsmcron.core.values import Report
 
+HEADLESS = ("--output-format", "stream-json")
 NO_INPUT = "No input provided"
 # With policies in one of these, Gemini ignores --admin-policy.
 SYSTEM_POLICIES = ("/etc/gemini-cli/policies", "/Library/Application Support/GeminiCli/policies")
@@ -55,13 +56,18 @@ def _check_last_reply(stream: GeminiStream, own: Path) -> None:
             stream.fail("agent_error", "a hook stopped it before the model had finished")
 
 
-def _start(run: Run, prompt: str, stream: GeminiStream, message: str) -> Headless:
+def prepare(run: Run, prompt: str) -> Invocation:
     argv, env, files, _ = preview(run.task, prompt, run.environment)
     for name, content in files.items():
         with open(f"{run.task.folder}/{name}", "w", encoding="utf-8", opener=private) as file:
             file.write(content)
     if run.task.has_sandbox:
         argv, env = confined(run, argv)
+    return Invocation(argv, env, files)
+
+
+def _start(run: Run, prompt: str, stream: GeminiStream, message: str) -> Headless:
+    argv, env, files, _ = prepare(run, prompt)
     agent = Headless(run, argv, env, stream, message)
     agent.wait_for_start()
     if not agent.is_live:
@@ -100,7 +106,7 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     _check_own_policies(task, own)
     tier = task.flow.safety.tier
     mode = {"readonly": "default", "standard": "auto_edit", "elevated": "yolo"}[tier]
-    argv = ["gemini", "--skip-trust", "--output-format", "stream-json", "--approval-mode", mode]
+    argv = ["gemini", "--skip-trust", *HEADLESS, "--approval-mode", mode]
     argv += [f"--model={model}"] if (model := task.flow.context.model) else []
     argv += [f"--resume={task.resume}"] if task.resume else []
     argv += [f"--include-directories={folder}" for folder in (task.state_folder, task.folder)]
