@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fsmcron.agents.task import AgentTask
     from fsmcron.agents.transcript import Piece
     from fsmcron.core.values import Report
+    from fsmcron.sandbox.policy import Policy
 
 # What agents call fsmcron's MCP server.
 SERVER_NAME = "fsmcron"
@@ -89,7 +90,7 @@ class Vendor(ABC):
         """Patterns for the pushes that the flow's `allowed_tools` let out of the sandbox."""
         return []
 
-    def mount_points(self, directory: str, git_directory: str | None) -> list[str]:
+    def mount_points(self, policy: "Policy", git_directory: str | None) -> list[str]:
         """Where its own sandbox puts an empty file or folder in the project, if there is none."""
         return []
 
@@ -121,8 +122,8 @@ class Vendor(ABC):
         """What a person should read of one record of its output."""
 
     @abstractmethod
-    def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
-        """The command with which a person continues a conversation."""
+    def reopen(self, run: "Run") -> "tuple[int, Report]":
+        """As `perform`, with the same rights, but in the terminal and until a person exits it."""
 
     def calling_conversation(self, parents: Sequence[int]) -> str | None:
         """The conversation of this agent among these processes, if a job can start from a copy."""

@@ -22,7 +22,7 @@ from fsmcron.sandbox.policy import OUTBOX, SHELL_FOLDER, SHELL_SCRIPT, Policy, i
 from fsmcron.sandbox.repository import Repository, write_programs
 from fsmcron.sandbox.wrapper import wrapped
 
-MountPoints = Callable[[str, str | None], list[str]]
+MountPoints = Callable[[Policy, str | None], list[str]]
 
 
 class Folders(Struct, frozen=True):
@@ -88,7 +88,7 @@ class Sandbox:
         """Those are the ones that a CLI's own sandbox makes for itself."""
         folders, policy, repository = self.folders, self.policy, self._repository
         common = repository.common if repository else None
-        theirs = find_mount_points(policy.directory, common) if find_mount_points else []
+        theirs = find_mount_points(policy, common) if find_mount_points else []
         _empty(folders)
         for folder in (folders.outbox, folders.shell, folders.cache):
             os.makedirs(folder, 0o700, exist_ok=True)
@@ -96,7 +96,7 @@ class Sandbox:
         with ExitStack() as stack:
             near = [path for path in theirs if is_inside(path, policy.directory)]
             stack.enter_context(without_leftovers(policy.directory, near))
-            if far := [path for path in theirs if path not in near]:
+            if common and (far := [path for path in theirs if path not in near]):
                 stack.enter_context(without_leftovers(f"{common}/objects", far))
             stack.enter_context(placeholders(set(policy.protected) - set(theirs)))
             if repository:

@@ -37,7 +37,7 @@ def test_a_subscription_login_is_used_though_a_key_is_set(world, agents):
 
 def test_a_killed_run_is_charged_and_spends_the_budget(world, agents):
     agents.flow("slow", prompt=SLOW, safety={"daily_budget_usd": 0.004})
-    world.spawn("run", "slow", "--wait", "--json")
+    world.spawn("run", "slow", "--wait", "--force")
     wait_for(lambda: len(agents.api.turns) == 2, "the second call")
     world.cli("kill", "slow")
     assert world.wait_for_row("slow", outcome="killed")["cost_usd"] == 0.005

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fsmcron.agents.task import AgentTask
     from fsmcron.agents.transcript import Piece
     from fsmcron.core.values import Report
+    from fsmcron.sandbox.policy import Policy
 
 RULE = r"[A-Z]\w*(\(.+\))?|mcp__[\w-]+(__[\w*-]+)?"
 # They would fire only while the session stayed open, and would keep it open to do so.
@@ -117,10 +118,10 @@ class Claude(Vendor):
         found = (PUSH_RULE.fullmatch(rule) for rule in flow.safety.allowed_tools)
         return [f"git{each[1] or ' push *'}" for each in found if each]
 
-    def mount_points(self, directory: str, git_directory: str | None) -> list[str]:
+    def mount_points(self, policy: "Policy", git_directory: str | None) -> list[str]:
         from fsmcron.agents.claude.sandbox import mount_points
 
-        return mount_points(directory, git_directory)
+        return mount_points(policy.directory, git_directory)
 
     def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
         if run.task.terminal:
@@ -150,10 +151,8 @@ class Claude(Vendor):
 
         return pieces(record)
 
-    def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
-        # The recorded system prompt says that nobody is there.
-        argv = ["claude", f"--resume={conversation}", "--system-prompt-snapshot", "off"]
-        return [*argv, "--permission-mode", "default", *([f"--model={model}"] if model else [])]
+    def reopen(self, run: "Run") -> "tuple[int, Report]":
+        return self.perform(run, "")
 
     def calling_conversation(self, parents: Sequence[int]) -> str | None:
         from fsmcron.agents.claude.caller import current_conversation

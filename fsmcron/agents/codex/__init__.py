@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fsmcron.agents.vendor import Invocation, Vendor
 from fsmcron.flow.spec import Flow
+from fsmcron.sandbox.policy import Policy, is_inside
 
 if TYPE_CHECKING:
     from fsmcron.agents.readiness import Finding
@@ -48,8 +49,9 @@ class Codex(Vendor):
         names = ("auth.json", ".credentials.json", ".env", "shell_snapshots")
         return [f"{folder}/{name}" for folder in folders for name in names]
 
-    def mount_points(self, directory: str, git_directory: str | None) -> list[str]:
-        return [f"{directory}/.aws"]
+    def mount_points(self, policy: Policy, git_directory: str | None) -> list[str]:
+        roots = (path for path in policy.having("write") if is_inside(policy.directory, path))
+        return [f"{root}/.aws" for root in roots]
 
     def keys_read(self, environment: Mapping[str, str]) -> tuple[str, ...]:
         from fsmcron.agents.codex.config import key_variable
@@ -81,8 +83,10 @@ class Codex(Vendor):
 
         return pieces(record)
 
-    def reopen_argv(self, conversation: str, model: str | None) -> list[str]:
-        return ["codex", "resume", *([f"--model={model}"] if model else []), conversation]
+    def reopen(self, run: "Run") -> "tuple[int, Report]":
+        from fsmcron.agents.codex.reopened import reopen
+
+        return reopen(run)
 
 
 def own_folder(environment: Mapping[str, str]) -> str:

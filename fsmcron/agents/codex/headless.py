@@ -33,7 +33,7 @@ OTHER_REMEDY = (
 
 
 def handshake(run: Run, prompt: str) -> None:
-    _check_start(run, _prepare(run, prompt))
+    _check_start(run, prepare(run, prompt))
 
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
@@ -48,7 +48,7 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
             stream.feed(record)
         stream.enforce_turns(task.flow.safety.max_turns)
 
-    argv, env, *_ = _prepare(run, prompt)
+    argv, env, *_ = prepare(run, prompt)
     if task.has_sandbox:
         prompt = sandbox.link_inputs(run, prompt)
     # A resumed thread keeps its first instructions, which have another run's time and files.
@@ -89,11 +89,11 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     return Invocation([*argv, "-"], env)
 
 
-def _prepare(run: Run, prompt: str) -> Invocation:
+def prepare(run: Run, prompt: str) -> Invocation:
     invocation = preview(run.task, prompt, run.environment)
-    if run.task.flow.is_sandboxed:  # it would make its own, and leave them if it were killed
-        run.cleanup.enter_context(placeholders(VENDOR.mount_points(os.getcwd(), None)))
     if run.task.has_sandbox:
+        # It would make its own, and leave them if it were killed.
+        run.cleanup.enter_context(placeholders(VENDOR.mount_points(run.sandbox.policy, None)))
         _check_sandbox(run, invocation)
     return invocation
 
