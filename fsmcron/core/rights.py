@@ -59,11 +59,13 @@ def limited_to(wanted: Safety, held: Safety) -> Safety:
     """`wanted` already has the sandbox and the denied tools of `held`."""
     if held.tier == "elevated":
         return wanted
-    return structs.replace(
-        wanted,
-        tier=min(wanted.tier, held.tier, key=TIERS.index),
-        allowed_tools=tuple(tool for tool in wanted.allowed_tools if tool in held.allowed_tools),
-    )
+    tier, tools = min(wanted.tier, held.tier, key=TIERS.index), set(held.allowed_tools)
+    # At `readonly` there is no sandbox, so a command keeps its rule only if it had none before.
+    if (tier, held.tier) == ("readonly", "standard") and held.sandbox is not False:
+        tools = {tool for tool in tools if not tool.startswith("Bash")}
+        tools |= {f"Bash({pattern})" for pattern in held.grants.outside}
+    kept = tuple(tool for tool in wanted.allowed_tools if tool in tools)
+    return structs.replace(wanted, tier=tier, allowed_tools=kept)
 
 
 def widenings(old: Flow, new: Flow) -> list[str]:

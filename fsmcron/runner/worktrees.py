@@ -77,6 +77,7 @@ def sweep(home: Home, *, again: bool = False) -> list[tuple[Worktree, str]]:
         ]
         state = Log.open(home).state
         live = {slot.id for id in state.open_flows for slot in state.flows[id].slots}
+        live |= {origin.run for id in state.open_flows if (origin := state.flows[id].reopens)}
         for stage, tree in found:
             is_open = tree.run in live and tree.path == home.worktree(tree.flow, tree.run)
             if is_open or _has_live_step(home, tree):

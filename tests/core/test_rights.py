@@ -3,9 +3,10 @@
 import pytest
 
 from fsmcron.core.events import AlertRaised
-from fsmcron.core.inputs import SetWakeup
+from fsmcron.core.inputs import CreateJob, SetWakeup
+from fsmcron.flow.spec import Flow, Safety, Sandbox
 from fsmcron.testing import Report, RunScript
-from tests.support.jobs import inside
+from tests.support.jobs import inside, soon
 
 FLOW = {"id": "a", "prompt": "go", "context": {"working_directory": "/app"}, "verify": "check"}
 STANDARD = {"tier": "standard", "daily_budget_usd": 5, "denied_tools": ["WebSearch"]}
@@ -72,3 +73,18 @@ def test_an_edit_that_widens_a_flow_is_told_once(sim, safety, said, by_way_of_de
     sim.add_flow(FLOW | {"safety": STANDARD | safety, "notify": {"on": []}})
     sim.down("1m")
     assert told(sim) == [said] * bool(said)
+
+
+@pytest.mark.parametrize(
+    ("tier", "tools"), [("readonly", ("Bash(gh *)",)), ("standard", ("Bash(make *)",))]
+)
+def test_a_job_cannot_take_its_makers_commands_out_of_the_sandbox(sim, tier, tools):
+    held = {"allowed_tools": ["Bash(make *)"], "sandbox": {"outside": ["gh *"]}}
+    sim.add_flow(FLOW | {"safety": STANDARD | held})
+    sim.script_runs("a", {"seconds": 5})
+    sim.run("a")
+    wanted = Safety(tier, ("Bash(make *)", "Bash(gh *)"), sandbox=Sandbox(outside=("sh *",)))
+    sim.submit(CreateJob(inside(sim, "a"), Flow(prompt="x", schedule=soon(sim, 60), safety=wanted)))
+    [safety] = (sim.state.flows[id].spec.safety for id in sim.state.jobs)
+    assert (safety.allowed_tools, safety.grants.outside) == (tools, ("gh *",))
+    assert safety.denied_tools == ("WebSearch",)
