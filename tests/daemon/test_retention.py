@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import time
 
 from fsmcron.base.home import Home
@@ -144,3 +146,43 @@ def test_a_folder_is_measured_once_and_a_damaged_cache_does_no_harm(world, monke
     monkeypatch.setattr(retention, "_disk_used", None)
     assert prune(world) == (0, 0)
     assert kept(world) == [run]
+
+
+def old_cache(world, name):
+    """As Go leaves one."""
+    (module := world.home / "caches" / name / "go-modules/a@v1").mkdir(parents=True)
+    (module / "a.go").touch(0o444)
+    (module / "project").symlink_to(world.user)
+    module.chmod(0o555)
+    age(cache := world.home / "caches" / name, 99 * DAY)
+    return cache
+
+
+def test_a_cache_goes_once_no_run_has_used_it_for_the_days(world):
+    world.flow("used", command="true")
+    world.flow("idle", command="true")
+    world.run("used")
+    world.cli("pause", "idle")
+    used, idle, jobs, other = (old_cache(world, id) for id in ("used", "idle", "job-", "notes"))
+    mode = world.user.stat().st_mode
+    # Root could remove a read-only folder anyway.
+    as_user = ["unshare", "--user", "--map-user=65534"] if os.getuid() == 0 else []
+    cleanup = [*as_user, sys.executable, "-m", "fsmcron.daemon.cleanup", "runs", world.home]
+    subprocess.run(cleanup, env=world.env, check=True)
+    assert used.exists() and not idle.exists() and not jobs.exists()
+    old_cache(world, "idle.removing")
+    prune(world, days_on=31)
+    assert list(other.parent.iterdir()) == [other] and world.user.stat().st_mode == mode
+
+
+def test_a_cache_stays_under_a_live_run_and_any_job_keeps_the_shared_one(world):
+    world.flow("live", command="sleep 600")
+    world.start()
+    job = Flow(id="job", command="true", schedule=Schedule(cron="0 0 * * *"))
+    world.run(submit(Home(world.home), CreateJob(Caller("me"), job))[0].flow)
+    world.cli("run", "live")
+    live, jobs = old_cache(world, "live"), old_cache(world, "job-")
+    prune(world)
+    assert jobs.exists()
+    prune(world, days_on=31)
+    assert live.exists() and not jobs.exists()

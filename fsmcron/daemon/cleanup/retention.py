@@ -12,6 +12,7 @@ import msgspec
 
 from fsmcron.base.home import Home, private
 from fsmcron.core.state import State
+from fsmcron.daemon.cleanup.caches import prune_caches
 from fsmcron.log.payloads import PREFIX
 from fsmcron.log.reader import Log
 from fsmcron.log.segments import read_from
@@ -51,6 +52,7 @@ def prune(home: Home, now: float) -> tuple[int, int]:
     settled = {run: size for run, size in sizes.items() if run not in live}
     if settled != known:
         _save_sizes(home, settled)
+    prune_caches(_entries(home.caches), log, now)
     return removed, freed
 
 
