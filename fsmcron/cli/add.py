@@ -1,4 +1,4 @@
-"""Write a flow file, and show when it will fire. With no schedule, it runs only when asked.
+"""Write a flow file, and show its times and rights. With no schedule, it runs only when asked.
 
 It runs in the current directory unless --dir names another. Edit the file for all other fields.
 
@@ -12,6 +12,7 @@ import argparse
 import os
 import re
 import time
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -24,6 +25,7 @@ from fsmcron.cli.options import add_json_option, program
 from fsmcron.control.caller import current_caller
 from fsmcron.control.lookup import owners
 from fsmcron.control.protocol import daemon_pid
+from fsmcron.flow.config import Config
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config
 from fsmcron.flow.machine import Machine
@@ -31,10 +33,12 @@ from fsmcron.flow.new_file import checked, without_blanks, write_flow
 from fsmcron.flow.spec import DEFAULT_AGENT, ID_PATTERN, TIERS
 from fsmcron.flow.warnings import find_warnings
 from fsmcron.log.reader import Log
+from fsmcron.ops.missing_grants import missing_grants
 from fsmcron.schedule.notation import parse_duration
 from fsmcron.schedule.timetable import Timetable
 from fsmcron.schedule.tzdb import load_zone, machine_zone_name
 from fsmcron.views import terminal
+from fsmcron.views.rights import flow_limits, flow_rights, in_words
 
 TIMES_SHOWN = 3
 # A program that this shell lacks may be on the daemon's PATH, or be installed next.
@@ -75,7 +79,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
         raise UserError(f"{args.id!r} cannot be an id; use up to 100 letters, digits, _ and -")
     values = _values(args)
     file = checked(home.flows, values, unsupported_settings)
-    problems = Machine(load_config(home.config)).problems(file)
+    config = load_config(home.config)
+    problems = Machine(config).problems(file)
     if faults := [each for each in problems if not each.startswith(MISSING_PROGRAMS)]:
         raise UserError("; ".join(faults))
     home.create()
@@ -85,11 +90,12 @@ def run(args: argparse.Namespace, home: Home) -> int:
     ):
         raise UserError(f"there is a flow named {args.id} already; edit it, or choose another id")
     write_flow(home.flows, values)
-    warnings = problems + find_warnings([file]).get(file.path, [])
+    found = find_warnings([file], more=partial(missing_grants, config=config))
+    warnings = problems + found.get(file.path, [])
     is_running = daemon_pid(home) is not None
     if args.id in state.flows and state.flows[args.id].pause:
         warnings.append(f"this id is still paused; run {program(args)} resume {args.id}")
-    _show(args, file, state.zone_name if is_running else None, warnings)
+    _show(args, file, config, state.zone_name if is_running else None, warnings)
     return 0
 
 
@@ -123,7 +129,11 @@ def _absolute(path: str) -> str:
 
 
 def _show(
-    args: argparse.Namespace, file: FlowFile, daemons_zone: str | None, warnings: list[str]
+    args: argparse.Namespace,
+    file: FlowFile,
+    config: Config,
+    daemons_zone: str | None,
+    warnings: list[str],
 ) -> None:
     assert file.flow is not None
     schedule, now, times = file.flow.schedule, time.time(), []
@@ -132,14 +142,17 @@ def _show(
         times = list(islice(coming(Timetable(schedule, zone), args.id, now, now), TIMES_SHOWN))
     if args.json:
         facts = {"flow": args.id, "file": file.path, "next": [zone.iso(due) for due, _ in times]}
-        terminal.print_json(facts | {"daemon_running": bool(daemons_zone), "warnings": warnings})
+        rights = {"rights": flow_rights(file.flow), "limits": flow_limits(file.flow, config)}
+        terminal.print_json(
+            facts | rights | {"daemon_running": bool(daemons_zone), "warnings": warnings}
+        )
         return
     print(plain(f"Wrote {file.path}. It runs in {file.flow.context.working_directory}."))
+    terminal.print_fields(in_words(file.flow, config), indent=2)
     if schedule:
         print_times(times, zone, now)
     print(f"Try it now: {program(args)} run {args.id} --wait")
     if not daemons_zone:
         start = f"{program(args)} start"
         warnings.append(f"the daemon is not running, so nothing will fire; run {start}")
-    for warning in warnings:
-        print(terminal.paint(f"! {plain(warning)}", terminal.YELLOW))
+    terminal.print_warnings(warnings)

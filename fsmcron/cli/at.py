@@ -5,6 +5,7 @@ need be. The answer comes as an alert, and waits in `fsmcron inbox`.
 
 examples:
   fsmcron at "in 30m" "check CI" --allow-tool 'Bash(gh run *)'
+  fsmcron at 18:00 "fix the red build" --tier standard --outside 'gh run view *'
   fsmcron at "tomorrow 9:00" "list the TODOs that were added this week"
   fsmcron at "Jan 15 14:00 UTC" --command "make backup"
 """
@@ -22,6 +23,7 @@ from fsmcron.control.caller import current_caller
 from fsmcron.control.protocol import daemon_pid
 from fsmcron.flow.spec import DEFAULT_AGENT, Context, Flow
 from fsmcron.ops.jobs import make_job, title_of
+from fsmcron.ops.missing_grants import job_warnings
 from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.when import parse_when
 from fsmcron.schedule.zone import Zone
@@ -46,11 +48,11 @@ def run(args: argparse.Namespace, home: Home) -> int:
     draft = _draft(args)
     was_up = daemon_pid(home) is not None
     flow, state = make_job(home, current_caller(home), draft, timing)
-    facts = job_facts(flow, state.zone)
+    assert flow.spec and flow.due is not None
+    facts, warnings = job_facts(flow, state.zone), job_warnings(flow.spec)
     if args.json:
-        terminal.print_json(facts)
+        terminal.print_json(facts | {"warnings": warnings})
         return 0
-    assert flow.due is not None
     day, soon = (
         f"{state.zone.local(flow.due):%A}",
         terminal.relative(flow.due, int(time.time()) + 1),
@@ -64,14 +66,16 @@ def run(args: argparse.Namespace, home: Home) -> int:
         f"  cancel     {program(args)} rm {flow.id}",
     ]
     print("\n".join(map(plain, lines)))
+    terminal.print_warnings(warnings)
     return 0
 
 
 def _draft(args: argparse.Namespace) -> Flow:
     if (args.prompt is None) == (args.command is None):
         args.usage_error('give either a prompt or --command, and quote a time like "in 30m"')
-    if args.prompt is None and (args.tier or args.allow_tool or args.agent or args.model):
-        args.usage_error("--tier, --allow-tool, --agent and --model go with a prompt")
+    for_agent = args.tier or args.allow_tool or args.outside or args.agent or args.model
+    if args.prompt is None and for_agent:
+        args.usage_error("--tier, --allow-tool, --outside, --agent and --model go with a prompt")
     text = args.prompt or args.command or ""
     if not text.strip():
         raise UserError("there is nothing to run: the prompt or command is empty")

@@ -9,14 +9,17 @@ examples:
 
 import argparse
 import time
+from contextlib import suppress
 
 from msgspec import structs
 
 from fsmcron.agents.vendor import vendor
+from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.base.text import plural
 from fsmcron.cli.options import add_json_option, whole_number
 from fsmcron.core.state import State, spent_today
+from fsmcron.flow.load import load_config
 from fsmcron.log.reader import Log
 from fsmcron.schedule.zone import DAY
 from fsmcron.views import terminal
@@ -52,6 +55,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
         )
         return 0
     _print_days(rows, args.days)
+    with suppress(UserError):  # the next run meets the file's budget, if the file can be used
+        state.config = load_config(home.config)
     _print_budgets(state, args.flow, now)
     if uncovered:
         names = ", ".join(f"{id} ({agent})" for id, agent in sorted(uncovered.items()))
@@ -91,3 +96,5 @@ def _print_budgets(state: State, only: str | None, now: float) -> None:
     if rows:
         print()
         terminal.print_table(("BUDGET OF", "LAST 24 HOURS", "LIMIT"), rows)
+    if state.config.daily_budget_usd:
+        print("\nTo change the limit on all flows, set daily_budget_usd in config.json.")

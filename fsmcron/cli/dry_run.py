@@ -4,9 +4,10 @@ import os
 import shlex
 import time
 from contextlib import chdir
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from fsmcron.agents.environment import agent_environment
 from fsmcron.agents.prompt import prompt_of
@@ -17,53 +18,85 @@ from fsmcron.agents.vendor import vendor
 from fsmcron.base.children import argv_of
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
-from fsmcron.base.text import plain
 from fsmcron.control.lookup import current_flow
-from fsmcron.core.state import FlowState, Slot
+from fsmcron.core.state import FlowState, Slot, State
+from fsmcron.flow.config import Config
 from fsmcron.flow.load import load_config
 from fsmcron.flow.plan import Plan, compile_steps
+from fsmcron.flow.spec import Flow
+from fsmcron.keeper.spec import StepSpec
 from fsmcron.keeper.step import environment_for
 from fsmcron.log.reader import Log
 from fsmcron.runner.launch import step_spec
+from fsmcron.sandbox.policy import Policy, is_inside, real_path
+from fsmcron.sandbox.repository import repository_at
 from fsmcron.views import terminal
+from fsmcron.views.rights import flow_limits, flow_rights, in_words
 
-RUN = "RUN"
+RUN, SCRATCH = "RUN", "/var/tmp/TMPDIR"
+# An agent's settings and briefing are each one argument, of thousands of characters.
+LONGEST_ARGUMENT, LONGEST_ARGV = 60, 40
+
+
+class Preview(NamedTuple):
+    facts: dict[str, Any]
+    policy: Policy | None = None
+
+
+class UntouchedHome(Home):
+    def socket(self, name: str, *, create: bool = False) -> str:
+        return super().socket(name)
 
 
 def show(home: Home, flow_id: str, *, as_json: bool) -> int:
+    state = Log.open(home).state
+    state.config = load_config(home.config)
+    flow, file = current_flow(home, state, flow_id)
     try:
-        shown = _preview(home, flow_id)
+        preview = _preview(home, state, flow_id, flow, (file and file.env) or {})
     except Refusal as refusal:
         raise UserError(f"{flow_id} would be refused: {refusal.detail}") from None
     if as_json:
-        terminal.print_json(shown)
-        return 0
-    words = {
-        "argv": shlex.join,
-        "verify": shlex.join,
-        "environment": " ".join,
-        "withheld": " ".join,
-    }
-    shown["timeout_seconds"] = f"{limit:.10g}" if (limit := shown["timeout_seconds"]) else None
-    shown["preflight"] = "\n".join(map(shlex.join, shown["preflight"]))
-    for name, value in shown.items():
-        if value:
-            text = plain(words[name](value) if name in words else str(value), lines=True)
-            print(f"{name:16} " + text.replace("\n", "\n" + " " * 17))
+        rights, limits = flow_rights(flow, preview.policy), flow_limits(flow, state.config)
+        terminal.print_json(preview.facts | {"rights": rights, "limits": limits})
+    else:
+        terminal.print_fields(_lines(preview, flow, state.config))
     return 0
 
 
-def _preview(home: Home, flow_id: str) -> dict[str, Any]:
-    state, now = Log.open(home).state, time.time()
-    state.config = load_config(home.config)
-    flow, file = current_flow(home, state, flow_id)
-    known = state.flows.get(flow_id) or FlowState(flow_id)
-    plan = Plan(flow, known.version, compile_steps(flow))
-    slot = Slot(RUN, "manual", now, 0, plan=plan, position=plan.position_of("run"), steps_started=1)
-    spec = step_spec(home, state, known, slot, f"{RUN}.1", (file and file.env) or {})
+def _lines(preview: Preview, flow: Flow, config: Config) -> list[tuple[str, object]]:
+    """What it is, then what it may do, and last how it is started."""
+    facts, seconds = preview.facts, flow.timeout_seconds
+    first = ("flow", "agent", "tier", "directory", "worktree", "interactive")
+    lines = [
+        *((name, facts.get(name)) for name in first),
+        ("timeout_seconds", seconds and f"{seconds:.10g}"),
+        ("preflight", "\n".join(map(shlex.join, facts["preflight"]))),
+        *in_words(flow, config, preview.policy),
+    ]
+    if not flow.is_agent:
+        lines += [
+            ("verify", shlex.join(facts["verify"] or ())),
+            ("argv", shlex.join(facts["argv"])),
+        ]
+    else:
+        lines += [("", ""), ("prompt", facts["prompt"]), ("argv", _abridged(facts["argv"]))]
+        lines.append(("note", facts["note"]))
+    lines += [(name, " ".join(facts.get(name, ()))) for name in ("environment", "withheld")]
+    return [(label, text) for label, text in lines if text or not label]
+
+
+def _abridged(argv: list[str]) -> str:
+    words = [shlex.quote(word) if len(word) <= LONGEST_ARGUMENT else "..." for word in argv]
+    shown = " ".join(words[:LONGEST_ARGV] + ["..."] * (len(words) > LONGEST_ARGV))
+    return shown if shown == shlex.join(argv) else f"{shown}\n(--json has it in full)"
+
+
+def _preview(home: Home, state: State, id: str, flow: Flow, env: dict[str, str]) -> Preview:
+    spec = _step_spec(home, state, id, flow, env)
     environment = environment_for(spec, dict(os.environ))
-    shown: dict[str, Any] = {
-        "flow": flow_id,
+    facts: dict[str, Any] = {
+        "flow": id,
         "directory": spec["cwd"],
         "worktree": bool(flow.context.worktree),
         "interactive": flow.interactive,
@@ -72,16 +105,19 @@ def _preview(home: Home, flow_id: str) -> dict[str, Any]:
         "verify": next((argv_of(check.command) for check in flow.checks), None),
     }
     if flow.command is not None:
-        return shown | {"argv": argv_of(flow.command), "environment": sorted(environment)}
+        return Preview(facts | {"argv": argv_of(flow.command), "environment": sorted(environment)})
     task = msgspec.json.decode(spec["files"][TASK_FILE] or b"", type=AgentTask)
-    kept = agent_environment(environment, task.pass_env)
-    with chdir(spec["cwd"]):
+    kept, directory = agent_environment(environment, task.pass_env), spec["cwd"]
+    # The empty folder may not be there yet. It adds no settings to those of the folders above it.
+    with chdir(home.path if directory == home.empty else directory):
         if flow.safety.tier != "elevated":
-            rights = Rights(task, kept, spec["cwd"], "/var/tmp/TMPDIR")
-            task = msgspec.structs.replace(task, policy=rights.sandbox().policy)
+            policy = Rights(task, kept, directory, SCRATCH).sandbox().policy
+            if flow.context.worktree:
+                policy = _in_worktree(policy, real_path(home.worktree(id, RUN)))
+            task = replace(task, policy=policy)
         prompt = prompt_of(task)
         invocation = vendor(flow.agent).preview(task, prompt, kept)
-    return shown | {
+    facts |= {
         "agent": flow.agent,
         "tier": flow.safety.tier,
         "prompt": prompt,
@@ -90,3 +126,29 @@ def _preview(home: Home, flow_id: str) -> dict[str, Any]:
         "environment": sorted(kept | invocation.env),
         "withheld": sorted(environment.keys() - kept.keys()),
     }
+    return Preview(facts, task.policy)
+
+
+def _step_spec(home: Home, state: State, id: str, flow: Flow, env: dict[str, str]) -> StepSpec:
+    if flow.is_agent and not (flow.context.working_directory or flow.context.worktree):
+        # Once it is named, the empty folder is not made.
+        flow = replace(flow, context=replace(flow.context, working_directory=home.empty))
+    known = state.flows.get(id) or FlowState(id)
+    plan = Plan(flow, known.version, compile_steps(flow))
+    position = plan.position_of("run")
+    slot = Slot(RUN, "manual", time.time(), 0, plan=plan, position=position, steps_started=1)
+    return step_spec(UntouchedHome(home.path), state, known, slot, f"{RUN}.1", env)
+
+
+def _in_worktree(policy: Policy, worktree: str) -> Policy:
+    """There is none yet, so the checkout's policy is moved to where it would be."""
+    if not (repository := repository_at(policy.directory)):
+        return policy
+
+    def moved(path: str) -> str:
+        is_copied = is_inside(path, repository.root) and not is_inside(path, repository.common)
+        return worktree + path.removeprefix(repository.root) if is_copied else path
+
+    paths = {(it if access == "none" else moved(it)): access for it, access in policy.paths.items()}
+    paths[worktree] = policy.paths[policy.directory]
+    return replace(policy, directory=moved(policy.directory), paths=paths)

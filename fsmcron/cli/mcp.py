@@ -5,14 +5,14 @@ The options are the most that its jobs may do. With none, they can only read fil
 examples:
   fsmcron mcp install
   fsmcron mcp install --yes --allow-tool 'Bash(kubectl get *)'
+  fsmcron mcp install --tier standard --outside 'gh pr view *'
   fsmcron mcp install --print --agent codex
 """
 
 import argparse
 import json
 import shlex
-
-from msgspec import structs
+import sys
 
 from fsmcron.agents.vendor import unsupported_settings, vendor
 from fsmcron.base.children import module_command
@@ -22,10 +22,12 @@ from fsmcron.base.text import plain
 from fsmcron.cli.options import add_json_option, add_rights_options, safety_from
 from fsmcron.control.caller import adopt_parents_zone, current_caller
 from fsmcron.flow.spec import DEFAULT_AGENT, Flow, Safety
+from fsmcron.ops.missing_grants import job_warnings
 from fsmcron.views import terminal
-from fsmcron.views.jobs import rights_of
+from fsmcron.views.rights import rights_of
 
-CI_TOOLS = ("Bash(gh run list *)", "Bash(gh run view *)", "Bash(gh run watch *)")
+CI_COMMANDS = ("gh run list *", "gh run view *", "gh run watch *")
+CI_TOOLS = tuple(f"Bash({command})" for command in CI_COMMANDS)
 FSMCRON = module_command("fsmcron")
 
 
@@ -55,35 +57,43 @@ def run(args: argparse.Namespace, home: Home) -> int:
 def _install(args: argparse.Namespace, home: Home) -> int:
     if current_caller(home).agent:
         raise UserError("an agent cannot choose the rights of its own jobs")
-    safety = safety_from(args)
-    has_chosen = args.tier or args.agent or args.allow_tool or args.print or args.json
-    more = CI_TOOLS if args.yes else () if has_chosen else _ask_for_tools()
-    safety = structs.replace(
-        safety, allowed_tools=tuple(dict.fromkeys(safety.allowed_tools + more))
-    )
-    if problems := list(
-        unsupported_settings(Flow(agent=args.agent or DEFAULT_AGENT, safety=safety))
-    ):
+    job = Flow(agent=args.agent or DEFAULT_AGENT, safety=_chosen_safety(args))
+    if problems := list(unsupported_settings(job)):
         raise UserError("; ".join(problems))
-    command = _server_command(home, safety, args.agent)
+    command, warnings = _server_command(home, job.safety, args.agent), job_warnings(job)
     client = vendor(DEFAULT_AGENT)
     if not args.print:
         client.register_server(command)
     inbox = shlex.join([*FSMCRON, "inbox", "--here", "--home", home.path])
     settings_file, settings = client.suggested_settings(inbox)
     if args.json:
-        terminal.print_json(
-            {"registered": not args.print, "command": command, "settings": settings}
-        )
+        facts = {"registered": not args.print, "command": command, "settings": settings}
+        terminal.print_json(facts | {"warnings": warnings})
     elif args.print:
         print(plain(shlex.join(command)))
+        terminal.print_warnings(warnings, sys.stderr)
     else:
         print(f"{client.title} now has fsmcron's Cron tools, from its next session on.")
-        print(f"Their jobs' rights: {plain(rights_of(Flow(safety=safety)))}.\n")
+        print(f"Their jobs' rights: {plain(rights_of(job))}.\n")
         print("To switch its session-only built-ins off, and have answers reach your open")
         print(f"conversation, merge this into {settings_file}:\n")
         print(json.dumps(settings, indent=2))
+        terminal.print_warnings(warnings)
     return 0
+
+
+def _chosen_safety(args: argparse.Namespace) -> Safety:
+    """In a sandbox, gh needs no permission but has no login or network, so it must run outside."""
+    has_chosen = args.tier or args.agent or args.allow_tool or args.outside
+    if args.yes and args.tier == "standard":
+        args.outside += CI_COMMANDS
+        # For a job that is cut down to the rights of a readonly run.
+        args.allow_tool += CI_TOOLS if args.agent in (None, DEFAULT_AGENT) else ()
+    elif args.yes:
+        args.allow_tool += CI_TOOLS
+    elif not (has_chosen or args.print or args.json):
+        args.allow_tool += _ask_for_tools()
+    return safety_from(args)
 
 
 def _ask_for_tools() -> tuple[str, ...]:
@@ -106,4 +116,5 @@ def _server_command(home: Home, safety: Safety, agent: str | None) -> list[str]:
     """It names the interpreter and the home, since a client may pass on no environment."""
     command = [*FSMCRON, "mcp", "--home", home.path, "--tier", safety.tier]
     command += [f"--allow-tool={rule}" for rule in safety.allowed_tools]
+    command += [f"--outside={pattern}" for pattern in safety.grants.outside]
     return [*command, "--agent", agent] if agent else command

@@ -1,12 +1,13 @@
 """Options that many commands share."""
 
 import argparse
+import re
 
 from fsmcron.agents.vendor import agent_names
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.base.text import plain
-from fsmcron.flow.spec import DEFAULT_AGENT, TIERS, Safety
+from fsmcron.flow.spec import DEFAULT_AGENT, TIERS, Safety, Sandbox
 from fsmcron.views.terminal import print_json
 
 
@@ -47,10 +48,29 @@ def add_rights_options(parser: argparse.ArgumentParser) -> None:
         metavar="RULE",
         help="one more tool, such as 'Bash(gh run view *)'; repeat it for more",
     )
+    parser.add_argument(
+        "--outside",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="with --tier standard, a command that runs outside the sandbox, such as "
+        "'gh run view *'; repeat it for more",
+    )
     parser.add_argument("--agent", choices=agent_names(), help=f"default: {DEFAULT_AGENT}")
 
 
 def safety_from(args: argparse.Namespace) -> Safety:
+    from fsmcron.flow.validation import COMMAND_PATTERN
+
     if not all(rule.strip() for rule in args.allow_tool):
         raise UserError("--allow-tool: the rule is empty")
-    return Safety(args.tier or "readonly", tuple(dict.fromkeys(args.allow_tool)))
+    if args.outside and args.tier != "standard":
+        args.usage_error("--outside goes with --tier standard, the tier that has a sandbox")
+    for pattern in args.outside:
+        if not re.fullmatch(COMMAND_PATTERN, pattern):
+            example = "such as 'gh run view *'"
+            raise UserError(
+                f"--outside: {pattern!r} is not one program and its arguments, {example}"
+            )
+    sandbox = Sandbox(outside=tuple(dict.fromkeys(args.outside))) if args.outside else True
+    return Safety(args.tier or "readonly", tuple(dict.fromkeys(args.allow_tool)), sandbox=sandbox)

@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--wait", action="store_true", help="stream its output; Ctrl-C kills it")
     how.add_argument("--queue", action="store_true", help="record an event, which is never dropped")
-    how.add_argument("--dry-run", action="store_true", help="show what would run, and run nothing")
+    how.add_argument("--dry-run", action="store_true", help="show what it may do, and run nothing")
     parser.add_argument(
         "--force", action="store_true", help="pass all but overlap, invalid and lock"
     )

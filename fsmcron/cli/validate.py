@@ -10,6 +10,7 @@ examples:
 
 import argparse
 import os
+from functools import partial
 
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.home import Home
@@ -22,6 +23,7 @@ from fsmcron.flow.load import FlowFile, load_config, load_flow
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.validation import unknown_leaders
 from fsmcron.flow.warnings import find_warnings
+from fsmcron.ops.missing_grants import missing_grants
 from fsmcron.views import terminal
 
 
@@ -38,6 +40,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
     configs = [path for path in paths if os.path.basename(path) == "config.json"]
     if not paths and os.path.lexists(home.config):
         configs = [home.config]
+    config = _read_config(configs[0] if configs else home.config)[0]
+    grants = partial(missing_grants, config=config, is_portable=args.portable)
     files: list[FlowFile] = []
     warnings: dict[str, list[str]] = {}
     for path in [each for each in paths if each not in configs] if paths else [home.flows]:
@@ -46,9 +50,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
         else:
             loaded, folder = [load_flow(path, unsupported_settings)], None
         files += loaded
-        warnings |= find_warnings(loaded, folder)
+        warnings |= find_warnings(loaded, folder, grants)
     found = {path: _read_config(path)[1] for path in configs}
-    machine = Machine(_read_config(configs[0] if configs else home.config)[0])
+    machine = Machine(config)
     assigned = assign_ids(files, {})
     for file, problems in assigned.values():
         found[file.path] = problems + ([] if args.portable else machine.problems(file))

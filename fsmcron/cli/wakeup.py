@@ -1,5 +1,7 @@
 """From inside a run, fire its flow again after a delay. A run that does not call it ends the loop.
 
+An agent's wake-up comes after 60 s at the soonest.
+
 examples:
   fsmcron wakeup 5m
   fsmcron wakeup 20m --reason "the deploy is still rolling out"

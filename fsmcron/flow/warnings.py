@@ -5,7 +5,7 @@ A problem holds a flow, and a warning never does.
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from fsmcron.base import limits
@@ -26,9 +26,16 @@ SHELL_VARIABLES = ("PATH", "HOME", "USER", "PWD", "TMPDIR")
 MOST_NAMED = 5
 
 
-def find_warnings(files: Collection[FlowFile], folder: str | None = None) -> dict[str, list[str]]:
-    """The warnings of each path that has any. Give `folder` if `files` are all that it loads."""
-    found = {file.path: list(_file_warnings(file)) for file in files}
+def find_warnings(
+    files: Collection[FlowFile],
+    folder: str | None = None,
+    more: Callable[[FlowFile], Iterable[str]] = lambda _: (),
+) -> dict[str, list[str]]:
+    """The warnings of each path that has any. Give `folder` if `files` are all that it loads.
+
+    `more` gives those that take a higher layer, which knows agents and their sandbox.
+    """
+    found = {file.path: [*_file_warnings(file), *more(file)] for file in files}
     if folder:
         found |= {path: [cause] for path, cause in ignored_flows(folder, files)}
     return {path: warnings for path, warnings in found.items() if warnings}

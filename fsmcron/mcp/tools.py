@@ -22,6 +22,7 @@ from fsmcron.keeper.strays import birth_of
 from fsmcron.log.reader import Log
 from fsmcron.mcp import schemas
 from fsmcron.ops import jobs
+from fsmcron.ops.missing_grants import job_warnings
 from fsmcron.schedule.cron_advice import ZONE_PREFIX, check_cron, cron_warnings
 from fsmcron.schedule.notation import format_duration
 from fsmcron.schedule.spec import Schedule
@@ -56,7 +57,7 @@ class Tools:
             case schemas.CronCreate():
                 timing = partial(cron_schedule, arguments.cron, arguments.recurring)
                 facts = self._create(by, arguments.prompt, timing, durable=arguments.durable)
-                warnings = list(cron_warnings(arguments.cron, is_job=True))
+                warnings = [*facts.get("warnings", ()), *cron_warnings(arguments.cron, is_job=True)]
                 return facts | ({"warnings": warnings} if warnings else {})
             case schemas.CronDelete():
                 _agents_job(Log.open(self._home), arguments.id)
@@ -83,7 +84,9 @@ class Tools:
         # The server lives exactly as long as its session: it ends when its input closes.
         session = None if durable else Session(os.getpid(), birth_of(os.getpid()) or "")
         flow, state = jobs.make_job(self._home, by, draft, timing, session)
-        return job_facts(flow, state.zone) | {"answer_goes_to": _destination(flow)}
+        facts = job_facts(flow, state.zone) | {"answer_goes_to": _destination(flow)}
+        warnings = job_warnings(flow.spec or draft)
+        return facts | ({"warnings": warnings} if warnings else {})
 
     def _list(self) -> Facts:
         state = Log.open(self._home).state

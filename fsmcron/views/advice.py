@@ -7,8 +7,16 @@ from fsmcron.views.history import Row
 _READ_IT = "Read its output: fsmcron logs {flow} --run {run}"
 _WAITS = "Nothing: it goes ahead by itself once that is over."
 _RUN_IT = "To run it now: fsmcron run {flow}"
+_RAISE_IT = (
+    "raise daily_budget_usd, in the flow's safety or, for all flows, in config.json. "
+    "To see where it went: fsmcron cost"
+)
+_MEND_SANDBOX = "Nothing runs without its sandbox. For the remedy: fsmcron doctor"
 
 ADVICE = HOLD_REMEDIES | {
+    "budget": "Wait until less was spent in the last 24 hours, or " + _RAISE_IT,
+    "daily_budget": "A daily budget cut it short. Before running it again, " + _RAISE_IT,
+    "sandbox": _MEND_SANDBOX,
     "overlap": "To stop a run that is in the way: fsmcron kill {flow}",
     "paused": "To resume it: fsmcron resume {flow}",
     "waking": "Nothing: it goes ahead once the machine has been awake for 30 s.",
@@ -35,8 +43,12 @@ ADVICE = HOLD_REMEDIES | {
 
 def advice(row: Row, flow: FlowState) -> list[str]:
     text = ADVICE.get(row.reason or "", _READ_IT if row.run else "")
-    if row.reason == "budget" and row.run:
+    if row.reason == "budget" and row.outcome == "failed":
         text = "Raise safety.max_cost_usd, or give it less to do. " + _READ_IT
+    elif row.reason == "budget" and row.outcome == "held":
+        text = "It goes on by itself once the budget has room. To go on sooner, " + _RAISE_IT
+    elif row.reason == "sandbox" and row.outcome == "held":
+        text = _MEND_SANDBOX + ". It is tried again every 15 minutes."
     elif row.outcome == "running":
         text = "Follow it: fsmcron logs {flow} -f"
     elif (row.reason == "paused" and not flow.pause) or (

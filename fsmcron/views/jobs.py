@@ -7,10 +7,10 @@ from typing import Any
 from fsmcron.agents.task import ANSWER_FILE
 from fsmcron.base.home import Home
 from fsmcron.core.state import FlowState
-from fsmcron.flow.spec import Flow
 from fsmcron.keeper.spec import OUTPUT_FILES
 from fsmcron.schedule.zone import Zone
 from fsmcron.views.history import Row
+from fsmcron.views.rights import rights_of
 
 # An answer lands in an agent's context, where a whole build log does not belong.
 ANSWER_BYTES = 16 * 1024
@@ -33,15 +33,9 @@ def job_facts(flow: FlowState, zone: Zone) -> dict[str, Any]:
         "rights": rights_of(spec),
         "tier": spec.safety.tier if spec.is_agent else None,
         "allowed_tools": spec.safety.allowed_tools,
+        "outside": spec.safety.grants.outside if spec.is_sandboxed else (),
         "directory": spec.context.working_directory or os.path.expanduser("~"),
     }
-
-
-def rights_of(spec: Flow) -> str:
-    if not spec.is_agent:
-        return "a shell command, with all of yours"
-    tools = ", ".join(spec.safety.allowed_tools)
-    return f"{spec.safety.tier}, plus {tools}" if tools else spec.safety.tier
 
 
 def answer_of(home: Home, row: Row) -> str | None:

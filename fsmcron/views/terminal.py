@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 import msgspec
 
@@ -66,6 +67,19 @@ def print_table(
         )
         lines.append("  ".join(padded).rstrip())
     print("\n".join(lines))
+
+
+def print_fields(fields: Sequence[tuple[str, object]], indent: int = 0) -> None:
+    """Each label with its value, whose further lines are aligned under the first."""
+    width = indent + max(len(label) for label, _ in fields) + 2
+    for label, value in fields:
+        text = plain(str(value), lines=True).replace("\n", "\n" + " " * width)
+        print(f"{' ' * indent + label:{width}}{text}".rstrip())
+
+
+def print_warnings(warnings: Iterable[str], file: TextIO | None = None) -> None:
+    for warning in warnings:
+        print(paint(f"! {plain(warning)}", YELLOW), file=file)
 
 
 def relative(instant: float | None, now: float) -> str:

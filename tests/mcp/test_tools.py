@@ -15,6 +15,14 @@ def claude(world):
     world.script("claude", f'echo "$@" >> "{world.root}/claude-calls"')
 
 
+def test_a_job_gets_the_servers_outside_commands_and_a_warning_for_the_rest(world):
+    options = ("--tier", "standard", "--outside", "gh run *", "--allow-tool", "Bash(gh pr *)")
+    with connect(world, *options) as session:
+        job = session.call("CronCreate", cron="7 9 * * *", prompt="Use gh run list")
+    [warning] = job["warnings"]
+    assert job["outside"] == ["gh run *"] and warning.endswith("install --outside 'gh pr *'")
+
+
 def test_the_tools_make_list_and_delete_jobs(world):
     world.cli("start", env={"TZ": "Asia/Kolkata"})
     with connect(world, "--allow-tool", "Bash(gh run *)") as session:

@@ -40,7 +40,7 @@ def test_a_login_that_only_the_shell_has_and_an_untrusted_folder_are_problems(wo
     world.flow("agent", prompt="hello", interactive=True)
     world.start()
     found = problems(world, env={"KEYCHAIN": "open"})
-    assert "claude is not logged in" in found and f"whether to trust {world.user}" in found
+    assert "claude is not logged in" in found and f"whether to trust {world.home}/empty" in found
 
 
 def test_each_fault_of_the_home_is_named_though_the_log_is_damaged(world):

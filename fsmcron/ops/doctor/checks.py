@@ -8,13 +8,13 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from tempfile import TemporaryDirectory
 from typing import Literal
 
 from msgspec import Struct
 
-from fsmcron.agents.readiness import checkup, output_of
+from fsmcron.agents.readiness import Finding, checkup, output_of
 from fsmcron.agents.vendor import agent_names, unsupported_settings
 from fsmcron.base import platform
 from fsmcron.base.children import argv_of
@@ -33,8 +33,9 @@ from fsmcron.flow.validation import unknown_leaders
 from fsmcron.flow.variables import own_variables
 from fsmcron.flow.warnings import find_warnings
 from fsmcron.log.reader import Log
-from fsmcron.ops.doctor import alerting
+from fsmcron.ops.doctor import alerting, sandboxing
 from fsmcron.ops.doctor.protected import protected_paths
+from fsmcron.ops.missing_grants import job_warnings, missing_grants
 from fsmcron.ops.service import installed_service
 from fsmcron.runner import worktrees
 from fsmcron.runner.exits import wait_for_exit
@@ -72,6 +73,7 @@ def examine(home: Home, *, send_alert: bool = False) -> list[Result]:
         "flows": exam.flows,
         "access": exam.access,
         "agents": exam.agents,
+        "sandbox": exam.sandbox,
         "tmux": exam.tmux,
         "alerts": lambda: alerting.check(home, exam.config, exam.specs, send=send_alert),
         "worktrees": exam.worktrees,
@@ -194,8 +196,11 @@ class Exam:
                 faults += [(f, _fault_remedy(flow.id, f)) for f in flow_faults(state, flow)]
         yield from (("problem", what, remedy) for what, remedy in faults)
         files = [file for file, _ in self._files.values()]
-        for path, warnings in find_warnings(files, self._home.flows).items():
-            yield from (("note", f"{path}: {warning}", "") for warning in warnings)
+        grants = partial(missing_grants, config=self.config)
+        noted = find_warnings(files, self._home.flows, grants)
+        noted |= {str(f.id): job_warnings(f) for f in self.specs if f.id not in self._files}
+        for where, warnings in noted.items():
+            yield from (("note", f"{where}: {warning}", "") for warning in warnings)
         if not self._files:
             yield "note", "there are no flow files", "for an example, run fsmcron init"
         elif not faults:
@@ -207,31 +212,49 @@ class Exam:
             yield from (("note", *each) for each in protected_paths(self._home, self.specs))
 
     def agents(self) -> Found:
-        """Flows that would get the same answer are asked for once."""
-        cases = {
-            repr((f.agent, f.interactive, f.safety, f.context, f.prompt, f.prompt_file)): f
-            for f in self.specs
-            if f.is_agent
-        }
-        with ThreadPoolExecutor(AGENTS_AT_ONCE) as pool:
-            for found in pool.map(self._agent, cases.values()):
-                yield from found
-        if not cases:
+        """A sandbox that cannot start for anyone is told once, by its own check."""
+        for each in (each for _, findings in self._checkups for each in findings):
+            if not (self._sandbox_obstacle and sandboxing.is_refusal(each)):
+                yield "ok" if each.ok else "problem", each.what, each.remedy
+        if not self._checkups:
             there = [agent for agent in agent_names() if shutil.which(agent)]
             yield "ok", f"no flow uses one yet; on PATH: {', '.join(there) or 'none'}", ""
 
-    def _agent(self, flow: Flow) -> list[tuple[Status, str, str]]:
+    def sandbox(self) -> Found:
+        if not (why := self._sandbox_obstacle):
+            yield "ok", "it starts here", ""
+            return
+        what, _, remedy = why.partition("; ")
+        if held := sandboxing.flows_stopped(self._checkups):
+            yield "problem", f"{what}, so {sandboxing.named(held)} cannot run", remedy
+        else:
+            yield "note", f"{what}, but no flow needs it yet", remedy
+
+    @cached_property
+    def _sandbox_obstacle(self) -> str | None:
+        return sandboxing.obstacle_for(self.specs)
+
+    @cached_property
+    def _checkups(self) -> sandboxing.Checkups:
+        """Flows that would get the same answer are asked for once."""
+        cases: dict[str, list[Flow]] = {}
+        for f in (flow for flow in self.specs if flow.is_agent):
+            case = (f.agent, f.interactive, f.safety, f.context, f.prompt, f.prompt_file, f.verify)
+            cases.setdefault(repr(case), []).append(f)
+        with ThreadPoolExecutor(AGENTS_AT_ONCE) as pool:
+            return list(pool.map(lambda flows: (flows, self._agent(flows[0])), cases.values()))
+
+    def _agent(self, flow: Flow) -> list[Finding]:
         file = self._files.get(flow.id or "")
         try:
             own = own_variables(flow, (file and file[0].env) or {})
         except UserError:
             own = {}  # the check of the flows names its env_file
-        findings = checkup(
+        return checkup(
             flow,
             {**os.environ, **own, "FSMCRON_HOME": self._home.path},
             (*self.config.pass_env, *own),
         )
-        return [("ok" if each.ok else "problem", each.what, each.remedy) for each in findings]
 
     def tmux(self) -> Found:
         lack: Status = "problem" if any(flow.interactive for flow in self.specs) else "note"

@@ -1,0 +1,238 @@
+"""What a flow may do and spend, as data and in words."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct, structs
+
+from fsmcron.agents.vendor import vendor
+from fsmcron.base.text import plural
+from fsmcron.flow.config import Config
+from fsmcron.flow.spec import Flow, Tier
+from fsmcron.runner.launch import TURNS_WITH_NO_COST
+from fsmcron.sandbox.policy import Policy, is_inside, real_path
+from fsmcron.views.terminal import dollars
+
+EVERY_PATH, EVERY_HOST = ("/",), ("*",)
+MOST_NAMED = 8
+
+Lines = Iterator[tuple[str, str]]
+
+
+class CheckRights(Struct, frozen=True):
+    command: str
+    confined: bool
+    network: bool
+
+
+class FlowRights(Struct, frozen=True):
+    """With no `tier`, it is a command. The last three lists are known only from a run's policy."""
+
+    tier: Tier | None
+    sandbox: bool
+    write: tuple[str, ...]
+    read: tuple[str, ...]
+    network: tuple[str, ...]
+    outside: tuple[str, ...]
+    allowed_tools: tuple[str, ...]
+    denied_tools: tuple[str, ...]
+    checks: tuple[CheckRights, ...]
+    protected: tuple[str, ...] | None = None
+    hidden: tuple[str, ...] | None = None
+    withheld_from_shell: tuple[str, ...] | None = None
+
+
+class Limits(Struct, frozen=True):
+    """None is no limit. `overall_daily_budget_usd` is shared with all other flows."""
+
+    max_turns: int | None = None
+    max_cost_usd: float | None = None
+    daily_budget_usd: float | None = None
+    overall_daily_budget_usd: float | None = None
+
+
+def flow_rights(flow: Flow, policy: Policy | None = None) -> FlowRights:
+    safety, grants = flow.safety, flow.safety.grants
+    tier = safety.tier if flow.is_agent else None
+    write, network, outside = _writable(flow), EVERY_HOST if tier != "readonly" else (), ()
+    rights = FlowRights(
+        tier,
+        flow.is_sandboxed,
+        write,
+        grants.read,
+        network,
+        outside,
+        safety.allowed_tools,
+        safety.denied_tools,
+        tuple(_checks(flow)),
+    )
+    if flow.is_sandboxed:
+        rights = structs.replace(
+            rights,
+            network=EVERY_HOST if grants.network and not _filters_hosts(flow) else grants.network,
+            outside=(*grants.outside, *vendor(flow.agent).allowed_pushes(flow)),
+        )
+    if not policy:
+        return rights
+    return structs.replace(
+        rights,
+        write=write if write == EVERY_PATH else tuple(policy.having("write")),
+        protected=tuple(policy.protected),
+        hidden=tuple(policy.having("none")),
+        withheld_from_shell=policy.withheld if flow.is_sandboxed else (),
+    )
+
+
+def flow_limits(flow: Flow, config: Config) -> Limits:
+    safety = flow.safety
+    if not flow.is_agent:
+        return Limits()
+    if not vendor(flow.agent).reports_dollars:
+        return Limits(TURNS_WITH_NO_COST if safety.max_turns is None else safety.max_turns or None)
+    return Limits(
+        safety.max_turns or None,
+        safety.max_cost_usd or None,
+        safety.daily_budget_usd or None,
+        config.daily_budget_usd or None,
+    )
+
+
+def rights_of(flow: Flow) -> str:
+    """In one line."""
+    if not flow.is_agent:
+        return "a shell command, with all of yours"
+    rights, words = flow_rights(flow), str(flow.safety.tier)
+    if rights.sandbox:
+        hosts = "the whole network" if "*" in rights.network else ", ".join(rights.network)
+        words += f", in a sandbox with {hosts or 'no network'}"
+    elif rights.tier == "standard":
+        words += ", with no sandbox"
+    for label, entries in (
+        (", plus", rights.allowed_tools),
+        ("; also writes", flow.safety.grants.write if rights.sandbox else ()),
+        ("; also reads", rights.read),
+        ("; outside the sandbox:", rights.outside),
+        ("; never", rights.denied_tools),
+    ):
+        words += f"{label} {', '.join(entries)}" if entries else ""
+    return words
+
+
+def in_words(flow: Flow, config: Config, policy: Policy | None = None) -> list[tuple[str, str]]:
+    """A label and a phrase for each thing that there is to say."""
+    if not flow.is_agent:
+        return [("rights", rights_of(flow))]
+    rights = flow_rights(flow, policy)
+    lines = [
+        *_files(flow, rights, policy),
+        *_shell(flow, rights),
+        ("also allowed", ", ".join(rights.allowed_tools)),
+        ("never allowed", ", ".join(rights.denied_tools)),
+        *(("verify", _check_words(check)) for check in rights.checks),
+        ("may spend", _spend(flow, flow_limits(flow, config))),
+    ]
+    return [(label, text) for label, text in lines if text]
+
+
+def _filters_hosts(flow: Flow) -> bool:
+    """An agent that needs only bubblewrap has its shell under the wrapper, which cannot."""
+    return vendor(flow.agent).sandbox_programs != ()
+
+
+def _writable(flow: Flow) -> tuple[str, ...]:
+    """Beside the run's own folders and its worktree, which only a policy can name."""
+    if flow.is_sandboxed:
+        directory = None if flow.context.worktree else flow.context.working_directory
+        return (*filter(None, [directory]), *flow.safety.grants.write)
+    return () if flow.is_agent and flow.safety.tier == "readonly" else EVERY_PATH
+
+
+def _checks(flow: Flow) -> Iterator[CheckRights]:
+    for check in flow.checks:
+        command = check.command if isinstance(check.command, str) else shlex.join(check.command)
+        is_confined = flow.is_sandboxed and not check.outside
+        yield CheckRights(command, is_confined, check.network or not is_confined)
+
+
+def _files(flow: Flow, rights: FlowRights, policy: Policy | None) -> Lines:
+    if rights.tier == "elevated":
+        yield "rights", "all of yours: it may read, write and reach anything, with no sandbox"
+        return
+    if rights.tier == "readonly":
+        more = ", and what its allowed tools write" if rights.allowed_tools else ""
+        yield "may write", f"only its state folder{more}"
+    elif not rights.sandbox:
+        yield "may write", "anything that you can, since its shell has no sandbox"
+    else:
+        directory = _short(flow.context.working_directory or "its directory")
+        place = f"a new worktree of {directory}" if flow.context.worktree else directory
+        own = "its state folder, build cache and TMPDIR"
+        yield "may write", ", ".join((place, *map(_short, flow.safety.grants.write), own))
+    if policy and rights.sandbox:
+        yield "protected", _some(policy.protected, policy.directory)
+    hidden = "credential stores, env files and fsmcron's home"
+    if policy:
+        hidden = _some(policy.having("none"))
+    if rights.tier == "standard" and not rights.sandbox:
+        hidden += "; but not from its shell"
+    yield "hidden", hidden
+    yield "may also read", ", ".join(map(_short, rights.read))
+
+
+def _shell(flow: Flow, rights: FlowRights) -> Lines:
+    if rights.tier == "readonly":
+        has_more = bool(rights.allowed_tools)
+        yield "network", "only through its allowed tools" if has_more else "none"
+        if any(rule.startswith("Bash") for rule in rights.allowed_tools):
+            yield "runs outside", "the commands that it is allowed, with all of your rights"
+    elif rights.sandbox:
+        yield "network", _network(flow, rights)
+        yield "runs outside", ", ".join((*rights.outside, "your hooks and MCP servers"))
+        yield "shell lacks", " ".join(rights.withheld_from_shell or ())
+    elif rights.tier == "standard":
+        yield "network", "all of it"
+
+
+def _network(flow: Flow, rights: FlowRights) -> str:
+    if "*" not in rights.network:
+        return f"only {', '.join(rights.network)}" if rights.network else "none for its shell"
+    if "*" in flow.safety.grants.network:
+        return "all of it"
+    return f"all of it: with {flow.agent}, any entry in sandbox.network opens the whole network"
+
+
+def _check_words(check: CheckRights) -> str:
+    how = "not confined, with all of your rights"
+    if check.confined:
+        how = f"confined, with {'the whole network' if check.network else 'no network'}"
+    return f"{check.command}  ({how})"
+
+
+def _spend(flow: Flow, limits: Limits) -> str:
+    each = (
+        (limits.max_cost_usd, dollars, "a run"),
+        (limits.max_turns, lambda turns: plural(turns, "turn"), "a run"),
+        (limits.daily_budget_usd, dollars, "in 24 hours"),
+        (limits.overall_daily_budget_usd, dollars, "in 24 hours, shared with all other flows"),
+    )
+    words = "; ".join(f"{spell(limit)} {span}" for limit, spell, span in each if limit)
+    if not vendor(flow.agent).reports_dollars:
+        return f"{words or 'without limit'}; no dollar budget covers {flow.agent}"
+    return words or "without limit"
+
+
+def _some(paths: Iterable[str], directory: str | None = None) -> str:
+    """Those in the directory come first, and are given from there."""
+    names = [
+        os.path.relpath(path, directory) if directory and is_inside(path, directory) else path
+        for path in paths
+    ]
+    names = [_short(name) for name in sorted(names, key=os.path.isabs)]
+    rest = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + (f", and {rest} more (see --json)" if rest > 0 else "")
+
+
+def _short(path: str) -> str:
+    return re.sub(f"^{re.escape(real_path('~'))}(?=/|$)", "~", path)
