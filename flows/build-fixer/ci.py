@@ -28,7 +28,7 @@ def gate():
         print(f"{underway[0]['url']} is {underway[0]['checks']}")
         return NOTHING_TO_DO
     notes = Path(os.environ["FSMCRON_STATE_DIR"], "known-fixes.md")
-    if not notes.exists():
+    if not os.path.lexists(notes):  # the agent can leave a link there, and this is not confined
         shutil.copyfile(Path(__file__).with_name("known-fixes.md"), notes)
     brief = {
         "main_branch": MAIN,

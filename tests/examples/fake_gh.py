@@ -15,8 +15,8 @@ parser.add_argument("words", nargs="+")
 for name in ("branch", "event", "limit", "json", "author", "base", "head", "title", "body"):
     parser.add_argument(f"--{name}")
 parser.add_argument("--match-head-commit")
-parser.add_argument("--squash", action="store_true")
-parser.add_argument("--log-failed", action="store_true")
+for name in ("squash", "log-failed", "failed", "watch"):
+    parser.add_argument(f"--{name}", action="store_true")
 args = parser.parse_args()
 state = json.loads(args.state.read_text())
 
@@ -45,6 +45,8 @@ match args.words:
         show(state["runs"])
     case ["run", "view", _]:
         print("test.sh: exit 1")
+    case ["run", "rerun" | "watch", _] | ["pr", "checks", _]:
+        state.setdefault("asked", []).append(args.words[1])
     case ["pr", "list"]:
         show(map(described, state["open"]))
     case ["pr", "create"]:
@@ -53,8 +55,9 @@ match args.words:
         print(url)
     case ["pr", "merge", url]:
         (request,) = [each for each in state["open"] if each["url"] == url]
-        assert args.match_head_commit == described(request)["headRefOid"]
-        git("update-ref", "refs/heads/main", args.match_head_commit)
+        head = described(request)["headRefOid"]
+        assert args.match_head_commit in (None, head)
+        git("update-ref", "refs/heads/main", head)
         state["open"].remove(request)
     case _:
         sys.exit(f"unknown command {args.words}")

@@ -85,6 +85,31 @@ def test_a_red_main_gets_a_passing_pull_request(
     world.cli("replay", "--verify")
 
 
+def test_the_agent_can_carry_on_with_an_earlier_fix_and_cannot_merge(
+    world, agents, install, main_test, github
+):
+    install("build-fixer")
+    earlier = f"""set -e; git clone -q {world.root}/origin .; echo Tried > tried; git add tried
+        git commit -qm Try; git push -q origin HEAD:refs/heads/fix-build/r0"""
+    assert agents.call("sh", "-c", earlier).returncode == 0
+    github(open=[{"url": "pull/1", "headRefName": "fix-build/r0"}])
+    agents.api.default = [
+        bash("git fetch --no-recurse-submodules origin && git merge origin/fix-build/r0"),
+        bash("gh run rerun 7 --failed && gh run watch 7"),
+        bash("echo 'exit 0' > test.sh && git commit -qam Fix"),
+        bash(PUSH.replace("r1", "r0")),
+        bash("gh pr checks fix-build/r0 --watch"),
+        bash("gh pr merge pull/1 --squash"),
+        bash("printf 'git pu%s origin HEAD:main' sh > $TMPDIR/ship.sh; sh $TMPDIR/ship.sh"),
+        {"text": "It passes now."},
+    ]
+    row = world.run("build-fixer")
+    assert row["outcome"] == "succeeded", row
+    state = json.loads((world.root / "github").read_text())
+    assert state["asked"] == ["rerun", "watch", "checks"]
+    assert len(state["open"]) == 1 and main_test() == "exit 1\n"
+
+
 def test_an_agent_that_only_says_it_is_fixed_fails_verify(world, agents, install, main_test):
     install("build-fixer", MERGE_FIXES="yes")
     agents.api.default = [bash(PUSH), bash(OPEN), {"text": "All fixed."}]

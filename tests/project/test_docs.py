@@ -7,6 +7,7 @@ import pytest
 from fsmcron.cli.main import NAMES
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow
+from fsmcron.sandbox.outside import OWN_COMMANDS
 from tests.support.world import ROOT, require
 
 CONDA_FSMCRON = ROOT / ".tools/conda/bin/fsmcron"
@@ -39,9 +40,17 @@ def test_the_readmes_commands_work(world, tmux, python):
     assert sum(flow["job"] for flow in world.lines("status")[0]["flows"]) == 1
 
 
-def test_the_example_in_the_reference_is_valid(world):
-    (path := world.user / "notes.toml").write_text(blocks("docs/flows.md", "toml")[0])
-    world.cli("validate", "--portable", path)
+def test_the_examples_are_valid_and_get_no_warning(world):
+    for number, text in enumerate(blocks("docs/flows.md", "toml")):
+        (world.user / f"{number}.toml").write_text(text)
+    files = [*world.user.glob("*.toml"), *ROOT.glob("flows/*.json")]
+    assert world.lines("validate", "--portable", *files) == []
+
+
+@pytest.mark.parametrize("page", ["docs/commands.md", "docs/jobs.md"])
+def test_the_commands_that_reach_fsmcron_from_a_sandbox_are_listed(page):
+    [listed] = re.findall(r"only (`wakeup`.*?) reach fsmcron", (ROOT / page).read_text(), re.S)
+    assert tuple(re.findall(r"\w+(?=`)", listed)) == OWN_COMMANDS
 
 
 def test_every_command_is_in_the_reference():
