@@ -12,7 +12,7 @@ from fsmcron.base.text import plural
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow, Tier
 from fsmcron.runner.launch import TURNS_WITH_NO_COST
-from fsmcron.sandbox.policy import Policy, is_inside, real_path
+from fsmcron.sandbox.policy import SHELL_FOLDER, Policy, is_inside, real_path
 from fsmcron.views.terminal import dollars
 
 EVERY_PATH, EVERY_HOST = ("/",), ("*",)
@@ -171,7 +171,8 @@ def _files(flow: Flow, rights: FlowRights, policy: Policy | None) -> Lines:
         own = "its state folder, build cache and TMPDIR"
         yield "may write", ", ".join((place, *map(_short, flow.safety.grants.write), own))
     if policy and rights.sandbox:
-        yield "protected", _some(policy.protected, policy.directory)
+        theirs = (path for path in policy.protected if not path.endswith(f"/{SHELL_FOLDER}"))
+        yield "protected", _some(theirs, policy.directory)
     hidden = "credential stores, env files and fsmcron's home"
     if policy:
         hidden = _some(policy.having("none"))
