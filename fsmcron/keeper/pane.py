@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from fsmcron.keeper import journal, step
 from fsmcron.keeper.screen import Screen
-from fsmcron.keeper.spec import DETACHED_MARK, StepSpec
+from fsmcron.keeper.spec import DETACHED_MARK, KEEPER_OPTIONS, StepSpec
 
 HANDOVER_SECONDS = 20
 SERVER_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "PYTHONPATH")
@@ -25,7 +25,7 @@ def keeper_command(module: str, *arguments: str) -> list[str]:
     root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     paths = [root, *(path for path in sys.path if path.endswith("-packages"))]
     code = f"import sys; sys.path += {paths!r}; from fsmcron.keeper.{module} import main; main()"
-    return [sys.executable, "-I", "-S", "-c", code, *arguments]
+    return [sys.executable, *KEEPER_OPTIONS, code, *arguments]
 
 
 def hand_over(

@@ -44,3 +44,10 @@ DETACHED_MARK = "FSMCRON_DETACHED"
 OUTPUT_FILES = {"gate": "gate-output.new", "run": "output", "verify": "verify-output"}
 # It takes the place of `gate-output` once the slot is over.
 MASKED_GATE_OUTPUT = "gate-output.masked"
+
+# What follows the program in each keeper's command line, before its code.
+KEEPER_OPTIONS = ["-I", "-S", "-c"]
+
+
+def is_keeper_command(argv: list[str]) -> bool:
+    return argv[1:4] == KEEPER_OPTIONS and "; from fsmcron.keeper." in "".join(argv[4:5])

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from fsmcron.base import platform
 from fsmcron.base.platform import birth_of as birth_of
-from fsmcron.keeper.spec import DETACHED_MARK, STEP_MARK
+from fsmcron.keeper.spec import DETACHED_MARK, STEP_MARK, is_keeper_command
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -75,6 +75,22 @@ def living_marks() -> set[str | None]:
         with suppress(Exception):
             marks.add(platform.environment_of(psutil.Process(pid)).get(STEP_MARK))
     return marks
+
+
+def has_keeper(mark: str, child: int | None) -> bool:
+    """Whether the step's child, or a process with its mark, is in a living keeper's session.
+
+    A lock cannot tell: a copy of the journal, or a new file in its place, is never locked.
+    """
+    import psutil
+
+    for pid in living_pids():
+        with suppress(Exception):
+            if pid == child or platform.environment_of(psutil.Process(pid)).get(STEP_MARK) == mark:
+                leader = _session_of(pid)
+                if leader and is_keeper_command(psutil.Process(leader).cmdline()):
+                    return True
+    return False
 
 
 def living_session(facts: Mapping[str, Any]) -> int | None:

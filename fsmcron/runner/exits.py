@@ -17,6 +17,8 @@ from fsmcron.core.values import Progress
 from fsmcron.keeper import journal, strays
 from fsmcron.runner import leftovers
 
+KEPT_ELSEWHERE = "it runs on, but reports elsewhere: this home was copied, or its journal replaced"
+
 _as_step = re.compile(r"([a-z0-9-]+)\.([0-9]+)").fullmatch
 
 
@@ -35,9 +37,8 @@ def finished_steps(home: Home, state: State) -> list[Exit]:
     for step, flow in expected_steps(state):
         if journal.is_alive(path := home.journal(step)):
             continue
-        facts = journal.read_at(path)
-        if _is_over(path, facts, marks):
-            found.append(_exit(step, flow, facts))
+        if exit := _exit_if_over(path, step, flow, journal.read_at(path), marks):
+            found.append(exit)
     return found
 
 
@@ -53,6 +54,8 @@ def wait_on_journal(home: Home, step: str, flow: str | None, fd: int | None) -> 
     facts = _final_facts(fd, fcntl.LOCK_EX)
     if "result" not in facts:
         mark, session = _mark(home.journal(step), facts), strays.living_session(facts)
+        if strays.has_keeper(mark, _living_child(facts)):
+            return Exit(step, flow, lost=KEPT_ELSEWHERE)
         strays.end_all(mark, _living_child(facts), session=session)
     return _exit(step, flow, facts)
 
@@ -61,8 +64,7 @@ def ready_exit(home: Home, step: str, flow: str | None, fd: int | None) -> Exit 
     """As `wait_on_journal`, but None if that would have to wait."""
     with suppress(BlockingIOError):
         facts = _final_facts(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if _is_over(home.journal(step), facts, strays.living_marks):
-            return _exit(step, flow, facts)
+        return _exit_if_over(home.journal(step), step, flow, facts, strays.living_marks)
     return None
 
 
@@ -113,12 +115,19 @@ def _final_facts(fd: int | None, lock: int) -> dict[str, Any]:
     return journal.read(fd)
 
 
-def _is_over(path: str, facts: dict[str, Any], marks: Callable[[], Container[str | None]]) -> bool:
-    if "result" in facts:
-        return True
-    return not (
-        _living_child(facts) or _mark(path, facts) in marks() or strays.living_session(facts)
-    )
+def _exit_if_over(
+    path: str,
+    step: str,
+    flow: str | None,
+    facts: dict[str, Any],
+    marks: Callable[[], Container[str | None]],
+) -> Exit | None:
+    """None while it has left something running that must first be ended."""
+    if "result" not in facts:
+        mark, child = _mark(path, facts), _living_child(facts)
+        if child or mark in marks() or strays.living_session(facts):
+            return Exit(step, flow, lost=KEPT_ELSEWHERE) if strays.has_keeper(mark, child) else None
+    return _exit(step, flow, facts)
 
 
 def _mark(path: str, facts: dict[str, Any]) -> str:

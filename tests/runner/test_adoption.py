@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import psutil
+import pytest
 
 from fsmcron.keeper import journal
 from tests.support.systems import linux_only
@@ -84,3 +85,24 @@ def test_a_run_is_not_handed_the_way_to_its_own_orders(world):
     forge = """echo '{"extend": 600, "result": {"code": 0}}' >> "$FSMCRON_STEP"; sleep 600"""
     world.flow("job", command=forge, safety={"timeout_seconds": 1})
     assert world.run("job")["reason"] == "timeout"
+
+
+@pytest.mark.parametrize(
+    ("copy", "command"),
+    [
+        ("cp -a home copy", ["pause", "job", "--home", "../copy"]),
+        ("cp -a home copy", ["start", "--home", "../copy"]),
+        ("mv home old; cp -a old home", ["start"]),
+        ("rm -r home/live", ["start"]),
+    ],
+)
+def test_a_run_whose_keeper_is_alive_is_never_signalled(world, copy, command):
+    job = start_job(world, f"{until_exists('go')}; touch ~/finished")
+    world.crash()
+    subprocess.run(copy, shell=True, cwd=world.root, check=True)
+    world.cli(*command)
+    home = command[-2:] if "--home" in command else []
+    [row] = wait_for(lambda: world.lines("history", "--all", *home))
+    assert row["outcome"] == "lost" and is_alive(job.pid)
+    (world.user / "go").touch()
+    wait_for((world.user / "finished").exists)
