@@ -36,6 +36,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
     is_live = any(slot.id == run_id for slot in flow.slots)
     if not is_live and not os.path.isdir(home.run_folder(run_id)):
         raise UserError(f"the output of run {run_id} is no longer kept")
+    output = f"{home.run_folder(run_id)}/output"
+    if os.path.exists(output) and not os.path.isfile(output):
+        raise UserError(f"the output of run {run_id} is lost: {output} is not a regular file")
     printer = _JsonLines(home, run_id) if args.json else OutputPrinter(home, run_id, raw=args.raw)
     printer.print_more()
     if args.follow and is_live:

@@ -2,5 +2,6 @@
 
 It holds the step's lock, starts its child, enforces its timeout, caps its output, sweeps up its
 descendants and writes the result. Keepers are forked from one small launcher, so this package
-keeps to the standard library, one thread and no networking, which is what makes fork safe.
+keeps to the standard library and no networking, and the launcher to one thread, which is what
+makes fork safe.
 """

@@ -16,7 +16,7 @@ import sys
 from contextlib import suppress
 
 from fsmcron.base import platform
-from fsmcron.keeper import channel, pane, step
+from fsmcron.keeper import channel, journal, pane, step
 
 SPARE_MILLISECONDS = 500
 STEPS_A_KEEPER = 1000  # it never collects garbage, so it must not live for ever
@@ -107,6 +107,8 @@ def _keep_steps(
             pane.hand_over(spec, journal_fd, environment, inherited)
             return
         if not step.keep(spec, journal_fd, environment) or not steps_left:
+            if "result" in journal.read(journal_fd):
+                os.close(journal_fd)  # a thread that is stuck in the kernel would keep the lock
             return
         os.close(journal_fd)
         os.chdir("/")  # or the child's disk could not be unmounted

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from fsmcron.base import limits
+from fsmcron.base.regular import regular
 from fsmcron.keeper import evidence, journal
 from fsmcron.keeper.child import Child
 from fsmcron.keeper.output import Output, excerpt, mask
@@ -136,7 +137,7 @@ def _publish_gate_output(folder: str, credentials: list[str]) -> None:
     os.replace(f"{folder}/{OUTPUT_FILES['gate']}", f"{folder}/gate-output")
     with suppress(FileNotFoundError):
         os.unlink(f"{folder}/{MASKED_GATE_OUTPUT}")
-    with open(f"{folder}/gate-output", "rb") as file:
+    with open(f"{folder}/gate-output", "rb", opener=regular) as file:
         data = file.read() if credentials else b""
     if any(os.fsencode(each) in data for each in credentials):
         masked = Output(f"{folder}/{MASKED_GATE_OUTPUT}", credentials=credentials)
@@ -161,14 +162,20 @@ def _offered_cursor(path: str, credentials: list[str]) -> dict[str, str]:
     return {"cursor": cursor} if cursor else {}
 
 
+def _stored_payload(path: str) -> bytes:
+    with open(path, "rb", opener=regular) as file:
+        if data := file.read():
+            return data
+    raise OSError(errno.ENODATA, "the payload's file has been emptied", path)
+
+
 def _write(path: str, parts: list[str | bytes]) -> None:
     """Join contents and files, each on lines of its own; a lone part is kept byte for byte."""
-    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    fd = regular(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     try:
         for part in parts:
             if isinstance(part, str):
-                with open(part, "rb") as file:
-                    part = file.read()
+                part = _stored_payload(part)
             if len(parts) > 1 and not part.endswith(b"\n"):
                 part += b"\n"
             while part:

@@ -16,6 +16,8 @@ PREFIX = "fsmcron-"
 def store_payload(home: Home, kind: str, data: bytes) -> Payload:
     if len(data) > limits.PAYLOAD_BYTES:
         raise UserError(f"a payload is limited to {limits.PAYLOAD_BYTES >> 20} MiB")
+    if not data:  # so a file that is empty has lost its content
+        return Payload(kind, text="")
     name = PREFIX + os.urandom(8).hex()
     with suppress(FileExistsError):
         os.mkdir(home.payloads, 0o700)

@@ -186,3 +186,14 @@ def test_a_real_one_shot_sends_its_whole_answer(world, agents):
     agents.flow("once", prompt=script(answer), schedule={"at": datetime.now(UTC).isoformat()})
     alert = json.loads(wait_for(lambda: lines_of(heard))[0])
     assert (alert["kind"], alert["text"]) == ("answer", answer)
+
+
+def test_a_pipe_in_place_of_a_runs_output_costs_only_the_alerts_body(world):
+    heard = world.root / "heard"
+    world.config(destinations={"hook": {"command": f"cat >> {heard}"}})
+    swap = 'cd "$(dirname "$FSMCRON_PAYLOAD")"; rm output; mkfifo output'
+    world.flow("job", command=swap, notify={"on": ["success"], "to": ["hook"], "body": "answer"})
+    world.start()
+    world.cli("run", "job")
+    assert json.loads(wait_for(lambda: lines_of(heard))[0])["kind"] == "success"
+    assert "not a regular file" in world.cli("logs", "job", status=1).stderr

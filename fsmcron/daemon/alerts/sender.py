@@ -18,7 +18,9 @@ import msgspec
 from fsmcron.agents.task import ANSWER_FILE, task_in
 from fsmcron.base.children import ChildFailed
 from fsmcron.base.home import Home, private
+from fsmcron.base.regular import regular
 from fsmcron.base.text import ESCAPES, plain
+from fsmcron.base.threads import Blocked, ask
 from fsmcron.core.inputs import AlertResult
 from fsmcron.core.values import Alert
 from fsmcron.daemon.alerts import channels
@@ -75,8 +77,10 @@ def _send_once(batch: Batch, name: str, message: Message) -> None:
 
 
 def _worded(home: Home, message: Message) -> Alert:
-    alert = message.alert
-    answer = _answer(home.run_folder(alert.run)) if alert.with_answer and alert.run else ""
+    alert, answer = message.alert, ""
+    if alert.with_answer and alert.run:
+        with suppress(Blocked):  # the run may have left anything in its folder
+            answer = ask(_answer, home.run_folder(alert.run))
     text = "\n\n".join(filter(None, (alert.text, mask(answer, message.credentials))))
     return msgspec.structs.replace(alert, title=plain(alert.title), text=plain(text, lines=True))
 
@@ -85,7 +89,9 @@ def _answer(folder: str) -> str:
     """An agent's answer from its start, or the end of a command's output."""
     is_agent = task_in(folder) is not None
     try:
-        with open(f"{folder}/{ANSWER_FILE if is_agent else 'output'}", "rb") as file:
+        with open(
+            f"{folder}/{ANSWER_FILE if is_agent else 'output'}", "rb", opener=regular
+        ) as file:
             extra = max(os.fstat(file.fileno()).st_size - ANSWER_BYTES, 0)
             data = os.pread(file.fileno(), ANSWER_BYTES, 0 if is_agent else extra)
     except OSError:
