@@ -7,12 +7,15 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 
 from fsmcron.base.errors import UserError
 from fsmcron.base.git import commit_of, git
+from fsmcron.base.regular import regular
 from fsmcron.runner.leftovers import names_in
+from fsmcron.runner.nested_repositories import harmless_git, has_own_commits, repositories_under
 
 OPERATIONS = {
     "MERGE_HEAD": "merge",
@@ -23,11 +26,13 @@ OPERATIONS = {
     "rebase-apply": "rebase or am",
     "BISECT_LOG": "bisect",
 }
-STATUS = ("status", "--porcelain", "-unormal", "--ignore-submodules=none")
+# To see whether a submodule is dirty, git would run its filters. Its folder is examined instead.
+STATUS = ("status", "--porcelain", "-unormal", "--ignore-submodules=dirty")
 REFLOG = ("log", "--walk-reflogs", "--no-show-signature")
 SUBMODULE_MODE = "160000"
 # Each of these lets git take a file as unchanged without reading it.
 SHORTCUTS = ("core.ignoreStat", "core.sparseCheckout", "core.fsmonitor", "core.splitIndex")
+MISSING = "its folder is missing (run git worktree repair where it is now, or git worktree prune)"
 
 
 class Worktree(msgspec.Struct):
@@ -41,16 +46,27 @@ class Worktree(msgspec.Struct):
     base: str
 
 
+class Entry(NamedTuple):
+    """A line of git's index. `flag` is H for a file that git does not take on trust."""
+
+    flag: str
+    mode: str
+    path: str
+
+
 def work_in(tree: Worktree) -> str | None:
     """In words. Whatever cannot be examined is taken to hold work."""
     try:
         if os.path.lexists(tree.path):
             # Named outright: were its .git file gone, git would answer for a repository above it.
             records = git(tree.path, "--git-dir=.git", "rev-parse", "--absolute-git-dir")
+            if not os.path.samefile(os.path.dirname(records), f"{tree.repository}/worktrees"):
+                return "another repository has taken its place"
             found = [*_in_records(tree, records), *_on_disk(tree)]
         elif left := _records_of_missing(tree):
             staged = git(left, "--git-dir=.", "diff-index", "--cached", "--name-only", "HEAD", "--")
             found = [*_in_records(tree, left), _count(len(staged.splitlines()), "staged file")]
+            found.append(MISSING)  # it may have been moved, with any work in it
         else:
             return None
     except (UserError, OSError) as error:
@@ -72,11 +88,15 @@ def _in_records(tree: Worktree, records: str) -> Iterator[str]:
     if not commits and not (visited and _has_reflog(here)):
         yield "perhaps commits, since its reflog is gone"
     yield _count(_stashes(tree, reflog, visited), "stash", "stashes")
+    yield from _operations(records)
+    if names_in(f"{records}/modules"):
+        yield "a submodule's repository"
+
+
+def _operations(records: str) -> Iterator[str]:
     for name, operation in OPERATIONS.items():
         if os.path.lexists(f"{records}/{name}"):
             yield f"a {operation} in progress"
-    if names_in(f"{records}/modules"):
-        yield "a submodule's repository"
 
 
 def _has_reflog(here: tuple[str, ...]) -> bool:
@@ -101,16 +121,27 @@ def _stashes(tree: Worktree, reflog: str, visited: set[str]) -> int:
 
 def _on_disk(tree: Worktree) -> Iterator[str]:
     here = (tree.path, "--git-dir=.git", "--work-tree=.")
+    entries = _index(here)
+    yield _count(_changes(here, entries), "changed or new file")
+    yield _count(len(_filled_submodules(entries)), "submodule folder")
+    yield _count(len(_nested_with_work(tree, entries)), "nested repository", "nested repositories")
+
+
+def _index(here: tuple[str, ...]) -> list[Entry]:
     listing = git(*here, "ls-files", "-z", "-v", "--stage").split("\0")[:-1]
-    entries = [(*facts.split()[:2], path) for facts, path in (e.split("\t", 1) for e in listing)]
+    rows = ((facts.split(), path) for facts, path in (each.split("\t", 1) for each in listing))
+    return [Entry(facts[0], facts[1], f"{here[0]}/{path}") for facts, path in rows]
+
+
+def _changes(here: tuple[str, ...], entries: list[Entry]) -> int:
     changed = len(git(*here, "-c", "core.fsmonitor=", *STATUS).splitlines())
-    if not changed and any(flag != "H" for flag, _, _ in entries):
-        changed = _hidden_changes(here)
-    yield _count(changed, "changed or new file")
-    submodules = (f"{tree.path}/{path}" for _, mode, path in entries if mode == SUBMODULE_MODE)
-    yield _count(sum(bool(names_in(path)) for path in submodules), "submodule folder")
-    nested = sum(map(_has_own_work, _nested_repositories(tree.path)))
-    yield _count(nested, "nested repository", "nested repositories")
+    if not changed and any(entry.flag != "H" for entry in entries):
+        return _hidden_changes(here)
+    return changed
+
+
+def _filled_submodules(entries: list[Entry]) -> list[str]:
+    return [each.path for each in entries if each.mode == SUBMODULE_MODE and names_in(each.path)]
 
 
 def _hidden_changes(here: tuple[str, ...]) -> int:
@@ -122,29 +153,25 @@ def _hidden_changes(here: tuple[str, ...]) -> int:
     return sum(not line.startswith(" D") for line in changes)
 
 
-def _nested_repositories(top: str) -> Iterator[str]:
-    """Git shows none that is in an ignored folder, or in one that has tracked files."""
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    for folder, folders, files in os.walk(top, onerror=refuse):
-        if ".git" in folders:
-            folders.remove(".git")
-        elif ".git" not in files or not os.path.getsize(f"{folder}/.git"):
-            continue  # some build tools leave an empty one, to stop git looking further up
-        if folder != top:
-            yield folder
-
-
-def _has_own_work(repository: str) -> bool:
-    """A dependency that a build cloned, and left as it was, has none."""
-    here = (repository, "--git-dir=.git")
-    return bool(
-        git(*here, *STATUS)
-        or git(*here, "rev-list", "-1", "--branches", "--not", "--remotes")
-        or git(*here, "rev-list", "-1", "--all", "--not", "--remotes", "--tags")
-    )
+def _nested_with_work(tree: Worktree, outer: list[Entry]) -> set[str]:
+    """Their git directories. A dependency that a build cloned, and left as it was, has none."""
+    found, began = set(), os.path.getmtime(f"{tree.path}/.git")
+    tracked = {entry.path for entry in outer}
+    for folder, is_checkout in repositories_under(tree.path):
+        if not is_checkout and f"{folder}/HEAD" in tracked:
+            continue  # such as a test's fixture, whose files `git status` has answered for
+        here = harmless_git(folder, is_checkout=is_checkout)
+        records = git(*here, "rev-parse", "--absolute-git-dir")
+        entries = _index(here) if is_checkout else []
+        tracked.update(entry.path for entry in entries)
+        if (
+            (is_checkout and _changes(here, entries))
+            or not all(os.path.lexists(f"{path}/.git") for path in _filled_submodules(entries))
+            or any(_operations(records))
+            or has_own_commits(here, records, began)
+        ):
+            found.add(records)
+    return found
 
 
 def _records_of_missing(tree: Worktree) -> str | None:
@@ -152,11 +179,17 @@ def _records_of_missing(tree: Worktree) -> str | None:
     for name in names_in(f"{tree.repository}/worktrees"):
         records = f"{tree.repository}/worktrees/{name}"
         if os.path.isfile(f"{records}/gitdir"):
-            with open(f"{records}/gitdir", "rb") as file:
-                named = os.path.join(records, os.fsdecode(file.read().removesuffix(b"\n")))
+            named = path_in(f"{records}/gitdir")
             if os.path.realpath(named) == os.path.realpath(f"{tree.path}/.git"):
                 return records
     return None
+
+
+def path_in(link: str) -> str:
+    """Where a worktree's .git file leads, or the `gitdir` file that leads back to that."""
+    with open(link, "rb", opener=regular) as file:
+        named = os.fsdecode(file.read()).removeprefix("gitdir: ").removesuffix("\n")
+    return os.path.join(os.path.dirname(link), named)
 
 
 def _count(number: int, noun: str, nouns: str = "") -> str:

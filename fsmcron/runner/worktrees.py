@@ -7,8 +7,9 @@ Beside each worktree in the home is its record, whose ending says how far it has
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 
 import msgspec
 
@@ -16,10 +17,10 @@ from fsmcron.base.disk import sync_folder, write_durably
 from fsmcron.base.errors import UserError
 from fsmcron.base.git import commit_of, git, taking_turns
 from fsmcron.base.home import Home
-from fsmcron.keeper import journal
+from fsmcron.keeper import journal, strays
 from fsmcron.log.reader import Log
 from fsmcron.runner.leftovers import WORKTREE_STAGES, names_in
-from fsmcron.runner.worktree_work import Worktree, work_in
+from fsmcron.runner.worktree_work import Worktree, path_in, work_in
 
 # Git adds to a reflog that exists, whatever its settings. Without one, commits can go unseen.
 WITH_REFLOG = ("-c", "core.logAllRefUpdates=true")
@@ -68,18 +69,21 @@ def sweep(home: Home, *, again: bool = False) -> list[tuple[Worktree, str]]:
     """
     if not os.path.isdir(home.worktrees):
         return []
-    kept = []
+    kept, marks = [], cache(strays.living_marks)
     with taking_turns(home.worktrees):
+        all_records = list(records(home))
+        for _, tree in all_records:
+            _repair_link(tree)
         found = [
             (stage, tree)
-            for stage, tree in records(home)
+            for stage, tree in all_records
             if again or stage != "kept" or not os.path.exists(tree.path)
         ]
         state = Log.open(home).state
         live = {slot.id for id in state.open_flows for slot in state.flows[id].slots}
         for stage, tree in found:
             is_open = tree.run in live and tree.path == home.worktree(tree.flow, tree.run)
-            if is_open or _has_live_step(home, tree):
+            if is_open or _has_live_step(home, tree, marks):
                 continue
             if stage == "making" and _was_used(tree):  # a backup has brought this record back
                 os.unlink(f"{tree.path}.making")
@@ -91,11 +95,24 @@ def sweep(home: Home, *, again: bool = False) -> list[tuple[Worktree, str]]:
     return kept
 
 
-def _has_live_step(home: Home, tree: Worktree) -> bool:
-    """A log that was restored from a backup does not know of every run that is alive."""
+def _repair_link(tree: Worktree) -> None:
+    """Once the home has moved, git must learn the new path. A copy leaves the original its link."""
+    with suppress(UserError, OSError, ValueError):
+        records = path_in(f"{tree.path}/.git")
+        is_ours = os.path.samefile(os.path.dirname(records), f"{tree.repository}/worktrees")
+        if is_ours and not os.path.lexists(path_in(f"{records}/gitdir")):
+            with taking_turns(tree.repository):
+                git(tree.repository, "worktree", "repair", tree.path)
+
+
+def _has_live_step(home: Home, tree: Worktree, marks: Callable[[], set[str | None]]) -> bool:
+    """A home that was restored from a backup does not know of every run that is alive."""
     name = os.path.basename(tree.path).removeprefix(f"{tree.flow}-")
     steps = (step for step in names_in(home.live) if step.startswith(f"{name}."))
-    return any(journal.is_alive(f"{home.live}/{step}") for step in steps)
+    if any(journal.is_alive(f"{home.live}/{step}") for step in steps):
+        return True
+    marked = (mark.partition("@")[0] for mark in marks() if mark and mark.startswith(f"{name}."))
+    return any(journal.mark_of(f"{home.live}/{step}") in marks() for step in marked)
 
 
 def _was_used(tree: Worktree) -> bool:

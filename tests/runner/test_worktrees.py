@@ -4,11 +4,15 @@ from pathlib import Path
 
 import pytest
 
+from fsmcron.runner.worktree_work import MISSING
 from tests.support.mock_api import bash, script
 from tests.support.world import SYSTEM_PATH, require, wait_for
 
 COMMIT = "git commit -q --allow-empty -m work"
 EDIT = "echo more >> app/code"
+CLONE = "git clone -q ~/repo build/x; cd build/x"
+BARE = "git clone -q --bare ~/repo build/x.git; cd build/x.git"
+NESTED = "1 nested repository"
 
 
 @pytest.fixture
@@ -77,6 +81,11 @@ def test_run_and_verify_share_a_worktree_that_then_goes_and_the_gate_stays_outsi
         (f"cd app; git init -q; {COMMIT}", "1 nested repository"),
         (f"git clone -q ~/repo build/x; cd build/x; {COMMIT}", "1 nested repository"),
         (f"git clone -q ~/repo build/x; cd build/x; {EDIT}", "1 nested repository"),
+        (f"{CLONE}; git checkout -q --detach; {COMMIT}; git checkout -q -", NESTED),
+        (f"{CLONE}; git tag t $(git commit-tree -m x HEAD^{{tree}}); git gc -q", NESTED),
+        (f"{CLONE}; git update-index --assume-unchanged app/code; {EDIT}", NESTED),
+        (f"{CLONE}; git bisect start", NESTED),
+        (f"{BARE}; git branch b $(git commit-tree -m x HEAD^{{tree}})", NESTED),
         ("rm $(git rev-parse --git-path logs/HEAD)", "perhaps commits"),
     ],
 )
@@ -112,7 +121,7 @@ def test_a_detached_commit_is_work_with_reflogs_off(world, git):
 def test_gits_record_of_a_deleted_worktree_stays_while_it_alone_has_a_commit(world, git):
     flow(world, f"git checkout -q --detach; {COMMIT}; cd; rm -rf $FSMCRON_WORKTREE")
     world.run("job")
-    assert [tree["holds"] for tree in world.lines("worktrees")] == ["1 commit"]
+    assert [tree["holds"] for tree in world.lines("worktrees")] == [f"1 commit, {MISSING}"]
     assert len(git("worktree", "list").splitlines()) == 2
 
 
@@ -129,6 +138,54 @@ def test_what_only_looks_like_work_is_removed(world, git, command):
     flow(world, f"set -e; {command}")
     assert world.run("job")["outcome"] == "succeeded"
     assert world.lines("worktrees") == []
+
+
+def test_dependencies_with_tags_of_their_own_are_not_work(world, git):
+    world.env["GIT_COMMITTER_DATE"] = "2020-01-01T00:00:00Z"
+    git("commit", "-q", "--amend", "-m", "old")
+    git("tag", "-a", "-m", "v1", "v1", git("commit-tree", "-m", "release", "HEAD^{tree}"))
+    del world.env["GIT_COMMITTER_DATE"]
+    shallow = "git clone -q --depth 1 -b v1 file://$HOME/repo build/y"
+    flow(world, f"set -e; ({CLONE}); ({BARE}); {shallow}")
+    assert world.run("job")["outcome"] == "succeeded"
+    assert world.lines("worktrees") == []
+
+
+@pytest.mark.parametrize("then", ["true", "cd ../..; git add -f build/x"])
+def test_examining_runs_nothing_that_a_nested_repository_names(world, git, then):
+    spy = world.script("spy", "test -e ~/armed && touch ~/ran; cat")
+    flow(
+        world,
+        f"set -e; {CLONE}; echo '* filter=spy' > .git/info/attributes; "
+        f"git update-index --assume-unchanged .gitignore; cp {spy} .git/hooks/post-index-change; "
+        f"git config filter.spy.clean {spy}; git config core.fsmonitor {spy}; "
+        f"touch -t 202001010000 app/code; {then}; touch ~/armed",
+    )
+    assert world.run("job")["outcome"] == "succeeded"
+    assert len(world.lines("worktrees")) == (then != "true")
+    assert not (world.user / "ran").exists()
+
+
+def test_a_worktree_that_a_person_has_moved_can_be_repaired(world, git):
+    flow(world, "touch new")
+    world.run("job")
+    moved = (world.home / "worktrees" / "job-r1").rename(world.user / "mine")
+    assert [tree["holds"] for tree in world.lines("worktrees")] == [MISSING]
+    git("worktree", "repair", cwd=moved)
+    assert world.lines("worktrees") == []
+    assert git("status", "-sb", "-uall", cwd=moved) == "## fsmcron/job-r1\n?? new"
+
+
+def test_gits_links_follow_a_home_that_is_moved_and_not_a_copy(world, git):
+    flow(world, COMMIT)
+    world.run("job")
+    shutil.copytree(world.home, world.root / "copy")
+    world.lines("worktrees", "--home", world.root / "copy")
+    assert f"{world.home}/worktrees" in git("worktree", "list")
+    moved = world.home.rename(world.root / "moved")
+    world.cli("start", "--home", moved)
+    wait_for(lambda: "prunable" not in git("worktree", "list"))
+    git("worktree", "remove", str(moved / "worktrees" / "job-r1"))
 
 
 def test_a_record_that_a_backup_brings_back_discards_nothing(world, git):
