@@ -6,7 +6,7 @@ import stat
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Callable, Iterable, MutableMapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -15,7 +15,8 @@ from typing import Any
 import msgspec
 
 from fsmcron.base.children import in_background
-from fsmcron.base.home import private
+from fsmcron.base.home import is_at, private
+from fsmcron.base.regular import regular
 from fsmcron.core import events as e
 
 ROTATE_BYTES = 10 * 1024 * 1024
@@ -111,11 +112,18 @@ class _Sink:
             if self._relay:
                 self._relay.write(data)
                 return
+            self._follow_path()
             os.write(2, data)
             if self._rotated and os.lseek(2, 0, os.SEEK_CUR) > ROTATE_BYTES:
                 self._rotate(self._rotated)
 
     info = warning = error = msg
+
+    def _follow_path(self) -> None:
+        """Another program, such as logrotate, may have moved or deleted the file."""
+        with suppress(OSError):  # the home itself has gone, and the old file is all there is
+            if self._rotated and not is_at(self._rotated, os.fstat(2)):
+                send_stderr_to(self._rotated, regular)
 
     def _rotate(self, path: str) -> None:
         names = [path, *(f"{path}.{n}" for n in range(1, FILES_KEPT + 1))]
@@ -125,8 +133,8 @@ class _Sink:
         send_stderr_to(path)
 
 
-def send_stderr_to(path: str) -> None:
-    fd = private(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+def send_stderr_to(path: str, opener: Callable[[str, int], int] = private) -> None:
+    fd = opener(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     os.dup2(fd, 2)
     os.close(fd)
 

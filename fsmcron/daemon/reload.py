@@ -15,7 +15,7 @@ from typing import Any
 from msgspec import Struct
 
 from fsmcron.base.errors import UserError
-from fsmcron.base.home import Home
+from fsmcron.base.home import Home, is_flow_file
 from fsmcron.base.threads import Blocked, NoThread, ask, in_spare_thread
 from fsmcron.control.home_files import HomeFiles, Survey, see_machine_zone
 from fsmcron.control.lookup import owners
@@ -31,6 +31,8 @@ LONGEST_SETTLE_SECONDS = 2.0
 RECHECK_SECONDS = 3.0
 # The loop waits the first for a look, which spares it another wake. It gives up after the second.
 USUAL_LOOK_SECONDS, LONGEST_LOOK_SECONDS = 0.002, 0.5
+# Nothing reports that a file has gained a hard link, so this many are stamped in any case.
+STAMPED_FILES = 50
 WATCHES = "the watches on flow files"  # in place of a path, since setting one can block too
 
 
@@ -162,7 +164,7 @@ class Reloader:
 
     def _read(self, owners: dict[str, str]) -> Reading:
         home, files = self._home, self._files
-        own = Stamps((home.config, "/etc/localtime"), listings=[home.flows])
+        own = Stamps((home.config, "/etc/localtime", *_unheard_files(home)), listings=[home.flows])
         self._watch()  # before reading, so that no change can fall between the two
         config = files.load_config()
         survey = files.survey(owners, files.config if isinstance(config, UserError) else config)
@@ -188,3 +190,16 @@ class Reloader:
             self.mark_stale()
             if not was_stale:
                 self._wake()
+
+
+def _unheard_files(home: Home) -> list[str]:
+    """The flow files that may be edited through a hard link, which no watch on flows/ hears."""
+
+    def find(folder: str) -> list[str]:
+        with os.scandir(folder) as entries:
+            files = [each for each in entries if is_flow_file(each.name) and not each.is_symlink()]
+        return [e.path for n, e in enumerate(files) if n < STAMPED_FILES or e.stat().st_nlink > 1]
+
+    with suppress(OSError, Blocked):
+        return ask(find, home.flows)
+    return []

@@ -201,3 +201,18 @@ def test_one_look_finds_a_vanished_directory_among_many(tmp_path, is_link):
     assert not stamps.have_changed()
     (target if is_link else folders[-1]).rmdir()
     assert stamps.have_changed()
+
+
+def test_the_daemons_log_starts_afresh_once_it_is_moved(world, logged):
+    world.flow("job", command="true")
+    world.start()
+    (world.home / "daemon.log").rename(world.root / "old.log")
+    world.run("job")
+    wait_for(lambda: (world.home / "daemon.log").exists() and logged("ended"))
+
+
+def test_an_edit_through_a_hard_link_to_a_flow_is_seen(world):
+    os.link(world.flow("job", command="true"), other := world.user / "job.json")
+    world.start()
+    other.write_text('{"command": "false"}')
+    wait_for(lambda: len(world.events("defined")) == 2, "the edit to be seen")

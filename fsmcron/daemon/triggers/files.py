@@ -20,6 +20,7 @@ import msgspec
 
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import private
+from fsmcron.base.regular import regular
 from fsmcron.core.events import FollowUpHeld, Opened, Queued
 from fsmcron.core.inputs import ChangeFiles
 from fsmcron.core.state import FlowState
@@ -35,10 +36,13 @@ POLL_SECONDS, RESCAN_SECONDS = 3.0, 300.0
 NEWS_DELAY_SECONDS = 0.25
 WATCHED_FILES = 100_000
 HASHED_BYTES = 16 * 1024 * 1024
+# In all, of the files that are there when a flow is defined.
+FIRST_HASHED_BYTES = 64 * 1024 * 1024
+POLLED_LINKS_A_SECOND = 200
 
 
 class Version(msgspec.Struct, array_like=True):
-    """Only a file that has been seen to change is hashed."""
+    """`digest` tells an edit that keeps the `stamp` from a chmod, since both move the ctime."""
 
     stamp: tuple[int, int, int]
     changed: float  # the ctime, which unlike the mtime no program can set back
@@ -71,6 +75,7 @@ class FileSource(Source):
         self._touched: deque[str] = deque()
         self._suspects: set[str] = set()
         self._known: dict[str, Version] = {}
+        self._links: set[str] = set()  # no watch hears when these are edited by another name
         self._folders: set[str] = set()  # all that have held a known file, at any depth
         self._is_running = self._was_held = False
         self._run_ended = self._heard = 0.0
@@ -115,7 +120,7 @@ class FileSource(Source):
             }
             self._recall()
             self._note_folders(self._known)
-            rescan = 0.0
+            rescan = poll_links = 0.0
             while not self.stopping.is_set():
                 self._news.clear()
                 if self._has_moved:
@@ -134,9 +139,13 @@ class FileSource(Source):
                     if not touched and (self.stopping.wait(QUIET_SECONDS) or self._touched):
                         continue
                 rescan = rescan if is_heard else min(rescan, time.monotonic() + POLL_SECONDS)
+                if time.monotonic() >= poll_links:
+                    self._suspects.update(self._links)
+                    pause = max(POLL_SECONDS, len(self._links) / POLLED_LINKS_A_SECOND)
+                    poll_links = time.monotonic() + pause
                 if self._suspects and not self._is_running and self.backlog < FULL_QUEUE:
                     self._report()
-                seconds = rescan - time.monotonic()
+                seconds = min(rescan, poll_links if self._links else inf) - time.monotonic()
                 if self._was_held and self._suspects and not self._is_running:
                     seconds = min(seconds, max(self._held_until - time.time(), QUIET_SECONDS))
                 self._news.wait(seconds)
@@ -180,6 +189,8 @@ class FileSource(Source):
 
     def _report(self) -> None:
         found = {path: _look(path) if self._globs.match(path) else None for path in self._suspects}
+        self._links -= found.keys()
+        self._links.update(path for path in found if _is_link(path) and self._globs.match(path))
         changes = {path: new for path, new in found.items() if self._differs(path, new)}
         self._suspects = set(changes)
         if not changes:
@@ -217,11 +228,13 @@ class FileSource(Source):
 
     def _differs(self, path: str, new: Version | None) -> bool:
         old = self._known.get(path)
-        if (new and new.stamp) == (old and old.stamp):
+        if (new and (new.stamp, new.changed)) == (old and (old.stamp, old.changed)):
             return False
-        if new and new.stamp[1] <= HASHED_BYTES:
-            with suppress(OSError), open(path, "rb") as file:
-                new.digest = hashlib.file_digest(file, "sha256").hexdigest()
+        if new:
+            new.digest = _digest(path, new)
+        if new and old and new.digest and (new.stamp, new.digest) == (old.stamp, old.digest):
+            old.changed = new.changed
+            return False
         return True
 
     def _scan(self) -> list[str]:
@@ -241,6 +254,10 @@ class FileSource(Source):
         # What was there before the flow was defined is no change.
         found = ((path, _look(path)) for path in self._scan())
         self._known = {p: seen for p, seen in found if seen and seen.changed < self._defined_at}
+        room = FIRST_HASHED_BYTES
+        for path, seen in sorted(self._known.items(), key=lambda each: each[1].stamp[1]):
+            if (room := room - seen.stamp[1]) >= 0:
+                seen.digest = _digest(path, seen)
         self._save()
 
     def _remember(self, changes: Iterable[tuple[str, Version | None]]) -> None:
@@ -274,3 +291,19 @@ def _look(path: str) -> Version | None:
         if stat.S_ISREG((status := os.stat(path)).st_mode):
             return Version((status.st_mtime_ns, status.st_size, status.st_ino), status.st_ctime)
     return None
+
+
+def _digest(path: str, version: Version) -> str | None:
+    if version.stamp[1] <= HASHED_BYTES:
+        with suppress(OSError), open(path, "rb", opener=regular) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+def _is_link(path: str) -> bool:
+    with suppress(OSError):
+        status = os.lstat(path)
+        return stat.S_ISLNK(status.st_mode) or (
+            stat.S_ISREG(status.st_mode) and status.st_nlink > 1
+        )
+    return False

@@ -27,6 +27,7 @@ class Source(threading.Thread):
     """`see`, `confirm`, `trouble` and `stop` are called from the loop, and return at once."""
 
     kind: str
+    remedy = ""  # added to the cause when it keeps failing
     identity: object  # while this stays the same, an edit to the flow does not restart it
 
     def __init__(self, context: WorkerContext, flow: FlowState) -> None:
@@ -97,7 +98,7 @@ class Source(threading.Thread):
                 facts = {"flow": self.flow_id, "reason": encodable(str(error)), "again_in": wait}
                 self.context.logger.warning("trigger_trouble", **facts)
                 tries += 1
-                failure = f"its {self.kind} trigger keeps failing: {error}"
+                failure = f"its {self.kind} trigger keeps failing: {error}{self.remedy}"
                 self._failure = failure if tries >= FAILURES_TO_TELL else None
                 self._working_since = None
                 self.stopping.wait(wait)

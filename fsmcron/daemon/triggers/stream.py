@@ -54,6 +54,10 @@ class StreamSource(Source):
     """
 
     kind = "stream"
+    remedy = (
+        "; try the command in the flow's directory, and mend it so that it keeps running, "
+        "or if it is meant to end, make it the gate of a schedule"
+    )
 
     def __init__(self, context: WorkerContext, flow: FlowState, command: Command) -> None:
         super().__init__(context, flow)

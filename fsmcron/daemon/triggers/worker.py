@@ -9,6 +9,7 @@ import msgspec
 from fsmcron.base.text import encodable
 from fsmcron.base.threads import NoThread, ask_each, in_spare_thread
 from fsmcron.core.events import (
+    Archived,
     Broken,
     Defined,
     Event,
@@ -20,6 +21,7 @@ from fsmcron.core.events import (
 )
 from fsmcron.core.inputs import Complain
 from fsmcron.core.state import FlowState, State
+from fsmcron.daemon.triggers.after import MissingLeaders
 from fsmcron.daemon.triggers.files import FileSource
 from fsmcron.daemon.triggers.globs import whereabouts
 from fsmcron.daemon.triggers.source import Source
@@ -34,6 +36,7 @@ class Triggers(Worker):
         super().__init__(context)
         self._sources: dict[str, dict[bytes, Source]] = {}
         self._troubled: set[str] = set()
+        self._leaders = MissingLeaders()
         self._is_locating = False
 
     def start(self, state: State) -> None:
@@ -42,8 +45,11 @@ class Triggers(Worker):
                 self._follow_definition(flow)
             if flow.trigger_error:
                 self._troubled.add(flow.id)
+        self._leaders.look(state, told=self._troubled)
 
     def on_events(self, state: State, events: Sequence[Event]) -> None:
+        if any(isinstance(event, Defined | Broken | Removed | Archived) for event in events):
+            self._leaders.look(state)
         for event in events:
             if not isinstance(event, FlowEvent) or not (flow := state.flows.get(event.flow)):
                 continue
@@ -61,9 +67,10 @@ class Triggers(Worker):
         if (files := [s for s in sources if isinstance(s, FileSource)]) and not self._is_locating:
             with suppress(NoThread):
                 in_spare_thread(lambda: self._locate(files))
-        for id in self._sources.keys() | self._troubled:
+        leaderless = self._leaders.troubles()
+        for id in self._sources.keys() | self._troubled | leaderless.keys():
             troubles = (source.trouble() for source in self._sources.get(id, {}).values())
-            error = next(filter(None, troubles), None)
+            error = next(filter(None, troubles), leaderless.get(id))
             if bool(error) != (id in self._troubled):
                 self._troubled ^= {id}
                 self.context.post(Complain(id, error and encodable(error)))

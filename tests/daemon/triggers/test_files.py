@@ -182,3 +182,24 @@ def test_a_run_that_always_changes_its_files_stops_and_says_so(world, src):
 )
 def test_globs(glob, path, matches):
     assert Globs([glob], "/p/home").match(path) == matches
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_an_edit_by_a_files_other_name_is_seen(world, src, link):
+    (target := world.user / "target").write_text("0")
+    link(target, src / "c.py")
+    watch(world)
+    for count in (1, 2):
+        target.write_text(str(count))
+        wait_until_over(world, count)
+    assert set(runs(world, 2)) == {"c.py"}
+
+
+def test_an_edit_that_keeps_size_and_time_is_a_change_and_a_chmod_is_not(world, src):
+    watch(world)
+    wait_for((world.home / "triggers" / "lint.files").exists)
+    (src / "b.py").chmod(0o600)
+    was = (src / "a.py").stat()
+    (src / "a.py").write_text("z")
+    os.utime(src / "a.py", ns=(was.st_atime_ns, was.st_mtime_ns))
+    assert runs(world, 1) == ["a.py"]
