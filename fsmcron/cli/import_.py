@@ -28,7 +28,6 @@ from fsmcron.core.inputs import Pause
 from fsmcron.flow import crontab
 from fsmcron.flow.config import Config
 from fsmcron.flow.crontab import Entry, Leftover
-from fsmcron.flow.crontab_checks import missing_program
 from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, stem
@@ -38,11 +37,6 @@ from fsmcron.flow.spec import Flow
 from fsmcron.flow.warnings import find_warnings
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
-
-CRON_TZ_WARNING = (
-    "it follows CRON_TZ, which Debian's cron ignores; "
-    "to keep that cron's times, delete schedule.timezone"
-)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -137,11 +131,10 @@ class _Importer:
         """Note in each new flow's row what stands in its way. Its env file must be written."""
         machine = Machine(Config())
         for entry, file, row in self._rows:
-            missing = missing_program(entry.command, entry.variables)
+            missing = crontab.entry_problem(entry)
             row["problems"] += filter(None, [*machine.problems(file), missing])
             row["warnings"] += find_warnings([file]).get(file.path, [])
-            if entry.variables.get("CRON_TZ"):
-                row["warnings"].append(CRON_TZ_WARNING)
+            row["warnings"] += crontab.entry_warnings(entry)
 
     def _free_env_file(self, id: str) -> str:
         paths = (f"{self._home.path}/env/{id}{f'.{n}' if n > 1 else ''}.env" for n in count(1))

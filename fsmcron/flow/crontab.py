@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from fsmcron.base.errors import UserError
-from fsmcron.flow.crontab_checks import check_command, check_field_count
+from fsmcron.flow.crontab_checks import check_command, check_field_count, missing_program
 from fsmcron.flow.new_file import without_blanks
 
 CRON_DEFAULTS = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
@@ -94,6 +94,20 @@ def flow_values(entry: Entry, id: str, env_file: str) -> dict[str, Any]:
         "context": {"working_directory": variables.get("HOME") or None, "env_file": env_file},
     }
     return without_blanks(values)
+
+
+def entry_warnings(entry: Entry) -> Iterator[str]:
+    if _take_input(entry.command)[1]:
+        yield r"as in cron, what follows its first % is its input; for a plain %, write \%"
+    if entry.variables.get("CRON_TZ"):
+        yield (
+            "it follows CRON_TZ, which Debian's cron ignores; "
+            "to keep that cron's times, delete schedule.timezone"
+        )
+
+
+def entry_problem(entry: Entry) -> str | None:
+    return missing_program(_take_input(entry.command)[0], entry.variables)
 
 
 def env_file_text(variables: dict[str, str]) -> str:

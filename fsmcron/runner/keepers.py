@@ -27,6 +27,7 @@ from fsmcron.keeper.step import write_result
 from fsmcron.runner import leftovers
 from fsmcron.runner.file_limit import USERS_FILE_LIMIT
 from fsmcron.runner.launch import health_spec, step_spec
+from fsmcron.runner.login import login_variables
 
 SEND_SECONDS = 5.0
 
@@ -89,7 +90,7 @@ class Keepers:
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     cwd="/",
-                    env=environment | {DETACHED_MARK: "1"},
+                    env=login_variables() | environment | {DETACHED_MARK: "1"},
                     start_new_session=True,
                 )
             ours.settimeout(SEND_SECONDS)

@@ -1,4 +1,6 @@
 import json
+import os
+import pwd
 import shlex
 
 import pytest
@@ -106,6 +108,17 @@ def test_a_system_crontab_gives_only_this_users_lines(world):
         ("@daily (sleep 9 &) ; true", "in the background"),
         ("@daily screen -dmS job sleep 9", "it detaches"),
         ("@daily tar cf $(date +%F).tar notes", r"write each one as \%"),
+        ("@daily sh -c 'sleep 5 && touch done &'", "in the background"),
+        ("@daily nice /bin/bash -lc 'setsid -f sleep 5'", "it detaches"),
+        ('@daily echo "50% done"', r"write each one as \%"),
+        ("@daily echo http://x/a%20b", r"write each one as \%"),
+        ("@daily echo $((7 % 2))", r"write each one as \%"),
+        ("@daily ~/nope.sh", "there is no program"),
+        ('@daily "$HOME"/nope2.sh>log 2>&1', "there is no program"),
+        ("@daily cd /nonexistent && ./x", "there is no directory /nonexistent"),
+        ("@daily cd /usr; ./x", "there is no program ./x"),
+        ("@daily sh ${HOME}/nope.sh", "there is no file"),
+        ("@daily . ~/.nope && x", "there is no file"),
         ("@daily /no/such/program now", "cannot work here yet: there is no program"),
         ("@daily deploy-user /bin/true", "deploy-user is not on its PATH"),
         ("HOME=/no/such/place\n@daily true", "there is no directory /no/such/place"),
@@ -126,6 +139,10 @@ def test_a_line_that_cannot_work_is_named_and_nobody_is_told_to_remove_it(world,
         "sleep 1 & sleep 1 & wait",
         r"date +\%F",
         "7z a x y",
+        "sh -c 'sleep 1 & wait'",
+        "ssh box sh -c 'serve &'",
+        "echo open source software",
+        """grep -e "It's 10pm" joe%Joe,%%Where are your kids?%""",
         "sync /tmp",
     ],
 )
@@ -162,3 +179,21 @@ def test_with_no_crontab_it_says_so(world):
 )
 def test_a_flow_is_named_after_its_program(command, id):
     assert suggested_id(Entry(1, "", "@daily", command, {}, None)) == id
+
+
+def test_what_dash_lacks_is_refused_only_under_dash():
+    line = "@daily source ~/.profile && x"
+    [refused] = read_crontab(f"SHELL=/bin/dash\n{line}")
+    assert "has no source; write ." in refused.reason
+    assert [type(each) for each in read_crontab(f"SHELL=/bin/bash\n{line}")] == [Entry]
+
+
+def test_lines_that_work_have_no_problem_and_a_bare_percent_sign_gets_a_note(world):
+    table = "@daily cd /bin && ./sh -c true\n@daily mkdir a && cd a\n@daily echo 50% done\n"
+    rows = world.lines("import", "crontab", "-", input=table)
+    assert [(row["problems"], len(row["warnings"])) for row in rows] == [([], 0), ([], 0), ([], 1)]
+
+
+def test_a_job_has_the_logname_that_cron_gave_it(world):
+    world.cli("import", "crontab", "-", input="@daily echo $LOGNAME")
+    assert printed(world, "echo") == f"{pwd.getpwuid(os.getuid()).pw_name}\n"
