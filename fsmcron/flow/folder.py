@@ -8,6 +8,7 @@ from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import is_flow_file
 from fsmcron.base.threads import ask, ask_each
+from fsmcron.flow.copies import unless_copy
 from fsmcron.flow.load import FlowFile, load_flow, stem
 from fsmcron.flow.validation import AgentCheck, after_cycles
 
@@ -46,10 +47,11 @@ class Folder:
         self.has_unread = False
         found = ask_each(self._read, sorted(is_link))
         self.has_unread |= any(isinstance(file, Exception) for file in found.values())
-        return [
-            self._unreadable(path, file) if isinstance(file, Exception) else file
+        files = {
+            path: self._unreadable(path, file) if isinstance(file, Exception) else file
             for path, file in found.items()
-        ]
+        }
+        return [unless_copy(file, files) for file in files.values()]
 
     def _read(self, path: str) -> FlowFile:
         try:

@@ -13,6 +13,7 @@ from fsmcron.base.errors import UserError
 from fsmcron.base.home import is_flow_file
 from fsmcron.flow.document import read_bytes
 from fsmcron.flow.env_file import read_env_file
+from fsmcron.flow.glob_warnings import glob_warnings
 from fsmcron.flow.ignored import NAME_ADVICE, ignored_flows
 from fsmcron.flow.load import FlowFile
 from fsmcron.flow.spec import Flow
@@ -44,6 +45,7 @@ def _file_warnings(file: FlowFile) -> Iterator[str]:
     yield from _prompt_warnings(flow)
     yield from _command_warnings(flow)
     yield from _pattern_warnings(flow)
+    yield from glob_warnings(flow)
     own = file.env or {}
     yield from (f"context.env: {each}" for each in _unexpanded(own))
     if path := flow.context.env_file:

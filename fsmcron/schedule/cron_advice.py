@@ -49,7 +49,7 @@ def _other_setting(text: str) -> str | None:
     """For what a flow says outside its cron expression."""
     if zoned := ZONE_PREFIX.fullmatch(text):
         rest = f'write "{zoned[2].strip()}"' if _parses(zoned[2]) else _rewrite(zoned[2])
-        zone = f"give {zoned[1]} as schedule.timezone or --timezone"
+        zone = _zone_advice(zoned[1].strip("\"':"))
         return f"{rest}, and {zone}" if rest else zone
     if interval := re.fullmatch(r"@every (.+)|rate\((.+)\)", text.strip()):
         return _every(interval[1] or interval[2])
@@ -59,6 +59,19 @@ def _other_setting(text: str) -> str | None:
     if re.search(r"\b(\d*L|LW|\d+W)\b|\w#\d", " ".join(fields[2:6]), re.IGNORECASE):
         return "L, W and # have no equal: list each day that it could be, and let a gate choose"
     return None
+
+
+def _zone_advice(name: str) -> str:
+    from fsmcron.schedule.tzdb import find_zone
+
+    where = "as schedule.timezone or --timezone"
+    if offset := re.fullmatch(r"(?:UTC|GMT)[+-]0?([1-9]|1[0-2])(?::?00)?", name, re.IGNORECASE):
+        hours = offset[1]  # TZ counts westward and people eastward, so either may be meant
+        return f"give Etc/GMT-{hours} (ahead of UTC) or Etc/GMT+{hours} (behind it) {where}"
+    try:
+        return f"give {find_zone(name).name} {where}"
+    except UserError:
+        return f"give an IANA name, such as Europe/Paris, {where}"
 
 
 def _rewrite(text: str) -> str | None:

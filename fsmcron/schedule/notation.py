@@ -39,6 +39,22 @@ ONE_OF_A_UNIT = {unit: f"1 {unit}" for unit in ("second", "minute", "hour", "day
 
 def parse_duration(text: str) -> int:
     """Whole seconds in a duration such as `30s`, `1h30m`, `2 days`, `half an hour` or `hour`."""
+    check_capital_m(text)
+    return logged_duration(text)
+
+
+def check_capital_m(text: str) -> None:
+    """To systemd and others it is a month. After hours, as in 1H30M, it can only be minutes."""
+    if (found := re.search(r"([\d.]*\d) ?M(?![A-Za-z])", text)) and not re.search(
+        r"\d ?h", text[: found.start()], re.IGNORECASE
+    ):
+        raise UserError(
+            f"{found[0]} is ambiguous; write {found[1]}m for minutes, or use days or cron"
+        )
+
+
+def logged_duration(text: str) -> int:
+    """As `parse_duration`, for text that was accepted once, and must keep its meaning."""
     part = r" ?(\d{1,12}(?:\.\d{1,6})?) ?([a-z]+) ?"
     words = " ".join(text.lower().split())
     words = ONE_OF_A_UNIT.get(words) or re.sub(r"(?:,| and) (?=\d)", " ", in_figures(words))

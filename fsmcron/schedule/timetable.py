@@ -5,7 +5,7 @@ from math import inf
 from zlib import crc32
 
 from fsmcron.schedule.cron import parse_cron
-from fsmcron.schedule.notation import parse_duration, parse_instant
+from fsmcron.schedule.notation import logged_duration, parse_instant
 from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.zone import Zone
 
@@ -23,7 +23,7 @@ class Timetable:
         self.zone = zone
         self.once = parse_instant(schedule.at, zone) if schedule.at else None
         self._cron = parse_cron(schedule.cron) if schedule.cron else None
-        self._every = parse_duration(schedule.every) if schedule.every else None
+        self._every = logged_duration(schedule.every) if schedule.every else None
         self._until = inf
         if schedule.until:
             self._until = parse_instant(schedule.until, zone, end_of_day=True)

@@ -13,6 +13,7 @@ from fsmcron.base.errors import UserError
 from fsmcron.schedule.days import EXAMPLES, days_named, is_calendar_span
 from fsmcron.schedule.notation import (
     MONTHS,
+    check_capital_m,
     check_year,
     format_duration,
     in_figures,
@@ -36,6 +37,7 @@ _CLOCK = (
 )
 _OFFSET = r"(?:(?:utc|gmt) ?|(?=.\d\d(?!\d\b)))([+-])(\d\d?)(?::?(\d\d))?|utc|gmt|z"
 _ZONE = rf"{_OFFSET}|[a-z]+/[a-z][\w/+-]*|cst|ist|{'|'.join(ABBREVIATIONS)}"
+_RANGE = r"\d\d?(?:(?::\d\d)+(?: ?[ap]m)?| ?[ap]m)-\d\d?(?::\d\d)?(?!\d)"
 _SPAN = (
     r"(?:in |(?:now ?)?\+ ?)(?P<ahead>.+)|(?P<later>.+) (?:from now|later)"
     r"|(?:now ?)?- ?(?P<back>.+)|(?P<ago>.+) ago|(?P<either>\d[\d.]* ?[a-z].*)"
@@ -82,6 +84,12 @@ def _read(text: str, now: float, zone: Zone, past: bool) -> Reading:
     words = " ".join(text.lower().split())
     if iso := re.fullmatch(_ISO, words):
         return _iso(iso, zone)
+    check_capital_m(text)
+    if not re.search(r"\dt\d", words) and (found := re.search(_RANGE, words)):
+        raise UserError(
+            f"{found[0]!r} is ambiguous: it could be a range; give one time, "
+            "or put a space before an offset from UTC"
+        )
     words = in_figures(" ".join(words.replace(",", " ").split()))
     if not words:
         raise UserError(f"the time is empty; {EXAMPLES}")

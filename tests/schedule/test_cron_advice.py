@@ -1,9 +1,12 @@
+import re
+
 import pytest
 
 from fsmcron.base.errors import UserError
 from fsmcron.mcp.tools import cron_schedule
 from fsmcron.schedule.cron import parse_cron
 from fsmcron.schedule.cron_advice import check_cron, cron_warnings
+from fsmcron.schedule.tzdb import load_zone
 from fsmcron.schedule.zone import UTC
 
 
@@ -67,3 +70,11 @@ def test_such_a_step_still_means_what_it_does_to_cron():
 @pytest.mark.parametrize("cron", ["*/7 * * * *", "*/60 */24 */15 */6 */7", "@daily"])
 def test_an_ordinary_step_gets_none(cron):
     assert list(cron_warnings(cron)) == []
+
+
+@pytest.mark.parametrize("zone", ["UTC+3", "CET-1CEST", "asia/tokyo", '"Asia/Tokyo"'])
+def test_each_zone_that_is_advised_exists(zone):
+    with pytest.raises(UserError) as refusal:
+        check_cron(f"TZ={zone} 0 9 * * *")
+    advised = re.findall(r"\w+/[\w+-]+", str(refusal.value).partition(", and give")[2])
+    assert advised and all(map(load_zone, advised))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fsmcron.base.errors import UserError
 from fsmcron.mcp.tools import cron_schedule
-from fsmcron.schedule.notation import parse_duration, parse_instant
+from fsmcron.schedule.notation import logged_duration, parse_duration, parse_instant
 from fsmcron.schedule.tzdb import load_zone
 from fsmcron.schedule.when import parse_time, parse_when
 
@@ -232,3 +232,15 @@ def test_a_one_shot_is_pinned_to_the_next_match(cron, at):
 def test_a_one_shot_that_has_just_passed_is_not_put_off(cron):
     with pytest.raises(UserError, match="just passed"):
         cron_schedule(cron, False, NOW, ZONE)
+
+
+@pytest.mark.parametrize("text", ["tomorrow 9:00-10:00", "9am-11", "mon 14:00-14:30", "in 1M"])
+def test_a_range_and_a_capital_m_are_ambiguous(text):
+    with pytest.raises(UserError, match="ambiguous"):
+        parse_when(text, NOW, ZONE)
+
+
+def test_a_capital_m_is_refused_in_a_flow_and_keeps_its_meaning_in_the_log(world):
+    world.flow("job", command="true", schedule={"every": "1M"})
+    assert "1M is ambiguous" in world.cli("validate", status=1).stdout
+    assert (logged_duration("1M"), parse_duration("1H30M")) == (60, 5400)
