@@ -22,7 +22,7 @@ class Entrance:
 
     def wait(self, seconds: float) -> bool:
         """True once this process is in the directory. Raises what kept it out."""
-        is_over = self._busy.acquire(timeout=seconds)
+        is_over = self._busy.acquire(True, seconds)
         if self._error:
             raise self._error
         return is_over
@@ -31,7 +31,7 @@ class Entrance:
         try:
             os.chdir(self.path)
             for folder in [""] if "/" in program else search_path.split(":"):
-                self.path = os.path.join(folder, program)
+                self.path = f"{folder}/{program}" if folder else program
                 if os.access(self.path, os.X_OK):
                     break
         except Exception as error:
