@@ -8,6 +8,7 @@ to the step's journal. It holds no secret: those are in the adapter's environmen
 from msgspec import DecodeError, Struct, json
 
 from fsmcron.agents.vendor import vendor
+from fsmcron.base.regular import regular
 from fsmcron.flow.spec import Flow
 from fsmcron.sandbox.policy import OUTBOX, Policy
 
@@ -93,7 +94,7 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
 def task_in(folder: str) -> AgentTask | None:
     """What a run was asked to do, if it was an agent's and its folder is still kept."""
     try:
-        with open(f"{folder}/{TASK_FILE}", "rb") as file:
+        with open(f"{folder}/{TASK_FILE}", "rb", opener=regular) as file:
             return json.decode(file.read(), type=AgentTask)
     except (OSError, DecodeError):
         return None

@@ -63,6 +63,7 @@ class Vendor(ABC):
     needs_sandbox_to_read = True
     # What a sandbox needs on Linux besides bubblewrap, or None if the agent brings all of its own.
     sandbox_programs: tuple[str, ...] | None = ()
+    filters_hosts = True
     efforts: tuple[str, ...] = ()
 
     def unsupported(self, flow: Flow) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Start one child, and watch it until it and all that it started are gone."""
 
-import errno
 import os
 import select
 import signal
@@ -14,14 +13,13 @@ from typing import Any
 
 from fsmcron.base import platform
 from fsmcron.keeper import journal, strays
-from fsmcron.keeper.entrance import Entrance
 from fsmcron.keeper.output import Output
 from fsmcron.keeper.screen import Screen
 from fsmcron.keeper.spec import STEP_MARK, StepSpec
 
 POLL_SECONDS = 0.25
 # Long enough for a disk to spin up, or a share to be mounted.
-ENTRANCE_SECONDS = 30.0
+SPAWN_SECONDS = 30
 NEAR_TIMEOUT_SHARE, NEAR_TIMEOUT_SECONDS = 0.1, 300
 TOLD_TO_STOP = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 # Python ignores the first two, a shell's `&` and tmux the others. A child expects the defaults.
@@ -55,11 +53,14 @@ class Child:
         if self._facts.get("kill"):
             return {"stopped": "kill"}
         self._listen_for_signals()
-        if stopped_early := self._enter(environment):
-            return stopped_early
         is_subreaper = platform.adopt_orphans()
         older = () if is_subreaper else strays.living_pids()
-        self._spawn(environment)
+        # Only a fatal signal ends a call that waits on a dead mount. The run is then lost.
+        signal.alarm(min(int(self._spec.get("timeout") or SPAWN_SECONDS) + 1, SPAWN_SECONDS))
+        try:
+            self._spawn(environment)
+        finally:
+            signal.alarm(0)
         stopped = self._wait_for_end()
         self.is_clean = not (self._has_children or self._told_to_stop or self._screen)
         # With a subreaper, having no children proves that there are no strays.
@@ -83,23 +84,6 @@ class Child:
         signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, *TOLD_TO_STOP):
             set_handler(number, _wake)
-
-    def _enter(self, environment: dict[str, str]) -> dict[str, Any] | None:
-        """How the step ended, if it was stopped while a path kept it waiting."""
-        spec, search_path = self._spec, environment.get("PATH", os.defpath)
-        entrance = Entrance(spec["cwd"], spec["argv"][0], search_path)
-        give_up = self._began + min(spec.get("timeout") or ENTRANCE_SECONDS, ENTRANCE_SECONDS)
-        while not entrance.wait(POLL_SECONDS):
-            self._pump(0)
-            self._read_facts()
-            if self._facts.get("kill"):
-                return {"stopped": "kill"}
-            if self._told_to_stop:
-                return {"signal": self._told_to_stop}
-            if time.monotonic() > give_up:
-                cause = "it does not answer; look for a dead mount or a privacy prompt"
-                raise OSError(errno.ETIMEDOUT, cause, entrance.path)
-        return None
 
     def _sweep(self, mark: str, older: Collection[int]) -> None:
         """After a short step that has left its group empty, only newer processes get a look."""
@@ -133,6 +117,7 @@ class Child:
 
     def _spawn(self, environment: dict[str, str]) -> None:
         argv = self._spec["argv"]
+        os.chdir(self._spec["cwd"])
         os.environ["PATH"] = environment.get("PATH", os.defpath)  # it is ours that is searched
         if self._screen:
             self._pid = self._screen.spawn(argv, environment, RESET_SIGNALS)

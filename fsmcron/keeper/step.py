@@ -164,7 +164,8 @@ def _offered_cursor(path: str, credentials: list[str]) -> dict[str, str]:
 
 def _stored_payload(path: str) -> bytes:
     with open(path, "rb", opener=regular) as file:
-        if data := file.read():
+        # Those of format 1 have no prefix, and could be empty from the start.
+        if (data := file.read()) or not os.path.basename(path).startswith("fsmcron-"):
             return data
     raise OSError(errno.ENODATA, "the payload's file has been emptied", path)
 

@@ -24,7 +24,7 @@ from fsmcron.flow.validation import COMMAND_PATTERN
 from fsmcron.flow.variables import own_variables, withheld_from_shell
 from fsmcron.sandbox.denials import LOOPBACK
 from fsmcron.sandbox.policy import covers, is_inside
-from fsmcron.sandbox.scripts import _command_proper, _simple_commands, named_scripts
+from fsmcron.sandbox.scripts import command_proper, named_scripts, simple_commands
 
 # Each program that cannot work in a bare sandbox, with how a call of it goes on in a sentence.
 PROGRAMS = {
@@ -131,7 +131,7 @@ def _works(call: str, flow: Flow, config: Config, *, has_network: bool) -> bool:
 
 def _check_warnings(check: Check, scripts: str, flow: Flow, config: Config) -> Iterator[str]:
     outside = flow.safety.grants.outside
-    calls = [" ".join(_command_proper(words)) for words in _simple_commands(_line_of(check), {})]
+    calls = [" ".join(command_proper(words)) for words in simple_commands(_line_of(check), {})]
     # A script may call another program only now and then, as a build does to fetch itself.
     if re.search(rf"""\bgh ({PROGRAMS["gh"]})|\[["']gh["'],""", scripts):
         calls += [] if "gh" in map(_program, outside) else ["gh"]

@@ -158,4 +158,4 @@ def _why_lost(facts: dict[str, Any]) -> str:
         return f"its keeper failed with {facts['crash']}"
     if "job" in facts:
         return "its keeper died, or the machine restarted"
-    return "it may never have started"
+    return "it may never have started, as when its directory or PATH is on a dead mount"

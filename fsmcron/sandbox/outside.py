@@ -14,8 +14,9 @@ from fsmcron.sandbox.scripts import INTERPRETER
 
 # The core limits what an agent may ask with these, and none of them shows another run's files.
 OWN_COMMANDS = ("wakeup", "at", "rm", "run", "pause", "resume", "kill", "status", "inbox", "mcp")
-# Git takes any unambiguous start of an option. With these, a push would run the agent's own code.
-UNSAFE_IN_PUSH = re.compile(r"--(rec|e|rep)")
+# Git takes any unambiguous start of an option. With these, it would run the agent's own code.
+UNSAFE_OPTION = re.compile(r"--(rec|ex|rep|upl)")
+TRANSFERS = {"push", "fetch", "pull", "ls-remote"}
 REMOTE_ADDRESS = re.compile(r"(?!file:)[^/]+:")
 
 
@@ -27,11 +28,15 @@ def launch_for(
         return _own_command(argv[1:], policy, environment)
     if argv[:2] == ["git", "-C"] and len(argv) > 3:
         argv, directory = ["git", *argv[3:]], os.path.join(directory, argv[2])
-    if not any(covers(pattern, " ".join(argv)) for pattern in policy.outside):
+    if not any(lets_out(pattern, argv) for pattern in policy.outside):
         return None
     if argv[0] == "git" and (not repository or repository_at(directory) != repository):
         return None  # the agent may have written any other repository's settings
-    if argv[:2] == ["git", "push"] and not _is_plain_push(argv[2:], directory, policy):
+    if (
+        argv[0] == "git"
+        and TRANSFERS & {*argv[1:2]}
+        and not _is_plain_transfer(argv[2:], directory, policy)
+    ):
         return None
     if "/" in argv[0]:  # the script that is protected, wherever the shell has gone since
         argv = [os.path.join(policy.directory, os.path.expanduser(argv[0])), *argv[1:]]
@@ -39,6 +44,14 @@ def launch_for(
         directory = policy.directory
     settings = config_variables(NO_HOOKS | {"push.recurseSubmodules": "no"}, environment)
     return Launch(argv, directory, {**environment, **settings, "GIT_TERMINAL_PROMPT": "0"})
+
+
+def lets_out(pattern: str, argv: list[str]) -> bool:
+    """For git, a * inside a word stays in that word, or `push origin bot/*` could push main too."""
+    wanted = re.sub(r":\*$", " *", pattern).split()
+    if not covers(pattern, " ".join(argv)):
+        return False
+    return argv[0] != "git" or "*" in wanted or len(argv) == len(wanted)
 
 
 def _own_command(words: list[str], policy: Policy, environment: Mapping[str, str]) -> Launch | None:
@@ -50,9 +63,9 @@ def _own_command(words: list[str], policy: Policy, environment: Mapping[str, str
     return Launch(module_command("fsmcron", *words), policy.directory, environment)
 
 
-def _is_plain_push(words: list[str], directory: str, policy: Policy) -> bool:
-    """A repository that the agent can write would run the agent's hooks as it received the push."""
-    if any(map(UNSAFE_IN_PUSH.match, words)):
+def _is_plain_transfer(words: list[str], directory: str, policy: Policy) -> bool:
+    """A repository that the agent can write would run the agent's hooks as it took a push."""
+    if any(map(UNSAFE_OPTION.match, words)):
         return False
     try:
         remotes = git(directory, "remote").split()

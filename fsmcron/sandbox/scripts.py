@@ -23,8 +23,8 @@ def named_scripts(
     command: str | Sequence[str], directory: str, variables: Mapping[str, str]
 ) -> Iterator[str]:
     """Their paths, whether or not they exist. A word with an unknown variable names none."""
-    for words in _simple_commands(command, variables) if isinstance(command, str) else [command]:
-        words = _command_proper([*words])
+    for words in simple_commands(command, variables) if isinstance(command, str) else [command]:
+        words = command_proper([*words])
         if words[:1] == ["cd"] and len(words) == 2:
             directory = _path(words[1], directory)
         elif words:
@@ -38,7 +38,7 @@ def _scripts_of(words: list[str], directory: str, variables: Mapping[str, str]) 
         yield _path(found, directory)
     name = os.path.basename(program)
     if name in RUNNERS and words[1:2] == ["run"]:
-        rest = _command_proper(words[2:])
+        rest = command_proper(words[2:])
         if rest and os.path.isfile(script := _path(rest[0], directory)):
             yield script
         yield from named_scripts(rest, directory, variables)
@@ -57,7 +57,7 @@ def _scripts_of(words: list[str], directory: str, variables: Mapping[str, str]) 
                 return
 
 
-def _simple_commands(line: str, variables: Mapping[str, str]) -> Iterator[list[str]]:
+def simple_commands(line: str, variables: Mapping[str, str]) -> Iterator[list[str]]:
     line = re.sub(r"(?m)(^|\s)#[^\n'\"]*$", "", line.replace("\\\n", ""))
     lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|()<>`\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
@@ -71,12 +71,12 @@ def _simple_commands(line: str, variables: Mapping[str, str]) -> Iterator[list[s
                 words = []
             else:
                 for inner in re.findall(r"\$\((.*)\)", word):
-                    yield from _simple_commands(inner, variables)
+                    yield from simple_commands(inner, variables)
                 words.append(_expanded(word, variables))
     yield words
 
 
-def _command_proper(words: list[str]) -> list[str]:
+def command_proper(words: list[str]) -> list[str]:
     while words and (
         words[0] in PREFIXES + KEYWORDS or re.match(r"\w+=|-|[\d.]+[smh]?$", words[0])
     ):

@@ -19,6 +19,8 @@ from fsmcron.sandbox.policy import Access, Policy, is_inside
 NAMESPACES = ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--die-with-parent")
 PROBE_SECONDS = 30
 APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+# Ubuntu ships this from 25.04 on.
+APPARMOR_PROFILE = "/etc/apparmor.d/bwrap-userns-restrict"
 APPARMOR_REMEDY = (
     "AppArmor keeps user namespaces from it, so run: printf 'abi <abi/4.0>,\\nprofile bwrap "
     "{bwrap} flags=(unconfined) {{\\n  userns,\\n}}\\n' | sudo tee /etc/apparmor.d/bwrap && "
@@ -84,7 +86,9 @@ def remedy() -> str:
         return CONTAINER_REMEDY
     with suppress(OSError), open(APPARMOR_SWITCH) as switch:
         if switch.read().strip() == "1":
-            return APPARMOR_REMEDY.format(bwrap=which("bwrap") or "/usr/bin/bwrap")
+            if os.path.exists(APPARMOR_PROFILE):
+                return f"load AppArmor's profile for it: sudo apparmor_parser -r {APPARMOR_PROFILE}"
+            return APPARMOR_REMEDY.format(bwrap=os.path.realpath(which("bwrap") or "/bin/bwrap"))
     return SYSCTL_REMEDY
 
 

@@ -3,6 +3,7 @@
 import os
 
 from fsmcron.base.home import Home
+from fsmcron.base.regular import NotRegular, regular
 
 CHUNK_BYTES = 1024 * 1024
 
@@ -16,7 +17,7 @@ class OutputTail:
 
     def read(self) -> bytes:
         try:
-            with open(self._path, "rb", buffering=0) as file:
+            with open(self._path, "rb", buffering=0, opener=regular) as file:
                 size = os.fstat(file.fileno()).st_size
                 if size < self._size:  # it was cut to its start and its end
                     self._position = min(
@@ -24,7 +25,7 @@ class OutputTail:
                     )
                 self._size = size
                 data = os.pread(file.fileno(), CHUNK_BYTES, self._position)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotRegular):
             return b""
         self._position += len(data)
         return data

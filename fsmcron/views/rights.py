@@ -71,7 +71,9 @@ def flow_rights(flow: Flow, policy: Policy | None = None) -> FlowRights:
     if flow.is_sandboxed:
         rights = structs.replace(
             rights,
-            network=EVERY_HOST if grants.network and not _filters_hosts(flow) else grants.network,
+            network=EVERY_HOST
+            if grants.network and not vendor(flow.agent).filters_hosts
+            else grants.network,
             outside=(*grants.outside, *vendor(flow.agent).allowed_pushes(flow)),
         )
     if not policy:
@@ -134,11 +136,6 @@ def in_words(flow: Flow, config: Config, policy: Policy | None = None) -> list[t
         ("may spend", _spend(flow, flow_limits(flow, config))),
     ]
     return [(label, text) for label, text in lines if text]
-
-
-def _filters_hosts(flow: Flow) -> bool:
-    """An agent that needs only bubblewrap has its shell under the wrapper, which cannot."""
-    return vendor(flow.agent).sandbox_programs != ()
 
 
 def _writable(flow: Flow) -> tuple[str, ...]:

@@ -92,7 +92,14 @@ from fsmcron.core.values import Report
 
 class Parrot(Vendor):
     title, tested_version, install = "Parrot", "1.0.0", "pip install parrot"
-    key_variables = child_variables = folder_variables = ()
+    key_variables = child_variables = folder_variables = project_settings = ()
+    needs_sandbox_to_read = False
+
+    def user_settings(self, environment):
+        return []
+
+    def login_files(self, environment):
+        return []
 
     def perform(self, run, prompt):
         run.echo(b'{"type": "squawk"}')

@@ -61,8 +61,9 @@ def test_a_crontab_becomes_paused_flows_that_behave_as_cron_did(world):
 
 def test_a_variable_arrives_exactly(world):
     value = r"""it's a \ \n "made-up" ${HOME} # 1 \ """
-    world.cli("import", "crontab", "-", input=f"V='{value}'\nHOME=/\n@daily printenv V; pwd")
-    assert printed(world, "printenv") == f"{value}\n/\n"
+    world.cli("import", "crontab", "-", input=f"V='{value}'\nHOME=/\n@daily printenv V | rev; pwd")
+    # Backward, since a variable's value is masked in the output.
+    assert printed(world, "printenv") == f"{value[::-1]}\n/\n"
 
 
 def test_importing_again_adds_only_new_lines_and_pauses_nothing_that_was_resumed(world):

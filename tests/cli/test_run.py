@@ -102,3 +102,9 @@ def test_with_no_daemon_a_follower_still_gets_its_event(world):
     assert "when it starts" in world.cli("why", "unseen", status=1).stderr
     world.start()
     world.wait_for_row("follower", trigger="after", outcome="succeeded")
+
+
+def test_waiting_does_not_hang_on_pipes_in_the_runs_folder(world):
+    swap = 'cd "$(dirname "$FSMCRON_PAYLOAD")"; rm output; mkfifo output agent.json; sleep 0.5'
+    world.flow("job", command=swap)
+    assert "succeeded" in world.cli("run", "job", "--wait").stderr

@@ -255,9 +255,8 @@ def test_a_branch_of_the_same_name_and_a_hooks_variables_are_left_alone(world, g
 
 
 def test_a_checkout_that_was_cut_short_leaves_nothing(world, git):
-    hook = world.user / "repo" / ".git" / "hooks" / "post-checkout"
-    hook.write_text("#!/bin/sh\nrm app/code; touch ~/in; sleep 600\n")
-    hook.chmod(0o755)
+    (world.user / "repo/.git/info/attributes").write_text("code filter=slow\n")
+    git("config", "filter.slow.smudge", "touch ~/in; sleep 600")
     flow(world, "true")
     world.start()
     world.cli("run", "job")

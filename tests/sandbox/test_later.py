@@ -61,6 +61,15 @@ def test_an_allowed_push_works_in_a_chain_and_runs_none_of_its_code(scene, agent
     assert scene.harm() - {".git/config"} == {"a push"}  # -u records the upstream
 
 
+def test_a_pattern_for_some_branches_pushes_no_other(scene):
+    pushes = ("git push origin HEAD:bot/a HEAD:pushed", "git push origin HEAD:bot/b")
+    run(scene, "claude", *pushes, safety={"allowed_tools": ["Bash(git push origin HEAD:bot/*)"]})
+    assert scene.sh("git -C ~/remote branch --format='%(refname:short)'").split() == [
+        "bot/b",
+        "main",
+    ]
+
+
 @agents_in_turn
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_worktrees_run_cannot_damage_the_checkout_or_its_branches(world, scene, agent, packed):

@@ -36,6 +36,7 @@ class Gemini(Vendor):
         "GOOGLE_VERTEX_BASE_URL",
     )
     project_settings = (".gemini",)
+    filters_hosts = False
     project_variable = "GEMINI_PROJECT_DIR"
 
     def user_settings(self, environment: Mapping[str, str]) -> list[str]:

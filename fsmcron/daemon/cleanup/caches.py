@@ -53,7 +53,10 @@ def _retire(cache: os.DirEntry[str], log: Log) -> None:
 
 def _is_live(name: str, log: Log) -> bool:
     log.catch_up()
-    return any(_is_user(flow.id, name) for flow, _, _ in log.state.live_slots())
+    flows = (
+        flow.reopens.flow if flow.reopens else flow.id for flow, _, _ in log.state.live_slots()
+    )
+    return any(_is_user(flow, name) for flow in flows)
 
 
 def _is_user(flow: str, cache: str) -> bool:
