@@ -6,6 +6,14 @@ from collections.abc import Iterator, Sequence
 LINES_SEARCHED = 20
 FAILED = "FSMCRON-FAILED:"
 AGENT_GAVE_UP = ("API Error:", "Reached max turns", "I wasn't able to complete", FAILED)
+MARKER = r"FSMCRON-FAILED(?=\s*(:|[-\u2013—(]|\W*$))"
+# What may come before a marker that is meant: bullets and emoji, a label, or a whole sentence.
+LEAD_IN = (
+    r"(^\W*(\d+\W+)?|^\W*(\w+ )?(?i:status|result|outcome|verdict|error|answer)\W*:\W*"
+    r"|(?<!e\.g)(?<!i\.e)[.!?;—\u2013]\s*[^\w\s]*\s*)$"
+)
+LEAD_IN_CHARS = 80
+QUOTATION = r"^>.*|`+[^`]*`+|\"[^\"]*\"|“[^”]*”|(?<!\w)['‘][^'’]*['’]"
 
 
 def matching_line(
@@ -25,7 +33,25 @@ def matching_line(
 
 def declared_failure(text: str) -> str | None:
     """The line with which an agent says that it could not do the job, however much follows it."""
-    return _first_starting(list(_own_words(text)), (FAILED,))
+    if "FSMCRON-FAILED" not in text:
+        return None
+    return next(filter(_declares, (*_own_words(text), *_meant_as_code(text.strip()))), None)
+
+
+def _declares(line: str) -> bool:
+    words = re.sub(QUOTATION, "quoted", re.sub("[*_]", "", line))
+    leads = (words[: found.start()][-LEAD_IN_CHARS:] for found in re.finditer(MARKER, words))
+    return any(re.search(LEAD_IN, lead) for lead in leads)
+
+
+def _meant_as_code(text: str) -> list[str]:
+    """Lines that are set as code and are its own words all the same, as nothing presents them."""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if re.fullmatch("`+[^`]*`+", text):
+        return [line.strip("`") for line in lines]
+    is_unclosed = sum(line.startswith(("```", "~~~")) for line in lines) % 2
+    is_alone = re.fullmatch("`+[^`]*`+", lines[-1]) and not "".join(lines[-2:-1]).endswith(":")
+    return [lines[-1].strip("`")] if is_unclosed or is_alone else []
 
 
 def _first_starting(lines: list[str], starts: tuple[str, ...]) -> str | None:
