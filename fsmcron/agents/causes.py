@@ -2,6 +2,8 @@
 
 import re
 
+# This is a 403 at times, but the login is good and other models will answer.
+NO_SUCH_MODEL = r"(not|n['’]t) have access to (the |this )?model|model_not_found"
 # The words come first, as a spend limit can be a 400 or a 403, and a rejected key a 400.
 SIGNS = {
     "usage_limit": (
@@ -16,8 +18,8 @@ SIGNS = {
         r"|disabled organization|organization has been disabled|(account|workspace).deactivated"
         r"|To use Codex with your ChatGPT plan|IneligibleTier|no longer supported for Gemini"
     ),
-    # Codex calls this a disconnection, but to wait would not help.
-    "agent_error": r"Incomplete response returned",
+    # Codex calls the first a disconnection, but to wait would not help.
+    "agent_error": f"Incomplete response returned|{NO_SUCH_MODEL}",
 }
 SIGNS_WITHOUT_STATUS = {
     "usage_limit": r"rate limit|quota",

@@ -96,16 +96,23 @@ class Run:
         self._report(msgspec.structs.replace(report, answer="", finished=False))
 
     def finish(self, report: Report) -> None:
-        if report.cause == "auth":
-            agent, pass_env = self.task.flow.agent, self.task.pass_env
-            if withheld := environment.withheld_keys(agent, os.environ, pass_env):
-                detail = f"{report.detail}; {environment.how_to_pass(withheld[0])}"
-                report = msgspec.structs.replace(report, detail=detail)
+        if report.cause == "auth" and (remedy := self._about_keys()):
+            report = msgspec.structs.replace(report, detail=f"{report.detail}; {remedy}")
         self._report(report)
         if report.answer:
             self._append(ANSWER_FILE, report.answer)
         if report.cause and self.task.terminal:
             self._append(TRANSCRIPT_FILE, f"fsmcron: {report.detail}\n")
+
+    def _about_keys(self) -> str | None:
+        """The remedy for a failed login, where that is a key. A cloud's service takes none."""
+        agent, given = vendor(self.task.flow.agent), self.environment
+        keys = [name for name in agent.keys_read(given) if given.get(name)]
+        uses_cloud = any(given.get(name) for name in agent.login_variables if "_USE_" in name)
+        if keys and not uses_cloud:
+            return f"the run was given a key in {' and '.join(keys)}, so replace that key"
+        withheld = environment.withheld_keys(self.task.flow.agent, os.environ, self.task.pass_env)
+        return environment.how_to_pass(withheld[0]) if withheld else None
 
     def _append(self, name: str, text: str) -> None:
         with suppress(OSError):

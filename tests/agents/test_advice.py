@@ -58,6 +58,42 @@ def test_a_suggested_path_works(world, agents, name):
     assert "else" in entries[-1] and refusal(agents, call, allowed_tools=entries) is None
 
 
+@pytest.mark.parametrize("name", ["Read", "cat"])
+@pytest.mark.parametrize("link", ["project/link", "link"])
+def test_the_entries_suggested_for_a_link_work(world, agents, name, link):
+    (path := world.root / link).symlink_to(agents.write("elsewhere/file", "words"))
+    call = tool("Read", file_path=str(path)) if name == "Read" else bash(f"cat {path}")
+    assert refusal(agents, call, allowed_tools=entries_in(refusal(agents, call))) is None
+
+
+def test_an_entry_suggested_in_one_worktree_works_in_the_next(world, agents):
+    agents.call("git", "init")
+    agents.call(
+        "git", "-c", "user.name=a", "-c", "user.email=a@b", "commit", "--allow-empty", "-mx"
+    )
+    prompt = script(tool("Write", file_path="rep.md", content="x"), "Done.")
+    agents.flow(
+        "try", prompt=prompt, context={"worktree": True}, safety={"allowed_tools": ["Edit(a)"]}
+    )
+    entries = entries_in(world.run("try")["detail"])
+    assert entries == ["Edit(rep.md)"]
+    agents.flow("try", prompt=prompt, context={"worktree": True}, safety={"allowed_tools": entries})
+    assert world.run("try")["outcome"] == "succeeded"
+
+
+def test_a_tool_that_is_only_switched_off_is_suggested(agents):
+    assert entries_in(refusal(agents, tool("Monitor"))) == ["Monitor"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "key"),
+    [("claude", "ANTHROPIC_API_KEY"), ("codex", "OPENAI_API_KEY"), ("gemini", "GEMINI_API_KEY")],
+)
+def test_a_rejected_key_is_named(world, agents, agent, key):
+    agents.flow("try", agent=agent, prompt=script({"http": 401}))
+    assert f"a key in {key}" in world.run("try")["detail"]
+
+
 @pytest.mark.parametrize(
     ("call", "said"),
     [
@@ -69,10 +105,13 @@ def test_a_suggested_path_works(world, agents, name):
         (bash("gh view $(cat id)"), "put it in a script"),
         (bash("for n in 1 2; do gh view; done"), "put it in a script"),
         (tool("Write", file_path=".git/config", content="x"), "no entry can allow it"),
+        (tool("Frobnicate"), "there is no such tool"),
+        (tool("mcp__chat__post"), "that its MCP server runs"),
+        (tool("WebSearch", query="x"), "a deny rule"),
         (bash("gh repo delete"), "a deny rule"),
         (tool("Write", file_path="kept", content="x"), "a deny rule"),
     ],
 )
 def test_no_entry_is_suggested_that_could_not_work(agents, call, said):
-    agents.claude_settings(permissions={"deny": ["Bash(gh repo *)", "Edit(kept)"]})
+    agents.claude_settings(permissions={"deny": ["Bash(gh repo *)", "Edit(kept)", "WebSearch"]})
     assert said in refusal(agents, call)

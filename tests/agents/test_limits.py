@@ -31,6 +31,29 @@ def test_one_models_limit_holds_only_its_flows_and_is_told_once(world, agents):
     assert "second is held for usage_limit" in world.cli("doctor", status=1).stdout
 
 
+@pytest.mark.parametrize(
+    ("said", "part"),
+    [
+        ("This would exceed the rate limit of 30,000 tokens a minute for claude-opus-4-1", "opus"),
+        ("Extra usage is required for long context requests.", "[1m]"),
+        ("Slow down.", ""),
+    ],
+)
+def test_a_limit_covers_the_models_that_its_words_name(world, agents, said, part):
+    agents.subscribe()
+    agents.flow("job", prompt=script({"http": 429, "message": said}))
+    assert world.run("job")["reason"] == "usage_limit"
+    assert world.events("account_moved")[-1].get("part", "") == part
+
+
+@pytest.mark.parametrize("way", [{}, {"interactive": True}, {"agent": "codex"}], ids=str)
+def test_no_access_to_one_model_holds_nothing(world, agents, tmux, way):
+    said = "You don't have access to the model with the specified model ID."
+    agents.flow("job", prompt=script({"http": 403, "message": said}), **way)
+    assert world.run("job")["reason"] == "agent_error"
+    assert not world.events("account_moved")
+
+
 @pytest.mark.parametrize("interactive", [False, True], ids=["headless", "tmux"])
 def test_a_run_that_a_limit_interrupts_goes_on_in_its_conversation(
     world, agents, tmux, interactive

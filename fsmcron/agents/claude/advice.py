@@ -46,11 +46,19 @@ def how_to_allow(tool: str, arguments: Any, safety: Safety, *, is_locked: bool =
     return f"to allow it, add {entries} to safety.allowed_tools"
 
 
+def why_missing(tool: str, said: str) -> str:
+    """Why Claude Code has no such tool, or "" if an entry can switch it on."""
+    if "is disabled for this session" in said or tool in SCHEDULING_TOOLS:
+        return FORBIDDEN if tool in rules.TOOLS else ""
+    check = "the name, and that its MCP server runs" if tool.startswith("mcp__") else "the name"
+    return f"there is no such tool, so no entry can allow it; check {check}"
+
+
 def _entries(tool: str, arguments: dict[str, Any], safety: Safety) -> list[str]:
     if tool == "Bash":
         return _command_entries(str(arguments.get("command")), safety)
     if tool in rules.READS + rules.EDITS and (path := rules.path_in(arguments)):
-        return [_path_entry("Read" if tool in rules.READS else "Edit", path)]
+        return _path_entries("Read" if tool in rules.READS else "Edit", path)
     if tool == "WebFetch" and (domain := rules.domain_in(arguments)):
         return [f"WebFetch({domain})"]
     return [tool]
@@ -90,18 +98,27 @@ def _outside_paths(command: str) -> Iterator[str]:
     program, *words = shlex.split(command)
     for word in filter(_is_outside, words):
         if program in PATH_WRITERS:
-            yield _path_entry("Edit", word)
+            yield from _path_entries("Edit", word)
         elif program in PATH_READERS and os.path.exists(_real(word)):
-            yield _path_entry("Read", word)
+            yield from _path_entries("Read", word)
 
 
 def _is_outside(path: str) -> bool:
     return not _real(path).is_relative_to(Path.cwd())
 
 
-def _path_entry(tool: str, path: str) -> str:
-    real = _real(path)
-    return f"{tool}({rules.literal(str(real))}{'/**' if os.path.isdir(real) else ''})"
+def _path_entries(tool: str, path: str) -> list[str]:
+    """Claude Code checks a link's own path as well as its target's."""
+    spellings = dict.fromkeys((_real(path), Path(os.path.abspath(os.path.expanduser(path)))))
+    return [f"{tool}({_pattern(each)}{'/**' if os.path.isdir(each) else ''})" for each in spellings]
+
+
+def _pattern(path: Path) -> str:
+    """Relative where it can be, since the next run may have another worktree."""
+    if not path.is_relative_to(Path.cwd()):
+        return rules.literal(str(path))
+    relative = rules.literal(str(path.relative_to(Path.cwd()))).removeprefix("/")
+    return f"./{relative}" if relative.startswith(("~", "!", "#")) else relative
 
 
 def _real(path: str) -> Path:

@@ -7,14 +7,13 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from fsmcron.agents.claude import errors
+from fsmcron.agents.claude import errors, limits
 from fsmcron.agents.claude.stream import ClaudeStream, command_failure
 from fsmcron.agents.readiness import output_of
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import MISSHAPEN, Record, RecordFile, describe_call
 from fsmcron.agents.task import TRANSCRIPT_FILE
 from fsmcron.base.text import ESCAPES
-from fsmcron.core.budgets import HALTED
 from fsmcron.core.values import Activity
 
 INTERRUPTED = "its turn was interrupted, and it has been told nothing since"
@@ -75,6 +74,10 @@ class Conversation:
         match event["hook_event_name"]:
             case "SessionStart":
                 self._started(event)
+            case "UserPromptSubmit" if self.stream.report.cause in limits.CAUSES and event[
+                "prompt"
+            ].startswith("<task-notification>"):
+                pass  # the news that a subagent was halted does not lift the limit
             case "UserPromptSubmit":
                 self.prompts += 1
                 self.resume_work()
@@ -85,7 +88,7 @@ class Conversation:
                 self.become("waiting", f"it asks permission for {call}")
             case "PreToolUse" if self.activity == "finished" and not event.get("agent_id"):
                 self.resume_work()
-            case "PostToolBatch" if not event.get("agent_id"):
+            case "PostToolBatch" if self.stream.is_own_turn(event):
                 self._replies += 1
             case "Stop":
                 self._stopped(event)
@@ -107,15 +110,9 @@ class Conversation:
         self.stream.see_total(total)
         self.stream.note(cli_version=status["version"], model=status["model"]["id"])
 
-    def limit_reached(self, *, wants_more: bool) -> tuple[str, str] | None:
-        safety, spent = self._run.task.flow.safety, self.stream.report.cost_usd or 0.0
-        if safety.max_cost_usd and spent >= safety.max_cost_usd:
-            return "budget", f"it spent ${spent:.2f}, and max_cost_usd is {safety.max_cost_usd:g}"
-        if wants_more and safety.max_turns and self._replies >= safety.max_turns:
-            return "max_turns", f"it used all of its {safety.max_turns} turns"
-        if wants_more and (why := self._run.budgets.why_halt(spent)):
-            return HALTED, why
-        return None
+    def limit_reached(self, *, wants_more: bool, is_own: bool = True) -> tuple[str, str] | None:
+        spent, turns = self.stream.report.cost_usd or 0.0, self._replies if is_own else 0
+        return limits.reached(self._run, spent, turns, wants_more=wants_more)
 
     def catch_up(self) -> None:
         """The transcript lags the hooks, so it adds detail and never undoes what they have said."""

@@ -2,7 +2,7 @@
 
 import re
 
-from fsmcron.agents.causes import cause_of_error
+from fsmcron.agents.causes import NO_SUCH_MODEL, cause_of_error
 
 # The other kinds are invalid_request, model_not_found, max_output_tokens and unknown.
 API_ERRORS = {
@@ -34,6 +34,8 @@ FAMILIES = ("opus", "sonnet", "haiku", "fable")
 
 
 def cause_of(kind: str | None, said: str) -> str:
+    if re.search(NO_SUCH_MODEL, said, re.IGNORECASE):
+        return "agent_error"
     return API_ERRORS.get(kind or "") or cause_of_error(said, status_in(said))
 
 
@@ -46,6 +48,14 @@ def startup_failure(reason: str, said: str) -> tuple[str, str]:
 def status_in(said: str) -> int | None:
     found = re.search(r"API Error: (\d{3})\b", said)
     return int(found[1]) if found else None
+
+
+def models_in(said: str) -> str | None:
+    """A part of the name of each model that a rate limit's words are about, if they name any."""
+    if re.search("(long|1M) context", said, re.IGNORECASE):
+        return "[1m]"
+    named = re.search(r"\bclaude-[\w.-]+", said)
+    return limited_family(named[0]) if named else None
 
 
 def limited_family(limit: str) -> str | None:

@@ -8,7 +8,6 @@ from fsmcron.agents.claude.guard import Guard
 from fsmcron.agents.claude.session import open_session
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import MISSHAPEN, Record
-from fsmcron.core.budgets import HALTED
 from fsmcron.core.values import Report
 
 
@@ -20,7 +19,7 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
     def on_hook(event: Record, peer: Peer) -> None:
         with suppress(*MISSHAPEN):
             is_batch = event["hook_event_name"] == "PostToolBatch"
-            peer.send(session.after_tools() if is_batch else guard.reply(event))
+            peer.send(session.after_tools(event) if is_batch else guard.reply(event))
         peer.close()  # with no reply, the call is refused
 
     try:
@@ -33,7 +32,6 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
     if not session.is_ready and not session.stream.report.cause:
         inspection.check_afterwards(run.task, prompt, session.stream.opening)
     session.stream.see_saved(config_folder(run.environment))
-    if session.halted and session.stream.report.cause == "agent_error":
-        session.stream.fail(HALTED, session.halted)
+    session.judge_limits()
     run.check_resumed(session.stream)
     return status, session.stream.report

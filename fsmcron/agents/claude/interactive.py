@@ -114,7 +114,7 @@ class Interactive:
         if name == "PostToolBatch":
             if self._run.task.flow.safety.max_cost_usd or self._is_near_a_budget():
                 self._wait_for_cost()
-            if limit := talk.limit_reached(wants_more=not event.get("agent_id")):
+            if limit := talk.limit_reached(wants_more=True, is_own=talk.stream.is_own_turn(event)):
                 talk.fail(*limit)
                 return {"continue": False, "stopReason": f"fsmcron: {limit[1]}"}
         return {}

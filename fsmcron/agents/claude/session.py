@@ -5,26 +5,30 @@ import re
 import time
 from contextlib import suppress
 
-from fsmcron.agents.claude import command, inspection, rules
+from fsmcron.agents.claude import command, inspection, limits, rules
 from fsmcron.agents.claude.stream import ClaudeStream
 from fsmcron.agents.claude.user_grants import with_copy
 from fsmcron.agents.process import Headless
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import MISSHAPEN, Record, Refusal
-from fsmcron.core.budgets import HALTED
 from fsmcron.core.values import ACCOUNT_REASONS
 
 COST_EVERY_SECONDS = 1.0
 # Long enough for the user's SessionStart hooks, and for an MCP server that npx must fetch.
 ANSWER_SECONDS = 120.0
 TURNS_PAST_BUDGET = 2
+# How long it is given to begin the turn that the end of a background task leads to.
+WAKE_SECONDS = 2.0
 SERVER_POLL_SECONDS = 0.1
 # How long a twin waits to see whether servers that the flow does not name will start.
 OTHER_SERVERS_SECONDS = 2.0
 
 
 class Session(Headless):
-    """`answers` holds the latest reply to each control request. They can hold secrets."""
+    """`answers` holds the latest reply to each control request. They can hold secrets.
+
+    `limit` is the cause and detail of the limit at which it was told to halt.
+    """
 
     stream: ClaudeStream
 
@@ -35,8 +39,9 @@ class Session(Headless):
         super().__init__(run, argv, command.environment(task), ClaudeStream(task))
         self.found, self.echoes, self.is_ready = found, not task.terminal, False
         self.answers: dict[str, Record] = {}
-        self.halted: str | None = None
+        self.limit: tuple[str, str] | None = None
         self._cost_asked, self._turns_within_budget = time.monotonic(), 0
+        self._fork_turns, self._may_wake_until = 0, 0.0
 
     def send(self, record: Record) -> None:
         assert self.child.stdin is not None
@@ -55,7 +60,7 @@ class Session(Headless):
             return all(question in self.answers for question in questions)
 
         if not self._run.loop.wait_until(
-            lambda: is_answered() or not self.is_live or self.stream.report.finished, ANSWER_SECONDS
+            lambda: is_answered() or not self.is_live or self.stream.is_over, ANSWER_SECONDS
         ):
             raise Refusal("spawn", f"claude was not ready within {ANSWER_SECONDS:g} s")
         return is_answered()
@@ -72,32 +77,48 @@ class Session(Headless):
             if not self.ask("mcp_status"):
                 return
 
-    def after_tools(self) -> Record:
+    def after_tools(self, event: Record) -> Record:
         """The answer to PostToolBatch. A halt here cuts short no tool, and no final answer."""
-        self.ask("get_session_cost")
+        if self.child.stdin and not self.child.stdin.closed:
+            self.ask("get_session_cost")
         self._run.report_so_far(self.stream.report)
-        self.halted = self._run.budgets.why_halt(self.stream.report.cost_usd)
-        return {"continue": False, "stopReason": f"fsmcron: {self.halted}"} if self.halted else {}
+        is_fork = self.stream.fork is not None and self.stream.is_own_turn(event)
+        self._fork_turns += is_fork  # Claude Code limits the main conversation's turns itself
+        self.limit = self.limit or self._limit_reached(self._fork_turns if is_fork else 0)
+        return {"continue": False, "stopReason": f"fsmcron: {self.limit[1]}"} if self.limit else {}
+
+    def judge_limits(self) -> None:
+        """Once it has ended. A subagent that was halted, or that overspent, reports no error."""
+        if self.stream.report.cause in (None, "agent_error"):
+            spent = self.stream.report.cost_usd or 0.0
+            if limit := self.limit or limits.reached(self._run, spent, 0, wants_more=False):
+                self.stream.fail(*limit)
 
     def tick(self) -> None:
         assert self.child.stdin is not None
         # Claude Code counts turns afresh each time that a background task wakes it.
         self.stream.enforce_turns(self._run.task.flow.safety.max_turns)
-        if self.stream.report.finished:
-            with suppress(OSError):
+        now = time.monotonic()
+        if not self.stream.is_over:
+            self._may_wake_until = now + WAKE_SECONDS if self.stream.report.finished else 0.0
+        if self.stream.is_over and now > self._may_wake_until:
+            with suppress(OSError):  # no sooner, as it could then not be asked what it has spent
                 self.child.stdin.close()
-        elif time.monotonic() - self._cost_asked > COST_EVERY_SECONDS:
-            self._cost_asked = time.monotonic()
+        elif now - self._cost_asked > COST_EVERY_SECONDS:
+            self._cost_asked = now
             self._request("get_session_cost")
             self._halt_without_hooks()
 
     def _halt_without_hooks(self) -> None:
         """At `elevated` the user may have switched them off."""
         report = self.stream.report
-        if not (why := self._run.budgets.why_halt(report.cost_usd)):
+        if not (limit := self._limit_reached(0)):
             self._turns_within_budget = report.turns
         elif report.turns > self._turns_within_budget + TURNS_PAST_BUDGET:
-            self.stream.fail(HALTED, why)
+            self.stream.fail(*limit)
+
+    def _limit_reached(self, turns: int) -> tuple[str, str] | None:
+        return limits.reached(self._run, self.stream.report.cost_usd or 0.0, turns, wants_more=True)
 
     def _request(self, question: str) -> None:
         self.send(

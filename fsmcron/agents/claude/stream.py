@@ -11,7 +11,15 @@ from fsmcron.agents.causes import BAD_REQUEST, api_trouble
 from fsmcron.agents.claude import advice, errors
 from fsmcron.agents.claude.guard import CLOSED, SIGNATURE
 from fsmcron.agents.claude.transcript import is_from_a_person, text_of
-from fsmcron.agents.stream import MISSHAPEN, Record, Stream, describe_call, one_line, record_in
+from fsmcron.agents.stream import (
+    MISSHAPEN,
+    Record,
+    RecordFile,
+    Stream,
+    describe_call,
+    one_line,
+    record_in,
+)
 from fsmcron.agents.task import AgentTask
 from fsmcron.flow.spec import Safety
 
@@ -26,6 +34,7 @@ LOCAL_COMMAND = "claude runs that command by itself"
 CUT_REPLY = "Output token limit hit"
 STOP_HOOK_FEEDBACK = "Stop hook feedback:"
 STOP_HOOK_OVERRULED = "A hook blocked the turn from ending"
+FORK_LAUNCH = re.compile(r'<forked-skill-launch>.*?"agentId":"(\w+)"')
 DENY_RULE = re.compile(r"has been denied\.$|denied by your permission settings|deny rule")
 
 
@@ -33,6 +42,9 @@ class ClaudeStream(Stream):
     """`earlier_usd` is what the conversation had cost before this run, which its totals include.
 
     If it `is_locked`, an organization's policy heeds no allow rules but its own.
+
+    A prompt that is a command with `context: fork` is run by a subagent, whose id is `fork`. Its
+    turns and its end are the run's own, though Claude Code calls even its failure a success.
     """
 
     def __init__(self, task: AgentTask | None = None) -> None:
@@ -41,21 +53,28 @@ class ClaudeStream(Stream):
         self.opening: Record = {}
         self.earlier_usd: float | None = None
         self.is_locked = False
-        self._results_usd = 0.0
+        self.fork: str | None = None
+        self._has_fork_failed = False
+        self._results_usd, self._is_charged = 0.0, False
         self._is_cut = self._was_told = False
         self._stop_hook_said = ""
         self._has_background_tasks = False
         self._message: str | None = None
         self._error: str | None = None
+        self._error_said = ""
         self._command_failure: tuple[str, str] | None = None
 
     @property
     def is_over(self) -> bool:
         return self.report.finished and not self._has_background_tasks
 
+    def is_own_turn(self, event: Record) -> bool:
+        """Whether a hook's event tells of a turn that counts toward `max_turns`."""
+        return event.get("agent_id") in (None, self.fork)
+
     def see_total(self, usd: float) -> None:
         """The conversation's running total, which is all there is to go by between results."""
-        if self.earlier_usd is not None and not (self.is_over and self._results_usd):
+        if self.earlier_usd is not None and not (self.is_over and self._is_charged):
             own = max(usd - self.earlier_usd, self.report.cost_usd or 0.0)
             self.note(cost_usd=round(own, 6))
 
@@ -71,11 +90,29 @@ class ClaudeStream(Stream):
                 if self.report.detail == HOOK_STOPPED:
                     self.feed(_last(lines, b'"hook_stopped_continuation"'))
                     self.note(detail=self.halt)
+            if self.fork:
+                self._see_fork(f"{path.removesuffix('.jsonl')}/subagents/agent-{self.fork}.jsonl")
+        if self.fork and self.report.cause:
+            # The main conversation knows nothing of the job, so it could not go on with it.
+            self.note(conversation=None)
 
     def see_servers(self, servers: list[Record]) -> None:
         for server in servers:
             if server["status"] == "failed":
                 self.warn(f"the MCP server {server['name']} did not start")
+
+    def _see_fork(self, transcript: str) -> None:
+        fork = ClaudeStream()
+        for record in RecordFile(transcript, from_end=False).read():
+            fork.feed(record)
+        own, its = self.report, fork.report
+        self.note(turns=max(own.turns, its.turns), tool_calls=max(own.tool_calls, its.tool_calls))
+        self.note(gave_up=own.gave_up or fork.answer.gave_up)
+        if fork._error and own.cause not in ("budget", "max_turns"):
+            self.fail(errors.cause_of(fork._error, fork._error_said), fork._error_said)
+            self.note(resets_at=its.resets_at, limited_model=its.limited_model, answer="")
+        elif fork.halt and not own.cause:
+            self.fail("agent_error", fork.halt)
 
     def _read(self, record: Record) -> None:
         match record["type"], record.get("subtype"):
@@ -95,6 +132,13 @@ class ClaudeStream(Stream):
                 self._see_attachment(record["attachment"])
             case "system", "background_tasks_changed":
                 self._has_background_tasks = bool(record["tasks"])
+            case "system", "task_started" if not self._message and not self.fork:
+                self.fork = record["task_id"] if record["description"].startswith("/") else None
+            case "system", "local_command" if not self._message:
+                if launch := FORK_LAUNCH.search(record["content"]):
+                    self.fork = launch[1]
+            case "system", "task_notification" if record["task_id"] == self.fork:
+                self._has_fork_failed = record["status"] != "completed"
             case "rate_limit_event", _:
                 self._see_limit(record["rate_limit_info"])
             case "assistant", _:
@@ -108,14 +152,17 @@ class ClaudeStream(Stream):
     def _assistant(self, record: Record) -> None:
         message = record["message"]
         is_main = not record.get("parent_tool_use_id")
+        self._is_charged = False  # a subagent can spend after the last result
         if record.get("local_command_outcome", {}).get("kind") == "failed":
             self._command_failure = command_failure(message["content"][0]["text"])
         elif record.get("error"):
             about = record.get("api_error_params") or record.get("apiErrorParams") or {}
             if is_main:
-                self._error = record["error"]
-                status = errors.status_in(text_of(message))
+                self._error, self._error_said = record["error"], text_of(message)
+                status = errors.status_in(self._error_said)
                 self.was_rejected = status in BAD_REQUEST or self._error == "invalid_request"
+                if self._error == "rate_limit" and (models := errors.models_in(self._error_said)):
+                    self.note(limited_model=models)
                 self._see_limit(about.get("rate_limit_info", {}))
         elif is_main and message["model"] != "<synthetic>":
             self._see_reply(message)
@@ -149,7 +196,7 @@ class ClaudeStream(Stream):
         if record.get("parent_tool_use_id"):
             return
         if is_from_a_person(record):
-            self._was_told = True
+            self._was_told, self.fork = True, None
         elif said.startswith(CUT_REPLY):
             self._is_cut = True
         elif said.startswith(STOP_HOOK_FEEDBACK):
@@ -164,7 +211,7 @@ class ClaudeStream(Stream):
 
     def _see_attachment(self, attachment: Record) -> None:
         if attachment["type"] == "queued_command" and is_from_a_person(attachment):
-            self._was_told = True
+            self._was_told, self.fork = True, None
         elif (
             attachment["type"] == "hook_stopped_continuation" and attachment["hookEvent"] != "Stop"
         ):
@@ -186,8 +233,9 @@ class ClaudeStream(Stream):
             if not block.get("is_error"):
                 continue
             id, said = block["tool_use_id"], text_of(block)
-            is_missing = said.startswith("<tool_use_error>Error: No such tool")
-            if id in refused or record.get("toolDenialKind") or is_missing:
+            if said.startswith("<tool_use_error>Error: No such tool"):
+                self._was_refused(id, advice.why_missing(self._calls[id][0], said))
+            elif id in refused or record.get("toolDenialKind"):
                 self._was_refused(id, self._other_refusal(id, said))
 
     def _other_refusal(self, id: str, said: str) -> str:
@@ -214,7 +262,7 @@ class ClaudeStream(Stream):
             self.fail(*self._command_failure)
         elif reason := record.get("startup_failure_reason"):
             self.fail(*errors.startup_failure(reason, said))
-        elif record["is_error"]:
+        elif record["is_error"] or self._has_fork_failed:
             cause = LIMITS.get(record["subtype"]) or errors.cause_of(self._error, said)
             self.fail(cause, said or record["subtype"])
         else:
@@ -246,6 +294,7 @@ class ClaudeStream(Stream):
             return
         used = result["model_usage_since_last_result"].values()
         self._results_usd += sum(model["costUSD"] for model in used)
+        self._is_charged = bool(self._results_usd)
         # A command that runs wholly in a subagent makes no turn of the main conversation.
         turns = self.report.turns or int(bool(used))
         self.note(cost_usd=round(self._results_usd, 6), turns=turns)

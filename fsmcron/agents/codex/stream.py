@@ -13,6 +13,7 @@ CALLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
 HOOK_REFUSAL = re.compile(r"[\w ]{0,20}blocked by \w+ hook")
 # For a 400 it gives the reply's body, and not its status.
 REJECTION = re.compile(r"invalid_request_error|context window")
+ONE_MODELS_LIMIT = re.compile(r"(?:usage limit|Rate limit reached) for (\S+?)(\.\s|\.$| in org)")
 SANDBOX_REFUSAL = re.compile(
     r"exited with code [1-9].*(Read-only file system|Operation not permitted|bwrap: )"
     r"|^(patch rejected|unsupported call|exec_command failed.*Rejected)",
@@ -62,7 +63,7 @@ class CodexStream(Stream):
 
     def _failed(self, said: str) -> None:
         self.fail(_cause(said), said)
-        if limit := re.search(r"usage limit for (\S+?)\.(\s|$)", said):
+        if limit := ONE_MODELS_LIMIT.search(said):
             self.note(limited_model=(self.report.model or limit[1]).lower())
         self.was_rejected = _status(said) in BAD_REQUEST or bool(REJECTION.search(said))
 
