@@ -27,7 +27,7 @@ NEW_DEFAULTS = [
     ("flow/spec.py", "3600.0 if", "1800.0 if"),
     ("flow/spec.py", "Seconds | Off = 60.0", "Seconds | Off = 5.0"),
     ("flow/config.py", "Count | Off = 4", "Count | Off = 1"),
-    ("flow/config.py", "Dollars | Off | None = None", "Dollars | Off | None = 0.5"),
+    ("flow/config.py", "Dollars | Off | None = 100.0", "Dollars | Off | None = 0.5"),
     ("schedule/spec.py", '"skip"] = "once"', '"skip"] = "skip"'),
     ("schedule/spec.py", "jitter: bool = False", "jitter: bool = True"),
 ]
