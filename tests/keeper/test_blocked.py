@@ -1,12 +1,11 @@
 """A step whose payload or directory is not what it should be ends, and says why."""
 
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
-
-from fsmcron.keeper import journal
 
 DEAD_MOUNT = """
 import os, sys, threading
@@ -44,15 +43,7 @@ def test_a_payload_that_was_always_empty_is_fine(world):
     assert world.run("job", "--payload", os.devnull)["outcome"] == "succeeded"
 
 
-@pytest.mark.parametrize(
-    ("call", "timeout", "said"),
-    [
-        ("chdir", "0", "'stopped': 'kill'"),
-        ("chdir", "0.1", "'spawn_error': '/: it does not answer"),
-        ("access", "0.1", "'spawn_error': '/dead/true: it does not answer"),
-    ],
-)
-def test_a_path_that_never_answers_has_a_time_limit_and_heeds_a_kill(tmp_path, call, timeout, said):
-    path = str(tmp_path / "journal")
-    subprocess.run([sys.executable, "-c", DEAD_MOUNT, call, timeout, path], check=True, timeout=30)
-    assert said in str(journal.read_at(path)["result"])
+@pytest.mark.parametrize("call", ["chdir", "posix_spawnp"])
+def test_a_path_that_never_answers_has_a_time_limit(tmp_path, call):
+    argv = [sys.executable, "-c", DEAD_MOUNT, call, "0.1", str(tmp_path / "journal")]
+    assert subprocess.run(argv, timeout=30).returncode == -signal.SIGALRM

@@ -96,7 +96,7 @@ class World:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=int(os.environ.get("TT", 180)),
+            timeout=180,
         )
         assert "Traceback" not in done.stderr, done.stderr
         assert status in (None, done.returncode), f"{args}: {done.stdout}{done.stderr}"
