@@ -9,10 +9,15 @@ FOLDER = Path(__file__).resolve().parent.parent / ".tools" / "rivals"
 VERSIONS = {"Dagu": "1.30.2", "pueue": "4.0.3", "Temporal CLI": "1.7.0", "eventsourcing": "9.5.6"}
 PYTHON = FOLDER / "venv" / "bin" / "python"
 DAGU = FOLDER / "npm" / "node_modules" / "@dagu-org" / "dagu-linux-x64" / "bin" / "dagu"
-PATH = f"{DAGU.parent}:{FOLDER}/conda/bin"
+STAND_INS = FOLDER / "stand-ins"
+PATH = f"{STAND_INS}:{DAGU.parent}:{FOLDER}/conda/bin"
 
 
 def install():
+    STAND_INS.mkdir(parents=True, exist_ok=True)
+    (inhibit := STAND_INS / "systemd-inhibit").write_text("#!/bin/sh\nexec cat\n")
+    inhibit.chmod(0o755)
+    os.environ["PATH"] = f"{STAND_INS}:{os.environ['PATH']}"
     if (FOLDER / "installed").exists():
         return
     (FOLDER / "home").mkdir(parents=True, exist_ok=True)

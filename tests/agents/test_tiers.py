@@ -196,6 +196,21 @@ def test_the_users_deny_rules_commands_and_memory_apply_in_every_tier(world, age
     assert not offered & {"CronCreate", "ScheduleWakeup"}
 
 
+@pytest.mark.parametrize("tier", EXPECTED)
+def test_denied_tools_outrank_every_tier(world, agents, tier):
+    safety = {"tier": tier, "allowed_tools": ["Bash(touch *)"], "denied_tools": ["Bash(touch b)"]}
+    agents.flow("try", prompt=script(bash("touch a"), bash("touch b")), safety=safety)
+    assert world.run("try")["reason"] == "tool_denied"
+    assert [path.name for path in agents.project.iterdir()] == ["a"]
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_the_effort_reaches_the_model(world, agents, agent):
+    agents.flow("try", agent=agent, prompt="hi", context={"effort": "xhigh"})
+    world.run("try")
+    assert '"effort": "xhigh"' in json.dumps(agents.api.turns[0]["body"])
+
+
 def test_geminis_own_deny_rules_still_apply(world, agents):
     rule = (
         'toolName = "run_shell_command"\ncommandPrefix = "mkdir"\ndecision = "deny"\npriority = 5'

@@ -12,9 +12,7 @@ import os, sys, threading
 from fsmcron.keeper import journal, step
 call, timeout, path = sys.argv[1:]
 fd = journal.create(path)
-def block(*_):
-    if timeout == "0":
-        journal.append(fd, kill=True)
+def block(*_, **__):
     threading.Event().wait()
 setattr(os, call, block)
 spec = {"argv": ["true"], "cwd": "/", "timeout": float(timeout), "secrets": [], "masked": []}
