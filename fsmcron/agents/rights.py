@@ -99,7 +99,7 @@ class Rights:
         for directory in self._projects(paths):
             found = [f"{directory}/{n}" for each in vendors() for n in each.project_settings]
             yield from found
-            for command in _commands_in((*found, *settings)):
+            for command in commands_in((*found, *settings)):
                 folders = (each.project_variable for each in vendors() if each.project_variable)
                 variables = {**environment, **dict.fromkeys(folders, directory)}
                 yield from named_scripts(command, directory, variables)
@@ -168,7 +168,7 @@ def _cache_name(flow: Flow) -> str:
     return JOB_PREFIX if (flow.id or JOB_PREFIX).startswith(JOB_PREFIX) else str(flow.id)
 
 
-def _commands_in(paths: Iterable[str]) -> Iterator[str | list[str]]:
+def commands_in(paths: Iterable[str]) -> Iterator[str | list[str]]:
     """Those of the hooks and MCP servers in these settings files, or folders of them."""
     for path in map(Path, paths):
         files = [*path.glob("*.json"), *path.glob("*.toml")] if path.is_dir() else [path]

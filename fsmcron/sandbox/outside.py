@@ -28,7 +28,7 @@ def launch_for(
         return _own_command(argv[1:], policy, environment)
     if argv[:2] == ["git", "-C"] and len(argv) > 3:
         argv, directory = ["git", *argv[3:]], os.path.join(directory, argv[2])
-    if not any(lets_out(pattern, argv) for pattern in policy.outside):
+    if not any(lets_out(each, words) for each in policy.outside for words in (argv, request.argv)):
         return None
     if argv[0] == "git" and (not repository or repository_at(directory) != repository):
         return None  # the agent may have written any other repository's settings

@@ -97,6 +97,8 @@ def repository_at(directory: str) -> Repository | None:
         paths = git(directory, "rev-parse", *parts, hooks=True).split("\n")
     except UserError:
         return None
+    if len(paths) != len(Repository.__struct_fields__):  # one of them holds a newline
+        return None
     return Repository(*(os.path.realpath(os.path.join(directory, path)) for path in paths))
 
 

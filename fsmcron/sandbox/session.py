@@ -62,8 +62,8 @@ class Sandbox:
         if any(re.match(r"localhost|[\d.:\[\]]+$", host) for host in policy.hosts):
             variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), "")
         self.policy = structs.replace(policy, variables=variables)
-        # For a CLI whose own shell must be started inside the wrapper.
-        self.shell_program: str | None = None
+        # For a CLI that has no sandbox of its own, and so hands `bash -c` to the broker.
+        self.launch_shell: Callable[[Request], Launch] | None = None
 
     def launch(self, argv: Sequence[str], directory: str) -> Launch:
         """The command, under the wrapper."""
@@ -111,8 +111,8 @@ class Sandbox:
             yield
 
     def _decide(self, request: Request) -> Launch | None:
-        if request.argv[:2] == [self.shell_program, "-c"]:
-            return self.launch(request.argv, request.directory)
+        if self.launch_shell and request.argv[:2] == ["bash", "-c"]:
+            return self.launch_shell(request)
         return launch_for(request, self.policy, self._repository, self._environment)
 
     def _write_shell_files(self) -> None:

@@ -27,7 +27,9 @@ def why_closed(task: AgentTask, tool: str, arguments: Record) -> str | None:
     ):
         return f"{path} holds hidden files; search a folder inside it"
     if tool in rules.EDITS and policy.access_to(path) == "read":
-        closed = (*policy.protected, *policy.having("none"))
+        # A worktree is inside the home, and the tier's own refusal has the advice for that.
+        hidden = () if is_inside(path, policy.directory) else policy.having("none")
+        closed = (*policy.protected, *hidden)
         if folder := max((it for it in closed if is_inside(path, it)), key=len, default=None):
             return f"{folder} is protected; {how_to_grant('write', folder)}"
     if tool == "Bash" and task.flow.safety.tier == "readonly":

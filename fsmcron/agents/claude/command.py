@@ -26,6 +26,7 @@ WATCHED_EVENTS = (
 )
 # Linux allows 128 KiB in one argument. A longer prompt is pasted in.
 ARGUMENT_BYTES = 100_000
+STATUS_LINE_SECONDS = 2
 
 
 def permission_mode(task: AgentTask) -> str:
@@ -87,6 +88,8 @@ def interactive_argv(
     if own_status_line:
         line = f'i=$(cat); printf %s "$i" | {line}; printf %s "$i" | (\n{own_status_line}\n)'
     settings["statusLine"] = {"type": "command", "command": line}
+    if _is_limited(task):  # a subagent's replies do not redraw it
+        settings["statusLine"]["refreshInterval"] = STATUS_LINE_SECONDS
     if task.flow.safety.tier == "elevated":  # the flow's file is the user's consent
         settings["skipDangerousModePermissionPrompt"] = True
     argv = ["claude", *_options(task, found, settings)]
@@ -136,7 +139,7 @@ def _options(
 
 def _settings(task: AgentTask) -> dict[str, Any]:
     tier = task.flow.safety.tier
-    hooks = {"PostToolBatch": _hook(f"{hook_command(task)} || true")} if task.is_budgeted else {}
+    hooks = {"PostToolBatch": _hook(f"{hook_command(task)} || true")} if _is_limited(task) else {}
     if tier == "elevated" and not task.terminal:
         return {"hooks": hooks}
     # A hook that fails in any other way lets the call through.
@@ -145,6 +148,11 @@ def _settings(task: AgentTask) -> dict[str, Any]:
     if tier == "readonly":
         settings["sandbox"] = {"autoAllowBashIfSandboxed": False}
     return settings
+
+
+def _is_limited(task: AgentTask) -> bool:
+    safety = task.flow.safety
+    return bool(task.is_budgeted or safety.max_cost_usd or safety.max_turns)
 
 
 def _hook(command: str) -> list[object]:

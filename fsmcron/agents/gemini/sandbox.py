@@ -5,12 +5,16 @@ command is handed to the broker, which starts it under the run's whole policy.
 """
 
 import os
+import re
+from functools import partial
 from glob import escape, glob
 
 from msgspec import structs
 
 from fsmcron.agents.gemini import VENDOR, own_folder
+from fsmcron.agents.rights import commands_in
 from fsmcron.agents.run import Run
+from fsmcron.sandbox.broker import Launch, Request
 from fsmcron.sandbox.client import BROKER_VARIABLE
 from fsmcron.sandbox.places import in_user_home
 from fsmcron.sandbox.policy import Access, real_path, real_paths
@@ -18,6 +22,8 @@ from fsmcron.sandbox.repository import write_programs
 from fsmcron.sandbox.wrapper import wrapped
 
 SETTINGS = ("settings.json", "policies", "extensions", "commands", "skills", "agents", "*.md")
+PROJECT_VARIABLES = ("GEMINI_PROJECT_DIR", "GEMINI_CWD", "CLAUDE_PROJECT_DIR")
+FILLED_IN = re.compile("|".join(rf"\${name}" for name in PROJECT_VARIABLES))
 # For MCP servers that npx or uvx starts.
 PACKAGE_CACHES = [".npm", ".cache/uv", ".local/share/uv/tools"]
 
@@ -31,12 +37,24 @@ def confined(run: Run, argv: list[str]) -> tuple[list[str], dict[str, str]]:
     paths |= dict.fromkeys(real_paths((own, *in_user_home(PACKAGE_CACHES, environment))), "write")
     settings = (path for name in SETTINGS for path in glob(f"{escape(own)}/{name}"))
     paths |= dict.fromkeys(real_paths(settings), "read")
-    sandbox.shell_program, programs = "bash", f"{sandbox.folders.shell}/gemini"
+    hooks = [it for it in commands_in((own, ".gemini")) if isinstance(it, str)]
+    sandbox.launch_shell = partial(_launch_shell, run, hooks)
+    programs = f"{sandbox.folders.shell}/gemini"
     write_programs(programs, {"bash": "#!/bin/sh\n" + sandbox.forwarder("bash", "'-c '*")})
     variables = {name: sandbox.policy.variables[name] for name in ("TMPDIR", BROKER_VARIABLE)}
     variables["PATH"] = f"{programs}{os.pathsep}{environment['PATH']}"
     policy = structs.replace(sandbox.policy, paths=paths)
     return wrapped(policy, argv, environment, is_closed=False), variables
+
+
+def _launch_shell(run: Run, hooks: list[str], request: Request) -> Launch:
+    """Gemini starts hooks in the same way. They run as you, in the words that the settings have."""
+    directory = run.sandbox.policy.directory
+    for hook in hooks:
+        if re.fullmatch(".+".join(map(re.escape, FILLED_IN.split(hook))), request.argv[-1]):
+            variables = dict.fromkeys(PROJECT_VARIABLES, directory)
+            return Launch(["bash", "-c", hook], directory, run.environment | variables)
+    return run.sandbox.launch(request.argv, request.directory)
 
 
 def _cloud_login(run: Run) -> list[str | None]:
