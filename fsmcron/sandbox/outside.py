@@ -16,7 +16,7 @@ from fsmcron.sandbox.scripts import INTERPRETER
 OWN_COMMANDS = ("wakeup", "at", "rm", "run", "pause", "resume", "kill", "status", "inbox", "mcp")
 # Git takes any unambiguous start of an option. With these, it would run the agent's own code.
 UNSAFE_OPTION = re.compile(r"--(rec|ex|rep|upl)")
-TRANSFERS = {"push", "fetch", "pull", "ls-remote"}
+TRANSFERS = ("git push", "git fetch", "git pull", "git ls-remote")
 REMOTE_ADDRESS = re.compile(r"(?!file:)[^/]+:")
 
 
@@ -32,11 +32,7 @@ def launch_for(
         return None
     if argv[0] == "git" and (not repository or repository_at(directory) != repository):
         return None  # the agent may have written any other repository's settings
-    if (
-        argv[0] == "git"
-        and TRANSFERS & {*argv[1:2]}
-        and not _is_plain_transfer(argv[2:], directory, policy)
-    ):
+    if " ".join(argv[:2]) in TRANSFERS and not _is_plain_transfer(argv[2:], directory, policy):
         return None
     if "/" in argv[0]:  # the script that is protected, wherever the shell has gone since
         argv = [os.path.join(policy.directory, os.path.expanduser(argv[0])), *argv[1:]]

@@ -116,7 +116,8 @@ class Claude(Vendor):
 
     def allowed_pushes(self, flow: Flow) -> list[str]:
         found = (PUSH_RULE.fullmatch(rule) for rule in flow.safety.allowed_tools)
-        return [f"git{each[1] or ' push *'}" for each in found if each]
+        patterns = (f"git{each[1] or ' push *'}" for each in found if each)
+        return [each for each in patterns if re.match(r"git( -C \S+)? push\b", each)]
 
     def mount_points(self, policy: "Policy", git_directory: str | None) -> list[str]:
         from fsmcron.agents.claude.sandbox import mount_points
