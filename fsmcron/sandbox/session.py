@@ -62,6 +62,8 @@ class Sandbox:
         if any(re.match(r"localhost|[\d.:\[\]]+$", host) for host in policy.hosts):
             variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), "")
         self.policy = structs.replace(policy, variables=variables)
+        # Pushes that are being put to a person. The command starts only if the answer is yes.
+        self.asked: tuple[str, ...] = ()
         # For a CLI that has no sandbox of its own, and so hands `bash -c` to the broker.
         self.launch_shell: Callable[[Request], Launch] | None = None
 
@@ -113,11 +115,12 @@ class Sandbox:
     def _decide(self, request: Request) -> Launch | None:
         if self.launch_shell and request.argv[:2] == ["bash", "-c"]:
             return self.launch_shell(request)
-        return launch_for(request, self.policy, self._repository, self._environment)
+        policy = structs.replace(self.policy, outside=self.policy.outside + self.asked)
+        return launch_for(request, policy, self._repository, self._environment)
 
     def _write_shell_files(self) -> None:
         """PATH leads to a forwarder for each program. For one that is a path, a function does."""
-        conditions: dict[str, list[str]] = {}
+        conditions: dict[str, list[str]] = {"git": ["*push*"]} if self._repository else {}
         for name, _, rest in (pattern.partition(" ") for pattern in self.policy.outside):
             word = re.match(r"[\w-]*", rest)
             conditions.setdefault(name, []).append(f"*{word[0] if word else ''}*")

@@ -27,7 +27,7 @@ APPARMOR_REMEDY = (
     "sudo systemctl reload apparmor"
 )
 CONTAINER_REMEDY = (
-    "start this container with --security-opt seccomp=unconfined --security-opt "
+    "give this container user namespaces with --security-opt seccomp=unconfined --security-opt "
     "apparmor=unconfined --security-opt systempaths=unconfined, or if the container is sandbox "
     'enough, set "sandbox": false in the flow\'s safety'
 )

@@ -183,16 +183,19 @@ def test_logs_shows_what_a_person_typed_and_none_of_claudes_markup(world, agents
 
 
 def test_a_person_can_allow_a_push_that_is_beyond_the_tier(world, agents):
-    world.script("git", 'test "$1" = push && touch ~/pushed')
+    commit = "git -c user.name=t -c user.email=t@example.invalid commit -qm a --allow-empty"
+    remote = "git init -q --bare ~/remote && git remote add origin ~/remote"
+    agents.call("sh", "-c", f"git init -qb main && {commit} && {remote}")
+    pushed = world.user / "remote/refs/heads/main"
     run = Live(agents, script(bash("git push origin main"), "Pushed."), tier="standard")
     assert "Bash(git push origin main)" in run.wait_until(activity="waiting")["detail"]
     person = run.attach()
     person.wait_for("Do you want to proceed?")
-    assert not (world.user / "pushed").exists()
+    assert not pushed.exists()
     person.press("Enter")
     run.wait_until(activity="finished")
     person.press("C-b", "d")
-    assert run.row()["outcome"] == "succeeded" and (world.user / "pushed").exists()
+    assert run.row()["outcome"] == "succeeded" and pushed.exists()
 
 
 def test_it_is_not_closed_under_a_person_and_their_draft_is_left_alone(world, agents):

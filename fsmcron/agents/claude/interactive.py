@@ -13,6 +13,7 @@ from fsmcron.agents.claude.conversation import INTERRUPTED, Conversation
 from fsmcron.agents.claude.guard import Guard
 from fsmcron.agents.claude.messenger import Messenger
 from fsmcron.agents.claude.pane import Box, Pane, box_on, lines_on
+from fsmcron.agents.claude.pushes import pushes_in
 from fsmcron.agents.claude.session import Session, open_session
 from fsmcron.agents.claude.stream import LOCAL_COMMAND
 from fsmcron.agents.claude.user_grants import with_copy
@@ -52,6 +53,7 @@ class Interactive:
             run.task, prompt, twin.answers, run.environment
         )
         self._guard = Guard(run.task, twin.found, approving_hooks)
+        self._has_sandbox = run.task.has_sandbox
         self._unsent = None if command.fits_in_argv(prompt) else prompt
         self._screen, self._asked_about = "", ""
         self._checked_usd: float | None = 0.0
@@ -110,7 +112,11 @@ class Interactive:
             )
             if is_refused and event.get("agent_id"):  # the transcript leaves subagents out
                 talk.stream.refused(event["tool_use_id"], event["tool_name"], event["tool_input"])
+            if objection and not is_refused and event["tool_name"] == "Bash" and self._has_sandbox:
+                self._run.sandbox.asked = tuple(pushes_in(event["tool_input"]["command"]))
             return objection
+        if name in ("PostToolBatch", "UserPromptSubmit") and self._has_sandbox:
+            self._run.sandbox.asked = ()
         if name == "PostToolBatch":
             if self._run.task.flow.safety.max_cost_usd or self._is_near_a_budget():
                 self._wait_for_cost()
