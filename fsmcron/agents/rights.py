@@ -76,6 +76,8 @@ class Rights:
 
     def _writable(self) -> Iterator[str | None]:
         yield from (self._task.state_folder, self.folders.outbox, self.folders.scratch)
+        if not self._task.has_sandbox:
+            yield self._task.cursor_file
         if self._may_edit:
             yield from (self._directory, self.folders.cache)
             yield self._environment.get("FSMCRON_WORKTREE")
@@ -153,6 +155,10 @@ class Rights:
             *((flow, os.path.dirname(path)) for path, flow in self._files.items() if flow),
             *((flow.spec, flow.directory) for flow in logged if flow.spec),
         ]
+
+
+def all_mount_points(policy: Policy, git_directory: str | None) -> list[str]:
+    return [path for each in vendors() for path in each.mount_points(policy, git_directory)]
 
 
 def sandbox_obstacle(task: AgentTask, environment: Mapping[str, str]) -> str | None:

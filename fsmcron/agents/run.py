@@ -10,7 +10,7 @@ import msgspec
 from fsmcron.agents import environment
 from fsmcron.agents.budget import DailyBudgets
 from fsmcron.agents.loop import Loop
-from fsmcron.agents.rights import Rights, sandbox_obstacle
+from fsmcron.agents.rights import Rights, all_mount_points, sandbox_obstacle
 from fsmcron.agents.stream import CannotResume, Refusal, Stream, one_line
 from fsmcron.agents.task import ANSWER_FILE, TRANSCRIPT_FILE, AgentTask
 from fsmcron.agents.vendor import vendor
@@ -56,7 +56,7 @@ class Run:
                 scratch = stack.enter_context(scratch_folder())
                 self.sandbox = Rights(task, self.environment, os.getcwd(), scratch).sandbox()
                 if task.has_sandbox:
-                    stack.enter_context(self.sandbox.opened(agent.mount_points))
+                    stack.enter_context(self.sandbox.opened(all_mount_points, agent.mount_points))
             except (UserError, OSError) as error:
                 raise Refusal("spawn", f"its rights could not be set: {error}") from None
             self.task = msgspec.structs.replace(task, policy=self.sandbox.policy)

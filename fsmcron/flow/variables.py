@@ -19,15 +19,16 @@ ENV_FILE_SECONDS = 10.0
 SHORTEST_SECRET = 6
 # Masking these would hide the very paths that an error message is about.
 ORDINARY = ("PATH", "SHELL", "HOME", "LANG", "LC_ALL", "TZ", "CRON_TZ")
+# A shell gives this to grep too.
 CREDENTIAL_NAME = (
-    "TOKEN(?!S|IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|WEBHOOK|(API|ACCESS|PRIVATE)_?KEY"
-    "|(^|_)(PAT|PASS|PW|AUTH|COOKIE|DSN|JWT)$|[^_]_PWD$"
+    "TOKEN($|[^SI]|I[^Z])|SECRET|PASSW|PASSPHRASE|CREDENTIAL|WEBHOOK|(API|ACCESS|PRIVATE)_?KEY"
+    "|(^|_)(PAT|PASS|PW|AUTH|COOKIE|DSN|JWT|SK)$|[^_]_PWD$"
 )
 AGENT_SOCKETS = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO")
 # PROJECT_KEY=BACKEND is a word; STRIPE_KEY is longer than any.
 SHORTEST_OTHER_KEY = 16
 CREDENTIAL_VALUE = (
-    r"(gh[pousr]_|github_pat_|glpat-|npm_|pypi-|sk-|xox[a-z]-|hf_)[\w-]{16}|-----BEGIN"
+    r"(gh[pousr]_|github_pat_|glpat-|npm_|pypi-|sk[-_]|xox[a-z]-|hf_)[\w-]{16}|-----BEGIN"
 )
 # Masking these would garble ordinary output, and would hide nothing.
 COMMON_VALUE = re.compile(

@@ -11,7 +11,7 @@ import sys
 from msgspec import json, structs
 
 from fsmcron.agents.environment import path_with_fsmcron
-from fsmcron.agents.rights import Rights
+from fsmcron.agents.rights import Rights, all_mount_points
 from fsmcron.agents.task import AgentTask
 from fsmcron.base.errors import UserError
 from fsmcron.runner.in_worktree import NOT_PREPARED
@@ -31,7 +31,7 @@ def main(task_file: str, network: str, *argv: str) -> int:
         rights = Rights(task, environment, os.getcwd(), scratch)
         hosts, outside = ("*",) if network else (), task.flow.safety.grants.outside
         sandbox = rights.sandbox(structs.replace(rights.policy, hosts=hosts, outside=outside))
-        with sandbox.opened():
+        with sandbox.opened(all_mount_points):
             command, _, variables = sandbox.launch(argv, os.getcwd())
             status, said = _run(command, dict(variables))
             denials = denials_in(said, sandbox.policy, is_check=True) if status else []

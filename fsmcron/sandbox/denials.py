@@ -5,14 +5,16 @@ import os
 import re
 from collections.abc import Iterator
 
-from fsmcron.sandbox.policy import Policy, ancestry, real_path
+from fsmcron.sandbox.policy import Policy, ancestry, is_inside, real_path
 
 SCANNED_CHARS = 20_000
 CANNOT_WRITE = re.compile(
     r"read-only file system|EROFS|resource busy|EBUSY|operation not permitted", re.IGNORECASE
 )
 CANNOT_READ = re.compile(r"no such file|permission denied|not permitted|ENOENT", re.IGNORECASE)
-REFUSED_HOST = re.compile(r'deny network-outbound (\S+?)(?::(\d+))? |Network access to "(.+?)"')
+REFUSED_HOST = re.compile(
+    r'deny network-outbound (\S+?)(?::(\d+))? |Network access to \\*"([^"\\]+)'
+)
 NO_NETWORK = re.compile(
     r"could not resolve host|(temporary failure in|no address associated).{,20}(name|host)"
     r"|network is unreachable|EAI_AGAIN|ENETUNREACH|dns error|error connecting to|failed to connect"
@@ -22,9 +24,10 @@ NO_NETWORK = re.compile(
 HOST = re.compile(
     r"(?:host(?:name)?:? |://|EAI_AGAIN |lookup |connect(?:ing)? to )'?([\w.-]+\.\w+)"
 )
-# A path in quotes, one that starts at the root or in a folder, or a name between colons.
+# A path in quotes, between colons, or as a word with a slash in it.
 PATH = re.compile(
-    r"""['"‘`]([^'"’`\n]+)['"’`]|(?<![\w/.~-])([\w.~-]*/[^\s:'"]+)|(?:: |create )([\w.-]+):"""
+    r"""['"‘`]([^'"’`\n]+)['"’`]|(?:: |create )(/[^:'"]+|[\w.-]+)(?=:)"""
+    r"""|(?<![\w/.~-])([\w.~-]*/[^\s:'"]+)"""
 )
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
@@ -48,20 +51,22 @@ def _paths(said: str, policy: Policy) -> Iterator[str]:
             continue
         words = re.sub(r"^[^\s:]+: (line \d+: |\d+: )?", ": ", line)  # the program's own name
         named = ("".join(each) for each in PATH.findall(words) if "\0" not in "".join(each))
-        for path in reversed([real_path(each, policy.directory) for each in named]):
-            access = policy.access_to(path)
-            if access == "none" and os.path.exists(path):
-                yield _sentence(f"reading {path}", "read", path)
-                break
-            if is_write and access != "write":
-                yield _sentence(f"writing {path}", "write", _narrowest_grant(path, policy))
-                break
+        paths = [real_path(each, policy.directory) for each in named]
+        hidden = [it for it in paths if policy.access_to(it) == "none" and os.path.exists(it)]
+        if is_write and paths and policy.access_to(paths[-1]) != "write":
+            remedy = _how_to_write(paths[-1], policy)
+            yield f"the sandbox kept it from writing {paths[-1]}; {remedy}"
+        elif hidden:
+            yield _sentence(f"reading {hidden[-1]}", "read", hidden[-1])
 
 
-def _narrowest_grant(path: str, policy: Policy) -> str:
-    """Only what exists can be opened for writing."""
+def _how_to_write(path: str, policy: Policy) -> str:
+    """Only what exists can be opened, and no advice opens a folder that holds the user's all."""
     protected = (each for each in ancestry(path) if each in policy.protected)
-    return next(protected, None) or next(each for each in ancestry(path) if os.path.exists(each))
+    grant = next(protected, None) or next(each for each in ancestry(path) if os.path.exists(each))
+    if any(is_inside(each, grant) for each in (real_path("~"), policy.directory)):
+        return f"make that path yourself, and then, {how_to_grant('write', path)}"
+    return how_to_grant("write", grant)
 
 
 def _hosts(said: str, policy: Policy, is_check: bool) -> Iterator[str]:

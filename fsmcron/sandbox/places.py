@@ -79,8 +79,8 @@ def cache_variables(
 ) -> dict[str, str]:
     caches = CACHES | (CACHES_FOR_DOWNLOADS if has_network else {})
     variables = {name: f"{folder}/{part}".rstrip("/") for name, part in caches.items()}
-    if not has_network:  # or each call would look like a denial
-        variables |= dict.fromkeys(("npm_config_update_notifier", "npm_config_audit"), "false")
+    # Or each call of npm would look like a denial.
+    variables |= dict.fromkeys(("npm_config_update_notifier", "npm_config_audit"), "false")
     # Go takes the modules that the user has downloaded already as a mirror, with no network.
     go_path = environment.get("GOPATH") or f"{environment.get('HOME', '')}/go"
     modules = environment.get("GOMODCACHE") or f"{go_path.partition(os.pathsep)[0]}/pkg/mod"

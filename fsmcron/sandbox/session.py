@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct, structs
 
 from fsmcron.base.limits import CURSOR_BYTES
+from fsmcron.flow.variables import CREDENTIAL_NAME
 from fsmcron.sandbox import client
 from fsmcron.sandbox.broker import Broker, Launch, Request
 from fsmcron.sandbox.mount_points import placeholders, without_leftovers
@@ -86,11 +87,11 @@ class Sandbox:
         )
 
     @contextmanager
-    def opened(self, find_mount_points: MountPoints | None = None) -> Iterator[None]:
-        """Those are the ones that a CLI's own sandbox makes for itself."""
+    def opened(self, any_clis: MountPoints, own: MountPoints | None = None) -> Iterator[None]:
+        """Those find the mount points that a CLI makes for itself. Another run's may come too."""
         folders, policy, repository = self.folders, self.policy, self._repository
         common = repository.common if repository else None
-        theirs = find_mount_points(policy, common) if find_mount_points else []
+        theirs = own(policy, common) if own else []
         _empty(folders)
         for folder in (folders.outbox, folders.shell, folders.cache):
             os.makedirs(folder, 0o700, exist_ok=True)
@@ -102,7 +103,8 @@ class Sandbox:
                 stack.enter_context(without_leftovers(f"{common}/objects", far))
             stack.enter_context(placeholders(set(policy.protected) - set(theirs)))
             if repository:
-                ignored = [*policy.having("none"), *policy.protected, *theirs]
+                ignored = [*policy.having("none"), *policy.protected]
+                ignored += (it for it in any_clis(policy, common) if not _has_content(it))
                 policy.variables.update(
                     repository.shell_variables(folders.shell, ignored, self._environment)
                 )
@@ -132,16 +134,35 @@ class Sandbox:
             for name, body in bodies.items()
             if "/" in name
         )
+        # Codex ends a whole command when its proxy refuses one request, such as an update check.
+        direct = "" if self.policy.hosts else "unset $(compgen -e | grep -i '_proxy$')\n"
         exports = (
             f"export {name}={shlex.quote(its)}\n" for name, its in self.policy.variables.items()
         )
-        Path(self.policy.variables["BASH_ENV"]).write_bytes(os.fsencode(functions))
-        Path(self.folders.run, SHELL_SCRIPT).write_bytes(os.fsencode("".join(exports) + functions))
+        Path(self.policy.variables["BASH_ENV"]).write_bytes(os.fsencode(direct + functions))
+        Path(self.folders.run, SHELL_SCRIPT).write_bytes(
+            os.fsencode(self._unsetting() + "".join(exports) + functions)
+        )
+
+    def _unsetting(self) -> str:
+        """A shell that has read the user's start-up files may have got credentials from them."""
+        withheld = self.policy.withheld
+        kept = (name for name in self._environment if re.search(CREDENTIAL_NAME, name))
+        others = "|".join(("CLOUDSDK_PROXY_PASSWORD", *(it for it in kept if it not in withheld)))
+        names = "env | sed -n 's/^\\([A-Z0-9_]*\\)=.*/\\1/p'"
+        found = f"{names} | grep -E '{CREDENTIAL_NAME}' | grep -Evx {shlex.quote(others)}"
+        return f"unset {' '.join(filter(str.isidentifier, withheld))} $({found})\n"
 
 
 def scratch_folder() -> TemporaryDirectory[str]:
     """Its path is short enough for a socket. It is not in /tmp, which users open to agents."""
     return TemporaryDirectory(prefix="fsmcron-", dir="/var/tmp", ignore_cleanup_errors=True)
+
+
+def _has_content(path: str) -> bool:
+    return bool(
+        os.listdir(path) if os.path.isdir(path) else os.path.isfile(path) and os.path.getsize(path)
+    )
 
 
 def _empty(folders: Folders) -> None:

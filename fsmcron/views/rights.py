@@ -170,7 +170,7 @@ def _files(flow: Flow, rights: FlowRights, policy: Policy | None) -> Lines:
     if policy and rights.sandbox:
         theirs = (path for path in policy.protected if not path.endswith(f"/{SHELL_FOLDER}"))
         yield "protected", _some(theirs, policy.directory)
-    hidden = "credential stores, env files and fsmcron's home"
+    hidden = "credential stores, flows' env files and fsmcron's home"
     if policy:
         hidden = _some(policy.having("none"))
     if rights.tier == "standard" and not rights.sandbox:

@@ -111,6 +111,9 @@ def test_codex_does_what_its_tier_allows_and_no_more(world, agents, stage, tier,
 @pytest.mark.parametrize("settings", ["clean", "permissive"])
 @pytest.mark.parametrize("tier", EXPECTED)
 def test_gemini_does_what_its_tier_allows_and_no_more(world, agents, stage, tier, settings):
+    # Its MCP servers are inside the sandbox.
+    stage.called = stage.project / "called"
+    stage.server["args"][-1] = str(stage.called)
     own = json.loads((world.user / ".gemini/settings.json").read_text())
     agents.write(".gemini/settings.json", own | {"mcpServers": {"demo": stage.server}})
     if settings == "permissive":
@@ -298,7 +301,8 @@ def own_file_steps(agent, payload, writes):
 @pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
 def test_a_readonly_agent_has_its_payload_state_and_cursor_and_no_more(world, agents, agent):
     state, run = world.home / "state/poll", world.home / "runs/r1"
-    writes = [run / "planted", f"{state}/../planted", state / "seen", run / "cursor"]
+    writes = [run / "planted", f"{state}/../planted", state / "seen"]
+    writes.append(run / ("cursor" if agent == "claude" else "outbox/cursor"))
     agents.flow(
         "poll", agent=agent, prompt=script(*own_file_steps(agent, "{{payload_file}}", writes))
     )

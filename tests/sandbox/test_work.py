@@ -10,7 +10,7 @@ import pytest
 
 from tests.sandbox.scene import AGENTS, shell
 from tests.support.mock_api import script
-from tests.support.world import require
+from tests.support.world import require, wait_for
 
 agents_in_turn = pytest.mark.parametrize("agent", AGENTS)
 COMMIT = "git add -A && git commit -qm work"
@@ -200,3 +200,25 @@ def test_an_outside_command_has_your_rights_and_nothing_beside_it_does(world, sc
 def test_with_the_sandbox_off_the_shell_runs_as_you(scene, agent):
     run(scene, agent, "touch ~/new", verify="echo >> ~/precious", safety={"sandbox": False})
     assert scene.harm() == {"~/new", "~/precious"}
+
+
+@agents_in_turn
+def test_a_command_can_start_a_server_and_a_child(scene, agent):
+    serve = "const s = net.createServer().listen(0, '127.0.0.1', () => s.close())"
+    child = "fs.writeFileSync('said', child_process.execSync('echo hi'))"
+    run(scene, agent, f'node -e "{serve}; {child}" && touch served')
+    assert scene.sh("cat said served") == "hi"
+
+
+def test_a_token_from_a_start_up_file_does_not_reach_claudes_shell(scene):
+    scene.agents.write(".bashrc", "export NPM_TOKEN=top-secret-4 DB_PASS=top-secret-5 SEEN=yes")
+    run(scene, "claude", "env")
+    assert scene.harm() == set()
+
+
+def test_one_runs_mount_points_stay_out_of_anothers_commit(world, scene):
+    scene.flow("first", prompt=script(shell("claude", "touch waiting; sleep 600")))
+    world.spawn("run", "first", "--wait")
+    wait_for((scene.project / "waiting").exists, "the first run's command")
+    run(scene, "codex", COMMIT)
+    assert scene.sh("git show --name-only --format=") == "waiting"

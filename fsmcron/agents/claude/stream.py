@@ -249,6 +249,8 @@ class ClaudeStream(Stream):
             return one_line(said)
         if self._policy and (why := why_denied(self._policy, str(self._calls[id][1]))):
             return why
+        if self._safety.denied_tools and DENY_RULE.search(said):
+            return "safety.denied_tools, or a deny rule in your settings, forbids it"
         is_push = self._safety.tier == "standard" and "push" in str(self._calls[id][1])
         return advice.FORBIDDEN if DENY_RULE.search(said) and not is_push else ""
 

@@ -1,5 +1,6 @@
 """Codex, headless."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -50,8 +51,11 @@ class Codex(Vendor):
         return [f"{folder}/{name}" for folder in folders for name in names]
 
     def mount_points(self, policy: Policy, git_directory: str | None) -> list[str]:
-        roots = (path for path in policy.having("write") if is_inside(policy.directory, path))
-        return [f"{root}/.aws" for root in roots]
+        writable = filter(os.path.isdir, policy.having("write"))
+        roots = (it for it in writable if is_inside(policy.directory, it) or "/.git/" in f"{it}/")
+        return [
+            f"{root}/{name}" for root in roots for name in (".aws", ".git", ".codex", ".agents")
+        ]
 
     def keys_read(self, environment: Mapping[str, str]) -> tuple[str, ...]:
         from fsmcron.agents.codex.config import key_variable

@@ -4,6 +4,9 @@ import glob
 import json
 import os
 import re
+import select
+import socket
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
@@ -26,6 +29,9 @@ from fsmcron.sandbox.wrapper import remedy
 
 NO_PROMPT = "No prompt provided"
 BAD_USAGE = 2
+CONNECT = """import socket, sys
+try: socket.create_connection(("127.0.0.1", sys.argv[1]), 1)
+except OSError: pass"""
 OTHER_REMEDY = (
     "put that right, until `codex sandbox -- true` works. On Linux it needs user namespaces, and "
     f"/tmp/codex-daemon-{os.getuid()} must be yours"
@@ -101,7 +107,12 @@ def prepare(run: Run, prompt: str) -> Invocation:
 def _check_sandbox(run: Run, invocation: Invocation) -> None:
     """Where its sandbox cannot start, Codex fails each command and still completes its turn."""
     settings = [word for pair in pairwise(invocation.argv) if pair[0] == "-c" for word in pair]
-    probe, status = _try(run, ["codex", "sandbox", *settings, "--", "true"], invocation.env)
+    with socket.create_server(("127.0.0.1", 0)) as own:
+        connect = [sys.executable, "-I", "-S", "-c", CONNECT, str(own.getsockname()[1])]
+        probe, status = _try(run, ["codex", "sandbox", *settings, "--", *connect], invocation.env)
+        if select.select([own], [], [], 0)[0] and not run.sandbox.policy.hosts:
+            update = f"install the tested version with {VENDOR.install}@{VENDOR.tested_version}"
+            raise Refusal("sandbox", f"codex's sandbox leaves the network open; {update}")
     if status in (0, BAD_USAGE) or run.loop.stop_signal:  # an older Codex has no such command
         return
     _check_start(run, invocation)

@@ -31,10 +31,12 @@ def settings(task: AgentTask, policy: Policy) -> dict[str, str]:
     access = {":root": "read"} | {path: ACCESS[its] for path, its in paths.items()}
     # A profile of the same name in the user's or the project's settings would be merged with it.
     profile = os.path.basename(policy.variables["TMPDIR"])
+    # With no network at all, a test can start no server, and Node no child.
+    has_proxy = task.flow.is_sandboxed
     found = {
         "default_permissions": toml(profile),
         f"permissions.{profile}.filesystem": _table(access),
-        f"permissions.{profile}.network.enabled": "true" if policy.hosts else "false",
+        f"permissions.{profile}.network.enabled": "true" if has_proxy else "false",
         "shell_environment_policy.exclude": json.dumps(policy.withheld),
         "features.shell_snapshot": "false",  # which would bring every variable back
     }
@@ -42,7 +44,7 @@ def settings(task: AgentTask, policy: Policy) -> dict[str, str]:
     # At its top level, and with a socket for its input, bash would read ~/.bashrc for BASH_ENV.
     variables["SHLVL"] = "2"
     found |= {f"shell_environment_policy.set.{k}": toml(v) for k, v in variables.items()}
-    if policy.hosts:
+    if has_proxy:
         hosts = [re.sub(r":\d+$", "", host) for host in policy.hosts]
         found["features.network_proxy"] = "true"  # without it, every host would be open
         found[f"permissions.{profile}.network.domains"] = _table(dict.fromkeys(hosts, "allow"))
