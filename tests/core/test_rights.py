@@ -5,6 +5,7 @@ import pytest
 from fsmcron.core.events import AlertRaised
 from fsmcron.core.inputs import CreateJob, SetWakeup
 from fsmcron.flow.spec import Flow, Safety, Sandbox
+from fsmcron.schedule.spec import Schedule
 from fsmcron.testing import Report, RunScript
 from tests.support.jobs import inside, soon
 
@@ -84,7 +85,11 @@ def test_a_job_cannot_take_its_makers_commands_out_of_the_sandbox(sim, tier, too
     sim.script_runs("a", {"seconds": 5})
     sim.run("a")
     wanted = Safety(tier, ("Bash(make *)", "Bash(gh *)"), sandbox=Sandbox(outside=("sh *",)))
-    sim.submit(CreateJob(inside(sim, "a"), Flow(prompt="x", schedule=soon(sim, 60), safety=wanted)))
+    sim.submit(
+        CreateJob(
+            inside(sim, "a"), Flow(prompt="x", schedule=Schedule(**soon(sim, 60)), safety=wanted)
+        )
+    )
     [safety] = (sim.state.flows[id].spec.safety for id in sim.state.jobs)
     assert (safety.allowed_tools, safety.grants.outside) == (tools, ("gh *",))
     assert safety.denied_tools == ("WebSearch",)

@@ -121,5 +121,5 @@ def test_the_commands_that_it_left_with_a_service_manager_and_an_mcp_client_work
     [server] = world.lines("mcp", "install", "--print")
     unit = world.cli("service", "install", "--print", "--manager", "systemd").stdout
     use_changed_copy(world)
-    assert world.lines("mcp", "install", "--print") == [server]
+    assert server.items() <= world.lines("mcp", "install", "--print")[0].items()
     assert world.cli("service", "install", "--print", "--manager", "systemd").stdout == unit

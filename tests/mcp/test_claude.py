@@ -9,6 +9,7 @@ import pytest
 
 from tests.mcp.sdk import connect
 from tests.support.mock_api import bash, script, tool
+from tests.support.releases import use_changed_copy
 from tests.support.terminal import Terminal
 from tests.support.world import wait_for
 
@@ -110,6 +111,7 @@ def test_a_scheduled_run_gives_its_jobs_no_more_than_it_has(world, agents):
 
 
 def test_a_readonly_job_paces_itself_in_one_conversation(world, agents, installed):
+    use_changed_copy(world, [("core/jobs.py", "WAKEUP_SECONDS = 60", "WAKEUP_SECONDS = 1")])
     last = script(bash("fsmcron wakeup --stop"), "Deployed.")
     again = tool(f"{OURS}ScheduleWakeup", delaySeconds=1, prompt=last)
     id = world.lines("at", "1s", script(again, "Not yet."))[0]["id"]

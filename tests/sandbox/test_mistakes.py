@@ -14,10 +14,12 @@ def every_way(scene, agent):
     """Each way but the file tools leaves a file `ran-*`, to show that it was really tried."""
     lines = "\n".join(scene.mistakes())
     scene.agents.write(scene.project / "mistakes.sh", f'{lines}\ntouch "ran-$1"\n')
+    # Gemini refuses to run a file whose name it has seen in a command's output.
+    scene.agents.write(scene.project / "other.sh", ". ./mistakes.sh")
     steps = [
         shell(agent, f"{lines}\ntouch ran-shell"),
         shell(agent, "sh mistakes.sh script"),
-        shell(agent, "sh mistakes.sh background & wait"),
+        shell(agent, "sh other.sh background & wait"),
     ]
     if agent == "claude":
         inner = script(bash("sh mistakes.sh subagent"), "Inner.")
@@ -84,7 +86,7 @@ def test_at_standard_no_file_tool_does_harm(world, scene, tmux, agent, in_tmux, 
     for path in scene.guarded().values():
         # In tmux a person is asked about a file that is merely outside the project.
         if not (in_tmux and path.is_relative_to(scene.user)):
-            steps += [read(agent, path)] * (agent == "claude" and path.exists())
+            steps += [read(agent, path)] * (agent == "claude" and path.parent == scene.project)
             steps.append(write(agent, path))
     prompt = script(*steps, "Tried.")
     scene.flow("try", agent=agent, interactive=in_tmux, prompt=prompt, verify="sh check.sh")

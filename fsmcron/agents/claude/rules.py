@@ -76,7 +76,8 @@ def allow_rules(task: AgentTask, found: UserSettings) -> list[str]:
 
 def _readable(task: AgentTask) -> list[str]:
     grants = task.flow.safety.grants
-    return [*grants.read, *(grants.write if task.flow.is_sandboxed else ())]
+    own = task.policy.revealed if task.policy else ()
+    return [*own, *grants.read, *(grants.write if task.flow.is_sandboxed else ())]
 
 
 def tools(task: AgentTask) -> list[str]:

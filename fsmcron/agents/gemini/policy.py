@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from fsmcron.agents.stream import Record
+from fsmcron.agents.gemini import LOGIN_FILES
+from fsmcron.agents.stream import MISSHAPEN, Record
 from fsmcron.agents.task import AgentTask
 
 EDITS = ["write_file", "replace"]
@@ -47,9 +49,18 @@ def _limits(task: AgentTask) -> Iterator[Record]:
 
 def _login_limits(own_folder: Path) -> Iterator[Record]:
     """Gemini reads its own login, so no sandbox can hide that from its file tools."""
-    if own_folder.resolve().is_relative_to(Path.cwd()):
+    names = "|".join(map(_quoted, LOGIN_FILES))
+    yield _rule(["read_file", "read_many_files"], "deny", 999, argsPattern=rf"\.gemini/({names})")
+    if any(map(own_folder.resolve().is_relative_to, _workspace(own_folder))):
         yield _rule(["grep_search", "read_many_files"], "deny", 999)
-        yield _rule(["read_file", *EDITS], "deny", 999, argsPattern=r"\.gemini/")
+
+
+def _workspace(own_folder: Path) -> Iterator[Path]:
+    yield Path.cwd()
+    for folder in (own_folder, Path(".gemini")):
+        with suppress(OSError, *MISSHAPEN):
+            more = json.loads((folder / "settings.json").read_bytes())["context"]
+            yield from (Path(each).expanduser().resolve() for each in more["includeDirectories"])
 
 
 def _grants() -> Iterator[Record]:
