@@ -2,9 +2,7 @@
 
 import os
 import re
-import shlex
 import shutil
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -13,14 +11,15 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct, structs
 
 from fsmcron.base.limits import CURSOR_BYTES
-from fsmcron.flow.variables import CREDENTIAL_NAME
+from fsmcron.base.regular import regular
 from fsmcron.sandbox import client
 from fsmcron.sandbox.broker import Broker, Launch, Request
 from fsmcron.sandbox.mount_points import placeholders, without_leftovers
 from fsmcron.sandbox.outside import launch_for
 from fsmcron.sandbox.places import cache_variables
-from fsmcron.sandbox.policy import OUTBOX, SHELL_FOLDER, SHELL_SCRIPT, Policy, is_inside
-from fsmcron.sandbox.repository import Repository, write_programs
+from fsmcron.sandbox.policy import OUTBOX, SHELL_FOLDER, Policy, is_inside
+from fsmcron.sandbox.repository import Repository
+from fsmcron.sandbox.shell_files import BASH_SCRIPT, write_shell_files
 from fsmcron.sandbox.wrapper import wrapped
 
 MountPoints = Callable[[Policy, str | None], list[str]]
@@ -55,7 +54,7 @@ class Sandbox:
             **cache_variables(folders.cache, environment, has_network=bool(policy.hosts)),
             "TMPDIR": folders.scratch,
             "PATH": f"{folders.shell}/bin{os.pathsep}{environment.get('PATH', os.defpath)}",
-            "BASH_ENV": f"{folders.shell}/functions.sh",
+            "BASH_ENV": f"{folders.run}/{BASH_SCRIPT}",
             "FSMCRON_CURSOR_FILE": f"{folders.outbox}/cursor",
             client.BROKER_VARIABLE: folders.outbox,
         }
@@ -77,18 +76,9 @@ class Sandbox:
         command = wrapped(self.policy, ["/usr/bin/env", *variables, *argv], inner)
         return Launch(command, directory, kept)
 
-    def forwarder(self, name: str, condition: str = "*") -> str:
-        """A script that hands `name` to the broker, when its arguments match a shell pattern."""
-        real = shutil.which(name, path=self._environment.get("PATH")) or os.path.expanduser(name)
-        ask = shlex.join([sys.executable, "-I", "-S", client.__file__, self.folders.outbox, real])
-        return (
-            f'case "$*" in {condition}) exec {ask} {shlex.quote(name)} "$@";; esac\n'
-            f'exec {shlex.quote(real)} "$@"\n'
-        )
-
     @contextmanager
     def opened(self, any_clis: MountPoints, own: MountPoints | None = None) -> Iterator[None]:
-        """Those find the mount points that a CLI makes for itself. Another run's may come too."""
+        """Both find mount points that CLIs make themselves. Git must ignore another run's too."""
         folders, policy, repository = self.folders, self.policy, self._repository
         common = repository.common if repository else None
         theirs = own(policy, common) if own else []
@@ -108,7 +98,7 @@ class Sandbox:
                 policy.variables.update(
                     repository.shell_variables(folders.shell, ignored, self._environment)
                 )
-            self._write_shell_files()
+            write_shell_files(policy, folders.run, self._environment, has_git=bool(repository))
             stack.callback(_empty, folders)
             stack.callback(_copy_cursor, folders.outbox, folders.run)
             stack.enter_context(closing(Broker(folders.outbox, self._decide)))
@@ -120,39 +110,6 @@ class Sandbox:
         policy = structs.replace(self.policy, outside=self.policy.outside + self.asked)
         return launch_for(request, policy, self._repository, self._environment)
 
-    def _write_shell_files(self) -> None:
-        """PATH leads to a forwarder for each program. For one that is a path, a function does."""
-        conditions: dict[str, list[str]] = {"git": ["*push*"]} if self._repository else {}
-        for name, _, rest in (pattern.partition(" ") for pattern in self.policy.outside):
-            word = re.match(r"[\w-]*", rest)
-            conditions.setdefault(name, []).append(f"*{word[0] if word else ''}*")
-        bodies = {name: self.forwarder(name, "|".join(its)) for name, its in conditions.items()}
-        programs = {name: f"#!/bin/sh\n{body}" for name, body in bodies.items() if "/" not in name}
-        write_programs(f"{self.folders.shell}/bin", programs)
-        functions = "".join(
-            f"function {os.path.expanduser(name)} {{ (\n{body}) }}\n"
-            for name, body in bodies.items()
-            if "/" in name
-        )
-        # Codex ends a whole command when its proxy refuses one request, such as an update check.
-        direct = "" if self.policy.hosts else "unset $(compgen -e | grep -i '_proxy$')\n"
-        exports = (
-            f"export {name}={shlex.quote(its)}\n" for name, its in self.policy.variables.items()
-        )
-        Path(self.policy.variables["BASH_ENV"]).write_bytes(os.fsencode(direct + functions))
-        Path(self.folders.run, SHELL_SCRIPT).write_bytes(
-            os.fsencode(self._unsetting() + "".join(exports) + functions)
-        )
-
-    def _unsetting(self) -> str:
-        """A shell that has read the user's start-up files may have got credentials from them."""
-        withheld = self.policy.withheld
-        kept = (name for name in self._environment if re.search(CREDENTIAL_NAME, name))
-        others = "|".join(("CLOUDSDK_PROXY_PASSWORD", *(it for it in kept if it not in withheld)))
-        names = "env | sed -n 's/^\\([A-Z0-9_]*\\)=.*/\\1/p'"
-        found = f"{names} | grep -E '{CREDENTIAL_NAME}' | grep -Evx {shlex.quote(others)}"
-        return f"unset {' '.join(filter(str.isidentifier, withheld))} $({found})\n"
-
 
 def scratch_folder() -> TemporaryDirectory[str]:
     """Its path is short enough for a socket. It is not in /tmp, which users open to agents."""
@@ -160,9 +117,9 @@ def scratch_folder() -> TemporaryDirectory[str]:
 
 
 def _has_content(path: str) -> bool:
-    return bool(
-        os.listdir(path) if os.path.isdir(path) else os.path.isfile(path) and os.path.getsize(path)
-    )
+    with suppress(OSError):
+        return bool(os.listdir(path) if os.path.isdir(path) else os.path.getsize(path))
+    return False
 
 
 def _empty(folders: Folders) -> None:
@@ -177,7 +134,7 @@ def _copy_cursor(source: str, target: str) -> None:
     """Never through a link, which could lead to a hidden file."""
 
     def plainly(path: str, flags: int) -> int:
-        return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
+        return regular(path, flags | os.O_NOFOLLOW)
 
     with suppress(OSError), open(f"{source}/cursor", "rb", opener=plainly) as offered:
         cursor = offered.read(CURSOR_BYTES + 1)

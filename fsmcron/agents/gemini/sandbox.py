@@ -19,6 +19,7 @@ from fsmcron.sandbox.client import BROKER_VARIABLE
 from fsmcron.sandbox.places import in_user_home
 from fsmcron.sandbox.policy import Access, real_path, real_paths
 from fsmcron.sandbox.repository import write_programs
+from fsmcron.sandbox.shell_files import forwarder
 from fsmcron.sandbox.wrapper import wrapped
 
 SETTINGS = ("settings.json", "policies", "extensions", "commands", "skills", "agents", "*.md")
@@ -40,7 +41,7 @@ def confined(run: Run, argv: list[str]) -> tuple[list[str], dict[str, str]]:
     hooks = [it for it in commands_in((own, ".gemini")) if isinstance(it, str)]
     sandbox.launch_shell = partial(_launch_shell, run, hooks)
     programs = f"{sandbox.folders.shell}/gemini"
-    write_programs(programs, {"bash": "#!/bin/sh\n" + sandbox.forwarder("bash", "'-c '*")})
+    write_programs(programs, {"bash": forwarder("bash", "'-c '*", run.task.folder, environment)})
     variables = {name: sandbox.policy.variables[name] for name in ("TMPDIR", BROKER_VARIABLE)}
     variables["PATH"] = f"{programs}{os.pathsep}{environment['PATH']}"
     policy = structs.replace(sandbox.policy, paths=paths)
