@@ -53,6 +53,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         warnings |= find_warnings(loaded, folder, grants)
     found = {path: _read_config(path)[1] for path in configs}
     machine = Machine(config)
+    machine.look_ahead(() if args.portable else files)
     assigned = assign_ids(files, {})
     for file, problems in assigned.values():
         found[file.path] = problems + ([] if args.portable else machine.problems(file))

@@ -31,7 +31,7 @@ LONGEST_SETTLE_SECONDS = 2.0
 RECHECK_SECONDS = 3.0
 # The loop waits the first for a look, which spares it another wake. It gives up after the second.
 USUAL_LOOK_SECONDS, LONGEST_LOOK_SECONDS = 0.002, 0.5
-# Nothing reports that a file has gained a hard link, so this many are stamped in any case.
+# Nothing reports that a file has gained a hard link, so up to this many are stamped in any case.
 STAMPED_FILES = 50
 WATCHES = "the watches on flow files"  # in place of a path, since setting one can block too
 
@@ -70,6 +70,7 @@ class Reloader:
         self._flows_folder = home.flows
         self._linked: set[str] = set()
         self._task: _Task | None = None
+        self._is_looking = False
         self.current_at = -inf
         self.reading: Reading | None = None
 
@@ -84,8 +85,8 @@ class Reloader:
     def attend(self, state: State, asked_at: float) -> None:
         """Start what is due. A file saved before `asked_at` must count, settled or not."""
         self._collect()
-        if asked_at > self.current_at and not self._is_stale:
-            self.look_around()
+        if asked_at > self.current_at and not (self._is_stale or self._task):
+            self._begin(_Task(is_look=True), self._have_stamps_changed)
         is_due = self.deadline <= time.monotonic()
         if not self._task and (is_due or (asked_at > self.current_at and self._is_stale)):
             self._first_change = self._last_change = inf
@@ -101,10 +102,23 @@ class Reloader:
         return [reading.zone, config, *self._files.changes(state, reading.survey)]
 
     def look_around(self) -> None:
-        """Catch what no watch reports: a new zone, a new config.json, a path that has gone."""
-        if not self._task:
-            stamps = self._stamps
-            self._begin(_Task(is_look=True), lambda: any(each.have_changed() for each in stamps))
+        """Catch what no watch reports: a new zone, a new config.json, a path that has gone.
+
+        Nothing waits for this look, so it wakes the loop only if it finds a change.
+        """
+
+        def look() -> None:
+            if self._have_stamps_changed():
+                self._on_change(self._flows_folder)
+            self._is_looking = False
+
+        if self._is_looking:  # still, since the last time
+            self._is_looking = False
+            self.mark_stale()
+        elif not self._task:
+            with suppress(NoThread):
+                self._is_looking = True
+                in_spare_thread(look)
 
     def mark_stale(self) -> None:
         self._last_change = time.monotonic()
@@ -117,6 +131,9 @@ class Reloader:
     @property
     def _is_stale(self) -> bool:
         return self._first_change != inf
+
+    def _have_stamps_changed(self) -> bool:
+        return any(each.have_changed() for each in self._stamps)
 
     def _begin(self, task: _Task, work: Callable[[], Reading | bool]) -> None:
         def run() -> None:
@@ -198,7 +215,8 @@ def _unheard_files(home: Home) -> list[str]:
     def find(folder: str) -> list[str]:
         with os.scandir(folder) as entries:
             files = [each for each in entries if is_flow_file(each.name) and not each.is_symlink()]
-        return [e.path for n, e in enumerate(files) if n < STAMPED_FILES or e.stat().st_nlink > 1]
+        is_few = len(files) <= STAMPED_FILES
+        return [each.path for each in files if is_few or each.stat().st_nlink > 1]
 
     with suppress(OSError, Blocked):
         return ask(find, home.flows)

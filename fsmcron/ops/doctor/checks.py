@@ -175,6 +175,7 @@ class Exam:
 
     def flows(self) -> Found:
         machine, faults = Machine(self.config), []
+        machine.look_ahead(file for file, _ in self._files.values())
         for id, (file, problems) in self._files.items():
             found = [*problems, *machine.problems(file)]
             found += unknown_leaders(file.flow, self._files) if file.flow else ()
