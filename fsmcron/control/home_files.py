@@ -126,6 +126,8 @@ class HomeFiles:
             yield SeeFolder()
 
     def _note_needs(self, survey: Survey, file: FlowFile) -> None:
+        if file.is_hard_linked:  # no watch on flows/ hears an edit through the other link
+            survey.needed.add(file.path)
         if file.real_path != f"{self._folder.real_path}/{file.path.rpartition('/')[2]}":
             survey.linked.add(file.real_path)
             survey.needed.add(file.path)

@@ -210,14 +210,9 @@ class Reloader:
 
 
 def _unheard_files(home: Home) -> list[str]:
-    """The flow files that may be edited through a hard link, which no watch on flows/ hears."""
-
-    def find(folder: str) -> list[str]:
-        with os.scandir(folder) as entries:
-            files = [each for each in entries if is_flow_file(each.name) and not each.is_symlink()]
-        is_few = len(files) <= STAMPED_FILES
-        return [each.path for each in files if is_few or each.stat().st_nlink > 1]
-
+    """All the flow files if they are few, since any may be given a hard link and edited by it."""
     with suppress(OSError, Blocked):
-        return ask(find, home.flows)
+        names = ask(os.listdir, home.flows)
+        if len(names) <= STAMPED_FILES:
+            return [f"{home.flows}/{name}" for name in filter(is_flow_file, names)]
     return []

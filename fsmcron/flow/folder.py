@@ -69,6 +69,7 @@ class Folder:
             except Exception as error:
                 file = self._unreadable(path, error)
             file.modified_ns = stamp[0] if stamp else 0
+            file.is_hard_linked = bool(stamp) and status.st_nlink > 1
         # That a file could not be opened may be the machine's fault, and is not remembered.
         if stamp and file.problems and file.problems[0].startswith(CANNOT_OPEN):
             self.has_unread = True

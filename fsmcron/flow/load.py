@@ -27,6 +27,7 @@ class FlowFile(Struct):
     env: dict[str, str] | None = None
     real_path: str = ""
     modified_ns: int = 0
+    is_hard_linked: bool = False
 
 
 def load_flow(path: str, check_agent: AgentCheck, real_path: str | None = None) -> FlowFile:
