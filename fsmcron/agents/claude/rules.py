@@ -65,6 +65,7 @@ def allow_rules(task: AgentTask, found: UserSettings) -> list[str]:
     own = [*_spellings(task.cursor_file), *(f"{p}/**" for p in _spellings(task.state_folder))]
     given = [*_spellings(task.payload_file), *_spellings(task.gate_output_file)]
     given += (f"{literal(path)}{end}" for path in _readable(task) for end in ("", "/**"))
+    given += (f"{literal(folder)}/**" for folder in (task.policy.revealed if task.policy else ()))
     rules = [f"Read({path})" for path in given + own] + [f"Edit({path})" for path in own]
     if safety.tier == "standard":
         rules += (
@@ -76,8 +77,7 @@ def allow_rules(task: AgentTask, found: UserSettings) -> list[str]:
 
 def _readable(task: AgentTask) -> list[str]:
     grants = task.flow.safety.grants
-    own = task.policy.revealed if task.policy else ()
-    return [*own, *grants.read, *(grants.write if task.flow.is_sandboxed else ())]
+    return [*grants.read, *(grants.write if task.flow.is_sandboxed else ())]
 
 
 def tools(task: AgentTask) -> list[str]:
