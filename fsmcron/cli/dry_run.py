@@ -52,6 +52,9 @@ def show(home: Home, flow_id: str, *, as_json: bool) -> int:
     state = Log.open(home).state
     state.config = load_config(home.config)
     flow, file = current_flow(home, state, flow_id)
+    if file:  # which the log may not have seen yet
+        known = state.flows.setdefault(flow_id, FlowState(flow_id))
+        known.directory = os.path.dirname(file.real_path)
     try:
         preview = _preview(home, state, flow_id, flow, (file and file.env) or {})
     except Refusal as refusal:
