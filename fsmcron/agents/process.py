@@ -88,7 +88,7 @@ class Process:
         return Refusal(
             "incompatible",
             f"{self._name} ended as it started: {words or 'it said nothing'}; put that right, or "
-            f"install the tested version with {agent.install}@{agent.tested_version}",
+            f"{agent.how_to_update}",
         )
 
 

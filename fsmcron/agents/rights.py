@@ -59,10 +59,9 @@ class Rights:
                 paths[path] = "none"
         paths[real_path(self._home.path)] = "none"
         paths |= {path: "read" for path in read if access_in(paths, path) == "none"}
-        for path in sorted({*real_paths(self._protected(paths))} - {*granted}):
-            if access_in(paths, path) == "write":
-                paths[path] = "read"
-        for path in real_paths((self._home.flows, self._home.config, *self._files)):
+        protected = sorted({*real_paths(self._protected(paths))} - {*granted})
+        never_granted = real_paths((self._home.flows, self._home.config, *self._files))
+        for path in (*protected, *never_granted):
             if access_in(paths, path) == "write":
                 paths[path] = "read"
         if not flow.is_sandboxed:
@@ -164,7 +163,7 @@ def all_mount_points(policy: Policy, git_directory: str | None) -> list[str]:
 def sandbox_obstacle(task: AgentTask, environment: Mapping[str, str]) -> str | None:
     """Why the run or its checks could not be confined here, with the remedy."""
     flow, programs = task.flow, vendor(task.flow.agent).sandbox_programs
-    has_confined_check = flow.is_sandboxed and not all(check.outside for check in flow.checks)
+    has_confined_check = any(map(flow.confines, flow.checks))
     is_needed = has_confined_check or (task.has_sandbox and programs is not None)
     return obstacle(environment, programs or ()) if is_needed else None
 

@@ -66,6 +66,10 @@ class Vendor(ABC):
     filters_hosts = True
     efforts: tuple[str, ...] = ()
 
+    @property
+    def how_to_update(self) -> str:
+        return f"install the tested version with {self.install}@{self.tested_version}"
+
     def unsupported(self, flow: Flow) -> Iterator[str]:
         """Each setting that it would ignore, as `field: cause`."""
         if flow.interactive:

@@ -7,6 +7,7 @@ from msgspec import structs
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.core import alerts, calendar, definitions, rights, slots
+from fsmcron.core.budgets import payer_of
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import Archived, Defined, Noted, WakeupSet
 from fsmcron.core.inputs import CreateJob, DeleteJob, SetWakeup
@@ -46,7 +47,7 @@ def _schedule(d: Decision, request: CreateJob) -> None:
         creator, slot = rights.calling_run(state, by) or (None, None)
         spec = _as_agents_job(d, request, slot.plan.spec if slot else None)
         if creator:
-            payer = (creator.job and creator.job.payer) or creator.id
+            payer = payer_of(creator) or creator.id
             # It has its creator's env_file but not its env, in which the login may have been.
             has_env = slot and slot.plan.spec.context.env
             login = creator.login and creator.login + ("-job" if has_env else "")

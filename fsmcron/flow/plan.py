@@ -73,7 +73,6 @@ def compile_steps(spec: Flow, *, has_session: bool = False) -> tuple[Step, ...]:
         )
     )
     for check in spec.checks:
-        is_confined = spec.is_sandboxed and not check.outside
         step = Step("verify", check.command, check.timeout_seconds or None, folder=folder)
-        steps.append(replace(step, is_confined=is_confined, has_network=check.network))
+        steps.append(replace(step, is_confined=spec.confines(check), has_network=check.network))
     return tuple(steps)

@@ -148,6 +148,9 @@ class Flow(Strict, frozen=True):
             return ()
         return (self.verify if isinstance(self.verify, Check) else Check(self.verify),)
 
+    def confines(self, check: Check) -> bool:
+        return self.is_sandboxed and not check.outside
+
     @property
     def commands(self) -> list[Command]:
         """Each one that fsmcron starts for it."""

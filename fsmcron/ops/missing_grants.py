@@ -80,7 +80,7 @@ def missing_grants(file: FlowFile, config: Config, *, is_portable: bool = False)
         yield f"{field}: {_cannot_work(needs)}; {grant}"
     withheld = _withheld(flow, file.env or {}, config)
     yield from _variable_warnings(_prompt_field(flow), "\n".join(_orders(flow)), withheld)
-    for check in (check for check in flow.checks if not check.outside):
+    for check in filter(flow.confines, flow.checks):
         scripts = _scripts_of(check, flow, os.path.dirname(file.real_path))
         yield from _check_warnings(check, scripts, flow, config)
         yield from _variable_warnings("verify", f"{_line_of(check)}\n{scripts}", withheld)

@@ -62,8 +62,9 @@ def _paths(said: str, policy: Policy) -> Iterator[str]:
 
 def _how_to_write(path: str, policy: Policy) -> str:
     """Only what exists can be opened, and no advice opens a folder that holds the user's all."""
-    protected = (each for each in ancestry(path) if each in policy.protected)
-    grant = next(protected, None) or next(each for each in ancestry(path) if os.path.exists(each))
+    above, protected = ancestry(path), policy.protected
+    grant = next((it for it in above if it in protected), None)
+    grant = grant or next(filter(os.path.exists, above))
     if any(is_inside(each, grant) for each in (real_path("~"), policy.directory)):
         return f"make that path yourself, and then, {how_to_grant('write', path)}"
     return how_to_grant("write", grant)

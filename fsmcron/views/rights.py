@@ -149,7 +149,7 @@ def _writable(flow: Flow) -> tuple[str, ...]:
 def _checks(flow: Flow) -> Iterator[CheckRights]:
     for check in flow.checks:
         command = check.command if isinstance(check.command, str) else shlex.join(check.command)
-        is_confined = flow.is_sandboxed and not check.outside
+        is_confined = flow.confines(check)
         yield CheckRights(command, is_confined, check.network or not is_confined)
 
 

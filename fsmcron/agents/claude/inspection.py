@@ -18,7 +18,7 @@ from fsmcron.agents.task import AgentTask
 
 Answers = Mapping[str, Record]
 MODE = "current_permission_mode"
-UPDATE = f"install the tested version with {VENDOR.install}@{VENDOR.tested_version}"
+UPDATE = VENDOR.how_to_update
 # Each of these, in an organization's policy, switches fsmcron's hooks off.
 HOOK_BANS = {
     "disabledByPolicy": "disableAllHooks",

@@ -111,8 +111,9 @@ def _check_sandbox(run: Run, invocation: Invocation) -> None:
         connect = [sys.executable, "-I", "-S", "-c", CONNECT, str(own.getsockname()[1])]
         probe, status = _try(run, ["codex", "sandbox", *settings, "--", *connect], invocation.env)
         if select.select([own], [], [], 0)[0] and not run.sandbox.policy.hosts:
-            update = f"install the tested version with {VENDOR.install}@{VENDOR.tested_version}"
-            raise Refusal("sandbox", f"codex's sandbox leaves the network open; {update}")
+            raise Refusal(
+                "sandbox", f"codex's sandbox leaves the network open; {VENDOR.how_to_update}"
+            )
     if status in (0, BAD_USAGE) or run.loop.stop_signal:  # an older Codex has no such command
         return
     _check_start(run, invocation)

@@ -75,8 +75,7 @@ def _start(run: Run, prompt: str, stream: GeminiStream, message: str) -> Headles
     if broken := re.search(r"Policy file error in (.+):", agent.stderr):
         agent.stop()
         if broken[1] in files:
-            remedy = f"install the tested version with {VENDOR.install}@{VENDOR.tested_version}"
-            raise _not_in_force(run.task, f"gemini rejected its policy; {remedy}")
+            raise _not_in_force(run.task, f"gemini rejected its policy; {VENDOR.how_to_update}")
         raise _broken_policy(run.task, broken[1])
     return agent
 
