@@ -8,10 +8,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.agents import agents
+from tests.support.mock_github import github
 from tests.support.receiver import receiver
 from tests.support.world import SYSTEM_PATH, World, require
 
-__all__ = ["agents", "receiver"]
+__all__ = ["agents", "github", "receiver"]
 
 settings.register_profile(
     "seeded",
