@@ -30,13 +30,22 @@ from fsmcron.schedule.tzdb import load_zone
 from fsmcron.schedule.zone import Zone
 from fsmcron.simulator.driver import YOU, Simulator
 from fsmcron.simulator.expect import Expectation, difference
-from fsmcron.simulator.fake_keeper import RunScript, StepScript
+from fsmcron.simulator.fake_keeper import PullRequestScript, RunScript, StepScript
 from fsmcron.simulator.scenario import definition_of
 from fsmcron.views.history import Row, history
 from fsmcron.views.proof import Proof, verify
 from fsmcron.views.status import flow_status
 
-__all__ = ["YOU", "FakeClock", "Report", "Row", "RunScript", "Simulation", "StepScript"]
+__all__ = [
+    "YOU",
+    "FakeClock",
+    "PullRequestScript",
+    "Report",
+    "Row",
+    "RunScript",
+    "Simulation",
+    "StepScript",
+]
 
 Time = str | float | datetime
 """ISO text, epoch seconds or a datetime. With no offset, it is in the simulated machine's zone."""
@@ -102,6 +111,24 @@ class Simulation(Simulator):
         """What the flow's `verify` does each time. The last repeats."""
         self.keeper.script("verify", flow, [_script(each, StepScript) for each in checks])
 
+    def script_setup(self, flow: str, *setups: Script) -> None:
+        self.keeper.script("setup", flow, [_script(each, StepScript) for each in setups])
+
+    def script_push(self, flow: str, *pushes: Script) -> None:
+        """What each push of a pull request does. Exit 75 is being offline."""
+        self.keeper.script("push", flow, [_script(each, StepScript) for each in pushes])
+
+    def script_pr_checks(self, flow: str, *looks: Script) -> None:
+        """What each look at a pull request finds, such as {"checks": "red"}. The last repeats."""
+        self.keeper.script("follow", flow, [_script(each, PullRequestScript) for each in looks])
+
+    def script_merge(self, flow: str, *merges: Script) -> None:
+        self.keeper.script("merge", flow, [_script(each, StepScript) for each in merges])
+
+    def script_deliver(self, flow: str, *tries: Script) -> None:
+        """What the flow's `deliver.command` does each time. The last repeats."""
+        self.keeper.script("send", flow, [_script(each, StepScript) for each in tries])
+
     def script_health(self, *checks: Script) -> None:
         """What the health check does each time. The last repeats."""
         self.keeper.script("health", None, [_script(each, StepScript) for each in checks])
@@ -143,6 +170,20 @@ class Simulation(Simulator):
 
     def kill(self, flow: str) -> None:
         self.submit(inputs.Kill(flow, YOU))
+
+    def approve(self, run: str) -> None:
+        """Like `reject` and `reply`, it takes a flow's id too, if only one run can be meant."""
+        self.answer("approve", run)
+
+    def reject(self, run: str) -> None:
+        self.answer("reject", run)
+
+    def reply(self, run: str, text: str) -> None:
+        self.answer("reply", run, text)
+
+    def edit_worktree(self, run: str) -> None:
+        """Change a run's files by hand, as a person might before approving it."""
+        self.keeper.work.change(run)
 
     def extend(self, flow: str, duration: Duration) -> None:
         self.submit(inputs.Extend(flow, YOU, _seconds(duration)))

@@ -12,7 +12,7 @@ import msgspec
 
 from fsmcron.agents.answer import require_work
 from fsmcron.agents.host_run import deliver_to_host
-from fsmcron.agents.prompt import GO_ON, prompt_of
+from fsmcron.agents.prompt import opening_message, prompt_of
 from fsmcron.agents.reopened import reopen
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import CannotResume, Refusal
@@ -49,12 +49,14 @@ def _perform(run: Run, prompt: str) -> tuple[int, Report]:
     task, agent = run.task, vendor(run.task.flow.agent)
     if why := run.budgets.why_halt(0.0):
         raise Refusal(HALTED, why)
+    if task.round and not task.terminal:
+        run.echo(f"fsmcron: round {task.round.number}: {task.round.feedback.detail}".encode())
     with run.confined():
         try:
-            return agent.perform(run, GO_ON if task.was_interrupted and task.resume else prompt)
+            return agent.perform(run, opening_message(task, prompt))
         except CannotResume as why_not:
             run.start_afresh(str(why_not))
-        status, report = agent.perform(run, prompt)
+        status, report = agent.perform(run, opening_message(run.task, prompt))
     if task.resume and not report.turns:  # so the fault may not have been the conversation's
         report = msgspec.structs.replace(report, conversation=task.resume)
     return status, report

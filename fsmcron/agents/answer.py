@@ -5,7 +5,7 @@ import re
 from msgspec import structs
 
 from fsmcron.core.values import Report
-from fsmcron.keeper.evidence import declared_failure
+from fsmcron.keeper.evidence import declared_failure, marker_in
 
 # A gateway, or an older CLI, passes one of these on as if the model had said it.
 LIMIT_NOTICE = re.compile(
@@ -38,6 +38,11 @@ class Answer:
     def gave_up(self) -> str | None:
         texts = (*self._closings, self._open, *self._asides)
         return next(filter(None, map(declared_failure, texts)), None)
+
+    @property
+    def marker(self) -> str | None:
+        """Words before a tool call are not yet its conclusion. Of the rest, a question wins."""
+        return min(filter(None, map(marker_in, (*self._closings, self._open))), default=None)
 
     def add(self, text: str) -> None:
         self._open += text

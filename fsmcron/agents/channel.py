@@ -88,10 +88,10 @@ def ask(folder: str, request: Record) -> socket.socket:
     return connection
 
 
-def steer(folder: str, text: str) -> str | None:
+def steer(folder: str, text: str, *, is_reply: bool = False) -> str | None:
     """Have a message typed into the run's conversation. Returns why it was not, if it was not."""
     try:
-        with ask(folder, {"steer": text}) as connection:
+        with ask(folder, {"steer": text, "is_reply": is_reply}) as connection:
             connection.settimeout(STEER_SECONDS)
             reply = record_in(connection.makefile("rb").readline())
     except TimeoutError:

@@ -5,11 +5,13 @@ import re
 import time
 from collections.abc import Collection
 
+from fsmcron.agents.feedback import feedback_prompt, review_prompt
 from fsmcron.agents.stream import Refusal
 from fsmcron.agents.task import AgentTask
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError, did_you_mean
 from fsmcron.flow.document import read_bytes
+from fsmcron.flow.spec import Flow
 from fsmcron.schedule.tzdb import load_zone
 
 # For a conversation that has had its prompt, and would otherwise do the first half again.
@@ -20,7 +22,25 @@ GO_ON = (
 
 
 def prompt_of(task: AgentTask) -> str:
-    flow = task.flow
+    prompt = _filled_in(task.flow, task)
+    if not (review := task.review):
+        return prompt
+    command = review.flow.command
+    job = _filled_in(review.flow, task) if command is None else f"Run the command {command}"
+    return review_prompt(prompt, job, review.folder)
+
+
+def opening_message(task: AgentTask, prompt: str) -> str:
+    """A conversation that goes on has had the prompt already."""
+    if task.was_interrupted and task.resume:
+        return GO_ON
+    if not task.round:
+        return prompt
+    feedback = feedback_prompt(task.round)
+    return feedback if task.resume else f"{prompt}\n\nYou have worked on this before. {feedback}"
+
+
+def _filled_in(flow: Flow, task: AgentTask) -> str:
     text = _read(flow.prompt_file) if flow.prompt_file else flow.prompt or ""
     if not text.strip():
         raise Refusal("spawn", "the prompt is empty")
@@ -29,6 +49,8 @@ def prompt_of(task: AgentTask) -> str:
 
 
 def briefing(task: AgentTask) -> str:
+    if task.review:
+        return f"You are running unattended, started by the scheduler fsmcron. {_when(task)}"
     return (
         "You are running unattended, started by the scheduler fsmcron. Do not wait for a person "
         "to answer questions. If you could not do the job, end your answer with a line that "
@@ -37,7 +59,7 @@ def briefing(task: AgentTask) -> str:
         f"Files that you keep in {task.state_folder} last from run to run. "
         f"If the job keeps a cursor, write the new one to {task.cursor_file}. "
         "Give such paths in full: a command that uses a variable for one may be refused."
-        f"{_sandbox(task)}"
+        f"{_sandbox(task)}{_delivery(task.flow)}"
     )
 
 
@@ -63,6 +85,25 @@ def _sandbox(task: AgentTask) -> str:
         f"$TMPDIR{''.join(f', and {path}' for path in grants.write)}, and can {hosts}.{outside} "
         "Do not try to get around it; if it stops you, say what you needed."
     )
+
+
+def _delivery(flow: Flow) -> str:
+    """Other flows are not told of these markers, as a question would stop their later slots."""
+    if not flow.deliver and flow.safety.rounds == 1:
+        return ""
+    words = (
+        ' If only a person can make a choice that matters, end with "FSMCRON-ASK:" and your '
+        "question, and you will get the answer. If there is nothing to do, change nothing and end "
+        'with "FSMCRON-NOTHING".'
+    )
+    if flow.pull_request:
+        words += (
+            " Do not push or open a pull request: fsmcron commits what you leave and does that. "
+            "Your last answer is its description, and that answer's first line its title."
+        )
+    elif flow.deliver:
+        words += " Do not send your result anywhere: fsmcron delivers your work and last answer."
+    return words
 
 
 def _when(task: AgentTask) -> str:

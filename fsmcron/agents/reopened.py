@@ -24,7 +24,7 @@ def reopen(run: Run) -> tuple[int, Report]:
         detail = f"the conversation {run.task.resume} could not be resumed: {one_line(str(why))}"
         raise Refusal("spawn", detail) from None
     report = replace(report, finished=True, cause=None, detail="", denied=None, gave_up=None)
-    return status, replace(report, conversation=report.conversation or run.task.resume)
+    return status, replace(report, marker=None, conversation=report.conversation or run.task.resume)
 
 
 def until_exit(run: Run, argv: list[str], env: Mapping[str, str]) -> tuple[int, Report]:

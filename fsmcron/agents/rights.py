@@ -70,7 +70,7 @@ class Rights:
         return Policy(self._directory, paths, grants.network, outside, task.withheld)
 
     def _readable(self) -> Iterator[str | None]:
-        yield from (self._directory, self._task.folder, self.folders.shell)
+        yield from (self._directory, self._task.run_folder, self.folders.shell)
         yield from map(self._environment.get, ("FSMCRON_FLOW_DIR", "FSMCRON_WORKTREE"))
 
     def _writable(self) -> Iterator[str | None]:

@@ -11,8 +11,9 @@ from fsmcron.agents import environment
 from fsmcron.agents.budget import DailyBudgets
 from fsmcron.agents.loop import Loop
 from fsmcron.agents.rights import Rights, all_mount_points, sandbox_obstacle
+from fsmcron.agents.run_files import ANSWER_FILE, TRANSCRIPT_FILE
 from fsmcron.agents.stream import CannotResume, Refusal, Stream, one_line
-from fsmcron.agents.task import ANSWER_FILE, TRANSCRIPT_FILE, AgentTask
+from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import vendor
 from fsmcron.base.errors import UserError
 from fsmcron.base.limits import EXCERPT_CHARS
@@ -127,6 +128,7 @@ class Run:
             detail=mask(report.detail, hidden),
             denied=report.denied and mask(report.denied, hidden),
             gave_up=report.gave_up and mask(report.gave_up, self._secrets)[:EXCERPT_CHARS],
+            marker=report.marker and mask(report.marker, self._secrets)[:EXCERPT_CHARS],
             warnings=tuple(mask(each, hidden) for each in (*self.warnings, *report.warnings)),
         )
         self._tell(report=msgspec.to_builtins(masked), answered=report.turns > 0)

@@ -112,7 +112,8 @@ class Stream:
     def finish(self) -> None:
         """The agent has given a result, which may yet be followed by another."""
         self.answer.end_turn()
-        self.note(finished=True, answer=self.answer.text, gave_up=self.answer.gave_up)
+        answer = self.answer
+        self.note(finished=True, answer=answer.text, gave_up=answer.gave_up, marker=answer.marker)
         if self.halt and not self.report.cause:
             self.fail("agent_error", self.halt)
 

@@ -9,13 +9,11 @@ from msgspec import DecodeError, Struct, json
 
 from fsmcron.agents.vendor import vendor
 from fsmcron.base.regular import regular
+from fsmcron.core.values import Feedback
 from fsmcron.flow.spec import Flow
 from fsmcron.sandbox.policy import OUTBOX, Policy
 
 TASK_FILE = "agent.json"
-ANSWER_FILE = "answer"
-# A run in tmux has only screen drawing for its output, so its conversation is kept beside that.
-TRANSCRIPT_FILE = "transcript"
 
 
 class Terminal(Struct, frozen=True):
@@ -31,6 +29,21 @@ class Joined(Struct, frozen=True):
     folder: str
     journal: str
     terminal: Terminal
+
+
+class Round(Struct, frozen=True):
+    """One after the first. `file` has the whole of what its `feedback` sums up."""
+
+    number: int
+    feedback: Feedback
+    file: str
+
+
+class Review(Struct, frozen=True):
+    """The flow whose work is to be reviewed, and its run's folder."""
+
+    flow: Flow
+    folder: str
 
 
 class AgentTask(Struct, frozen=True, omit_defaults=True):
@@ -66,6 +79,12 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     is_budgeted: bool = False
     policy: Policy | None = None
     is_reopened: bool = False
+    round: Round | None = None
+    review: Review | None = None
+
+    @property
+    def run_folder(self) -> str:
+        return self.review.folder if self.review else self.folder
 
     @property
     def has_sandbox(self) -> bool:
@@ -84,11 +103,11 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
 
     @property
     def payload_file(self) -> str:
-        return f"{self.folder}/payload"
+        return f"{self.run_folder}/payload"
 
     @property
     def gate_output_file(self) -> str:
-        return f"{self.folder}/gate-output"
+        return f"{self.run_folder}/gate-output"
 
 
 def task_in(folder: str) -> AgentTask | None:

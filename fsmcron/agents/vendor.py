@@ -59,6 +59,8 @@ class Vendor(ABC):
     # In a project, these hold hooks, MCP servers or rules. The variable names that project.
     project_settings: tuple[str, ...]
     project_variable: str | None = None
+    # The files in a project that it takes as instructions.
+    instructions: tuple[str, ...] = ()
     # Whether even `readonly` takes the operating system to enforce.
     needs_sandbox_to_read = True
     # What a sandbox needs on Linux besides bubblewrap, or None if the agent brings all of its own.

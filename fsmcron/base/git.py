@@ -14,8 +14,13 @@ CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_
 # A hook may be a file of the project's, or call one, and an agent may have written that.
 NO_HOOKS = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
 
+# An agent can write a replacement, and git would then show one commit and push another.
+UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1"}
 
-def git(folder: str, *arguments: str, index: str | None = None, hooks: bool = False) -> str:
+
+def git(
+    folder: str, *arguments: str, index: str | None = None, hooks: bool = False, input: str = ""
+) -> str:
     """What it printed. Raises UserError with its complaint. It runs no hook, but for `hooks`."""
     quiet = [word for pair in NO_HOOKS.items() for word in ("-c", "=".join(pair)) if not hooks]
     env = {name: value for name, value in os.environ.items() if name not in CHECKOUT_VARIABLES}
@@ -25,8 +30,8 @@ def git(folder: str, *arguments: str, index: str | None = None, hooks: bool = Fa
     try:
         done = subprocess.run(
             ["git", "-C", folder, *quiet, *arguments],
-            env=env | {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"},
-            stdin=subprocess.DEVNULL,
+            env=env | UNATTENDED,
+            input=os.fsencode(input),
             capture_output=True,
             timeout=TIMEOUT_SECONDS,
             start_new_session=True,  # with no terminal, ssh fails where it would have asked
@@ -45,6 +50,20 @@ def commit_of(folder: str, ref: str) -> str | None:
         return git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     except UserError:
         return None
+
+
+def is_ancestor(folder: str, older: str, newer: str) -> bool:
+    """False, too, if git does not have one of them."""
+    try:
+        git(folder, "merge-base", "--is-ancestor", older, newer)
+    except UserError:
+        return False
+    return True
+
+
+def paths_in(listing: str) -> list[str]:
+    """Of a command that was given -z."""
+    return listing.split("\0")[:-1]
 
 
 @contextmanager

@@ -55,7 +55,7 @@ def prepare_to_fork() -> None:
     """Load what every keeper needs, so that they share it and none has to wait for it."""
     if sys.platform == "linux":
         _prctl()
-        _boot_id()
+        boot_id()
     else:
         import psutil  # noqa: F401
 
@@ -76,7 +76,7 @@ def birth_of(pid: int) -> str | None:
                 fields = stat.read().rpartition(b")")[2].split()
         except OSError:
             return None
-        return f"{_boot_id()}:{int(fields[19])}" if len(fields) > 19 and fields[0] != b"Z" else None
+        return f"{boot_id()}:{int(fields[19])}" if len(fields) > 19 and fields[0] != b"Z" else None
     import psutil
 
     with suppress(psutil.Error, OSError, SystemError):
@@ -89,7 +89,7 @@ def birth_of(pid: int) -> str | None:
 def birth_now() -> str:
     """The birth that a process would have if it started now."""
     if sys.platform == "linux":
-        return f"{_boot_id()}:{int(seconds_with_sleep() * os.sysconf('SC_CLK_TCK'))}"
+        return f"{boot_id()}:{int(seconds_with_sleep() * os.sysconf('SC_CLK_TCK'))}"
     return repr(time.time())
 
 
@@ -124,7 +124,12 @@ def _prctl() -> Any:
 
 
 @cache
-def _boot_id() -> str:
+def boot_id() -> str:
+    """It differs after each restart of the machine, or else is empty."""
+    if IS_MAC:
+        import psutil
+
+        return repr(psutil.boot_time())
     with (
         suppress(FileNotFoundError, PermissionError),
         open("/proc/sys/kernel/random/boot_id") as file,

@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     log = Log.open(home)
     check_control(log.state, current_caller(home), None)
-    _, process = sessions.interactive_run(home, log.find(args.flow))
+    slot, process = sessions.interactive_run(home, flow := log.find(args.flow), args.named_run)
     if not os.isatty(0):
         raise UserError(
             f"attach needs a terminal; over SSH, use ssh -t HOST fsmcron attach {args.flow}"
@@ -35,4 +35,4 @@ def run(args: argparse.Namespace, home: Home) -> int:
     path = home.journal(process.id)
     while journal.is_alive(path) and "job" not in journal.read_at(path):
         time.sleep(0.02)  # it has only just been launched, and has no session yet
-    sessions.attach(home, sessions.session_name(args.flow, home.name_on_disk(process.id)))
+    sessions.attach(home, sessions.session_of(home, flow, slot))

@@ -55,6 +55,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         )
         return 0
     _print_days(rows, args.days)
+    _print_pull_requests(rows)
     with suppress(UserError):  # the next run meets the file's budget, if the file can be used
         state.config = load_config(home.config)
     _print_budgets(state, args.flow, now)
@@ -79,6 +80,26 @@ def _cells(row: Spent) -> list[str]:
         cost += f" ({row.runs_without_cost} unknown)"
     tokens = ("" if n is None else f"{n:,}" for n in (row.input_tokens, row.output_tokens))
     return [row.day or "", row.flow, str(row.runs), cost, *tokens]
+
+
+def _print_pull_requests(rows: list[Spent]) -> None:
+    """A merged one is charged with its share of all that its flow spent, failed runs too."""
+    cells = []
+    for flow in sorted({row.flow for row in rows if row.opened or row.merged or row.closed}):
+        own = [row for row in rows if row.flow == flow]
+        counts = [sum(getattr(row, name) for row in own) for name in ("opened", "merged", "closed")]
+        spent = sum(row.cost_usd or 0.0 for row in own)
+        share = terminal.dollars(spent / counts[1]) if spent and counts[1] else ""
+        cells.append([flow, *map(str, counts), share])
+    if cells:
+        print()
+        headers = ("PULL REQUESTS OF", "OPENED", "MERGED", "CLOSED", "SPENT FOR EACH MERGED")
+        terminal.print_table(headers, cells)
+    if merged := [(url, usd) for row in rows for url, usd in row.merged_cost_usd.items()]:
+        print()
+        terminal.print_table(
+            ("MERGED", "ITS OWN COST"), ((url, terminal.dollars(usd)) for url, usd in merged)
+        )
 
 
 def _print_budgets(state: State, only: str | None, now: float) -> None:

@@ -105,7 +105,7 @@ def _preview(home: Home, state: State, id: str, flow: Flow, env: dict[str, str])
         "interactive": flow.interactive,
         "timeout_seconds": flow.timeout_seconds,
         "preflight": [argv_of(gate.command) for gate in flow.gates],
-        "verify": next((argv_of(check.command) for check in flow.checks), None),
+        "verify": next((argv_of(check.command) for check in flow.checks if check.command), None),
     }
     if flow.command is not None:
         return Preview(facts | {"argv": argv_of(flow.command), "environment": sorted(environment)})
@@ -139,7 +139,16 @@ def _step_spec(home: Home, state: State, id: str, flow: Flow, env: dict[str, str
     known = state.flows.get(id) or FlowState(id)
     plan = Plan(flow, known.version, compile_steps(flow))
     position = plan.position_of("run")
-    slot = Slot(RUN, "manual", time.time(), 0, plan=plan, position=position, steps_started=1)
+    slot = Slot(
+        RUN,
+        "manual",
+        time.time(),
+        0,
+        plan=plan,
+        position=position,
+        steps_started=1,
+        state="running",
+    )
     return step_spec(UntouchedHome(home.path), state, known, slot, f"{RUN}.1", env)
 
 

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, home: Home) -> int:
     seconds = parse_duration(args.duration)
-    submit(home, Extend(args.flow, current_caller(home), seconds))
+    submit(home, Extend(args.flow, current_caller(home), seconds, args.named_run))
     sentence = f"The run of {args.flow} has {format_duration(seconds)} more."
     report(args, sentence, flow=args.flow, seconds=seconds)
     return 0

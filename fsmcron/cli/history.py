@@ -61,7 +61,8 @@ def cells_of(row: Row, zone: Zone) -> tuple[str, ...]:
     why = ": ".join(filter(None, (row.reason, row.detail)))
     notes = [row.trigger] if row.trigger != "schedule" else []
     notes += [f"{row.attempts} attempts"] if row.attempts > 1 else []
-    notes += row.report.warnings if row.report else ()
+    notes += [f"{row.rounds} rounds"] if row.rounds > 1 else []
+    notes += [*filter(None, [row.pull_request]), *row.warnings]
     return (
         terminal.local_time(row.due, zone),
         row.flow,

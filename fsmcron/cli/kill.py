@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
-    events = submit(home, Kill(args.flow, current_caller(home)))
+    events = submit(home, Kill(args.flow, current_caller(home), args.named_run))
     slot = next(event.slot for event in events if isinstance(event, KillOrdered | Ended))
     wait_for_kills(Log.open(home), args.flow)
     report(args, f"Killed run {slot} of {args.flow}.", flow=args.flow, run=slot)

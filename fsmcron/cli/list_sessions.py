@@ -13,7 +13,7 @@ from fsmcron.cli.options import add_json_option
 from fsmcron.core.state import FlowState, Process, Slot, State
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
-from fsmcron.runner.sessions import session_name
+from fsmcron.runner.sessions import session_of
 from fsmcron.schedule.notation import format_duration
 from fsmcron.views import terminal
 
@@ -53,9 +53,9 @@ def _session(
         "started": state.zone.iso(began),
         "seconds": round(time.time() - began),
         "interactive": in_tmux,
-        "activity": "verifying" if slot.state == "verifying" else facts.get("activity", "working"),
+        "activity": facts.get("activity", "working") if slot.state == "running" else slot.state,
         "attached": facts.get("attached", False),
-        "session": session_name(flow.id, home.name_on_disk(process.id)) if in_tmux else None,
+        "session": session_of(home, flow, slot) if in_tmux else None,
         "socket": home.socket("tmux") if in_tmux else None,
         "attach": f"fsmcron attach {flow.id}" if in_tmux else None,
     }

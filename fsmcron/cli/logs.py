@@ -11,14 +11,18 @@ import os
 import sys
 from collections.abc import Callable
 
+from fsmcron.agents.run_files import DELIVERY_OUTPUT, SETUP_OUTPUT
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
+from fsmcron.base.text import plain
 from fsmcron.cli.options import add_json_option
 from fsmcron.core.state import FlowState
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
 from fsmcron.views.output import OutputPrinter
 from fsmcron.views.output_tail import OutputTail
+
+FAILED_STEP_OUTPUT = {"setup": SETUP_OUTPUT, "delivery": DELIVERY_OUTPUT}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     log = Log.open(home)
     flow = log.find(args.flow)
-    run_id = _choose_run(log, flow, args.run)
+    run_id = _choose_run(log, flow, args.run or args.named_run)
     is_live = any(slot.id == run_id for slot in flow.slots)
     if not is_live and not os.path.isdir(home.run_folder(run_id)):
         raise UserError(f"the output of run {run_id} is no longer kept")
@@ -45,7 +49,22 @@ def run(args: argparse.Namespace, home: Home) -> int:
         _follow(log, flow, run_id, printer.print_more)
     if isinstance(printer, _JsonLines):
         printer.finish()
+    elif not args.raw:
+        _print_rest(log, run_id)
     return 0
+
+
+def _print_rest(log: Log, run: str) -> None:
+    """What its other steps printed, if one of them failed it, and then each of its rounds."""
+    from fsmcron.views.history import find_run
+    from fsmcron.views.rounds import rounds_of
+
+    if not (row := find_run(log, run)):
+        return
+    if name := FAILED_STEP_OUTPUT.get(row.reason or "") if row.outcome == "failed" else None:
+        OutputPrinter(log.home, run, name=name).print_more()
+    for round in rounds_of(log, row):
+        print(terminal.paint(f"-- {plain(str(round))}", terminal.DIM))
 
 
 class _JsonLines:

@@ -45,6 +45,12 @@ COMMANDS = {
         "steer": "Send an interactive run a message",
         "reopen": "Continue a finished run's conversation",
     },
+    "Runs that wait for you": {
+        "diff": "Show a run's change",
+        "approve": "Deliver a run's work, or try to again",
+        "reply": "Answer a run's question, or ask for changes",
+        "reject": "End a run without delivering it",
+    },
     "What happened": {
         "status": "Every flow at a glance",
         "top": "A live view",
@@ -63,6 +69,8 @@ COMMANDS = {
         "completion": "Print a shell completion script",
     },
 }
+# These may make or delete the flow that they name, so a run's id does not stand in for it.
+NAME_FILES = ("add", "rm")
 NAMES = [name for group in COMMANDS.values() for name in group]
 
 # Python's default of 700 collects dozens of times during the imports, and finds nothing.
@@ -119,7 +127,7 @@ def parser_for(name: str) -> argparse.ArgumentParser:
     )
     module.configure(parser)
     parser.add_argument("--home", metavar="DIR", help="default: $FSMCRON_HOME, else ~/.fsmcron")
-    parser.set_defaults(_run=module.run, usage_error=parser.error)
+    parser.set_defaults(_run=module.run, named_run=None, usage_error=parser.error)
     return parser
 
 
@@ -158,6 +166,8 @@ def _dispatch(argv: list[str]) -> int:
             return forwarded
         if argv[0] not in ("validate", "simulate", "completion"):
             raise UserError(f"{argv[0]} cannot be used inside a run's sandbox")
+    if isinstance(getattr(args, "flow", None), str) and argv[0] not in NAME_FILES:
+        _take_run_for_flow(args, home)
     try:
         status: int = args._run(args, home)
     except UnknownFlow as error:
@@ -166,6 +176,19 @@ def _dispatch(argv: list[str]) -> int:
             raise UserError(f"the log has no flow named {error.id!r} yet; {hint}") from None
         raise
     return status
+
+
+def _take_run_for_flow(args: argparse.Namespace, home: Home) -> None:
+    """A run's id stands for its flow too, and is left in `named_run`. A flow of that name wins."""
+    name = args.flow
+    if not (name.startswith("r") and name.isalnum() and name.islower()):
+        return
+    if any(file.rpartition(".")[0] == name for file in home.flow_files()):
+        return
+    from fsmcron.views.history import flow_of_run
+
+    if flow := flow_of_run(home, name):
+        args.flow, args.named_run = flow, name
 
 
 def _describe(error: Exception) -> str:

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 
 from fsmcron.agents.vendor import agent_names
 from fsmcron.base import limits
@@ -37,6 +38,16 @@ def report(args: argparse.Namespace, sentence: str, **facts: object) -> None:
         print_json(facts)
     else:
         print(plain(sentence))
+
+
+def message_in(args: argparse.Namespace) -> str:
+    """A message for an agent: the words of TEXT, or standard input."""
+    text = sys.stdin.read(limits.PROMPT_BYTES + 1) if args.text == ["-"] else " ".join(args.text)
+    if not text.strip():
+        args.usage_error("the message is empty")
+    if len(text.encode()) > limits.PROMPT_BYTES:
+        raise UserError(f"a message is limited to {limits.PROMPT_BYTES >> 20} MiB")
+    return text.strip()
 
 
 def add_rights_options(parser: argparse.ArgumentParser) -> None:

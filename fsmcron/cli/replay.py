@@ -120,6 +120,8 @@ def _verify(home: Home, *, as_json: bool) -> int:
         print(f"integrity  {proof.records:,} records, {proof.events:,} events: whole and in order")
         print(f"decisions  {proof.decisions:,} made again from their inputs: the same")
         print(f"slots      {proof.slots:,} recomputed from the schedules: none missing or doubled")
+        if proof.deliveries:
+            print(f"deliveries {proof.deliveries:,} steps: none unchecked, unapproved or repeated")
         colour = terminal.GREEN if proof.decisions == proof.records else terminal.YELLOW
         print(terminal.paint(f"The log is {proof.conclusion()}.", colour))
     return 0

@@ -9,13 +9,11 @@ examples:
 """
 
 import argparse
-import sys
 
 from fsmcron.agents.channel import steer
-from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, message_in, report
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Note
@@ -31,17 +29,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
-    text = sys.stdin.read(limits.PROMPT_BYTES + 1) if args.text == ["-"] else " ".join(args.text)
-    if not text.strip():
-        args.usage_error("the message is empty")
-    if len(text.encode()) > limits.PROMPT_BYTES:
-        raise UserError(f"a message is limited to {limits.PROMPT_BYTES >> 20} MiB")
+    text = message_in(args)
     by, log = current_caller(home), Log.open(home)
     flow = log.find(args.flow)
-    check_steer(by, flow, flow.busy_slot)
-    slot, _ = interactive_run(home, flow)
+    check_steer(by, flow, flow.slot_meant(args.named_run))
+    slot, _ = interactive_run(home, flow, args.named_run)
     attach = f"join it with fsmcron attach {args.flow}"
-    if obstacle := steer(home.run_folder(slot.id), text.strip()):
+    if obstacle := steer(home.run_folder(slot.id), text):
         raise UserError(f"{args.flow} did not get the message: {obstacle}; {attach}")
     submit(home, Note(args.flow, by, "steered", slot.id))
     report(args, f"Sent to {args.flow}.", flow=args.flow, run=slot.id, sent=True)

@@ -19,7 +19,8 @@ from fsmcron.log.reader import Log
 from fsmcron.schedule.when import parse_time
 from fsmcron.schedule.zone import Zone
 from fsmcron.views import terminal
-from fsmcron.views.why import Answer, why
+from fsmcron.views.history import find_run
+from fsmcron.views.why import Answer, why, why_row
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +33,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
     log, now = Log.open(home), SystemClock().read().wall
     flow, zone = log.find(args.flow), log.state.zone
     at = None if args.at is None else parse_time(args.at, now, zone, past=True)
-    answer = why(log, flow, now, at)
+    row = find_run(log, args.named_run) if args.named_run and at is None else None
+    answer = why_row(log, flow, row) if row else why(log, flow, now, at)
     if args.json:
         terminal.print_json(_as_json(flow.id, answer, zone))
     else:
@@ -46,6 +48,7 @@ def _as_json(flow: str, answer: Answer, zone: Zone) -> dict[str, Any]:
         "summary": answer.summary,
         "notes": answer.notes,
         "story": [{"time": zone.iso(at), "what": what} for at, what in answer.story],
+        "each_round": answer.rounds,
         "last_good_run": answer.last_good and answer.last_good.run,
         "changes": answer.changes,
         "advice": answer.advice,
@@ -61,6 +64,7 @@ def _print(answer: Answer, zone: Zone) -> None:
         _section("Evidence", row.evidence.splitlines())
     elif row and row.report:
         _section("Its answer", row.report.answer.splitlines())
+    _section("Rounds", list(map(str, answer.rounds)))
     _section(
         "What happened", [f"{terminal.local_time(at, zone)}  {what}" for at, what in answer.story]
     )

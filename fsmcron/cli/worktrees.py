@@ -1,7 +1,7 @@
 """List the git worktrees that are in use, and those that were kept because they hold work.
 
-Any whose slot is over, and that holds no work, is removed first. fsmcron never deletes work: once
-you have what you need from one, run git worktree remove on it.
+Any whose slot is over, and whose work is all on a remote, is removed first. fsmcron never deletes
+work that is not: once you have what you need from one, run git worktree remove on it.
 
 examples:
   fsmcron worktrees
@@ -14,9 +14,11 @@ from typing import Any
 import msgspec
 
 from fsmcron.base.home import Home
+from fsmcron.base.text import plural
 from fsmcron.cli.options import add_json_option
 from fsmcron.log.reader import Log
 from fsmcron.runner import worktrees
+from fsmcron.runner.worktree_work import pushed_count
 from fsmcron.views import terminal
 
 
@@ -30,15 +32,20 @@ def run(args: argparse.Namespace, home: Home) -> int:
         Log.open(home).find(args.flow)
     holds = {tree.path: work for tree, work in worktrees.sweep(home, again=True)}
     found: list[dict[str, Any]] = [
-        msgspec.structs.asdict(tree) | {"kept": tree.path in holds, "holds": holds.get(tree.path)}
+        msgspec.structs.asdict(tree)
+        | {"kept": tree.path in holds, "holds": holds.get(tree.path), "pushed": pushed_count(tree)}
         for _, tree in worktrees.records(home)
         if args.flow in (None, tree.flow)
     ]
     if args.json:
         terminal.print_json_lines(found)
     elif found:
-        rows = ((each["branch"], each["holds"] or "in use", each["path"]) for each in found)
-        terminal.print_table(("BRANCH", "HOLDS", "PATH"), rows)
+        terminal.print_table(("BRANCH", "PUSHED", "NOT PUSHED", "PATH"), map(_cells, found))
     else:
         print("No worktree is in use or kept.")
     return 0
+
+
+def _cells(tree: dict[str, Any]) -> tuple[str, ...]:
+    pushed = plural(tree["pushed"], "commit") if tree["pushed"] else ""
+    return tree["branch"], pushed, tree["holds"] or "in use", tree["path"]

@@ -45,7 +45,7 @@ def _has_news(log: Log) -> bool:
     if any(awaits_mending(state.flows[id]) for id in state.open_flows):
         return True
     slots = (slot for id in state.open_flows for slot in state.flows[id].slots)
-    timers = [slot.until for slot in slots if slot.trigger == "manual"] + [state.health.until]
+    timers = [slot.until for slot in slots if slot.is_attended] + [state.health.until]
     return any(until and until <= time.time() for until in timers) or not all(
         journal.is_alive(log.home.journal(step)) for step, _ in expected_steps(state)
     )

@@ -9,7 +9,7 @@ from fsmcron.base.home import Home
 from fsmcron.control.follow import awaits_mending
 from fsmcron.control.home_files import HomeFiles, see_machine_zone
 from fsmcron.core.events import Event
-from fsmcron.core.inputs import Input, Pause, Queue, Request, Run
+from fsmcron.core.inputs import Approve, Input, Pause, Queue, Request, Run
 from fsmcron.core.state import State
 from fsmcron.flow.spec import Flow
 from fsmcron.keeper import journal
@@ -37,7 +37,7 @@ def _take_turn(home: Home, request: Request | None) -> list[Event]:
     keepers = Keepers(home, files.env)
     state = ledger.state
     try:
-        leftovers.forget_unlogged_alerts(home, state)
+        leftovers.forget_unlogged(home, state)
         ended = [
             exits.wait_for_exit(home, step, flow)
             for step, flow in exits.expected_steps(state)
@@ -49,6 +49,7 @@ def _take_turn(home: Home, request: Request | None) -> list[Event]:
             news=ended,
             read_files=lambda state: _definitions(home, files, state, request),
             requests=[request] if request else [],
+            prepare=keepers.prepare,
         )
         events = turn.events
         while True:
@@ -56,7 +57,7 @@ def _take_turn(home: Home, request: Request | None) -> list[Event]:
                 exits.file_away(home, exit.step)
             if not (ended := keepers.act(state, events)):
                 break
-            events = take_turn(ledger, Mode.RECORDING, news=ended).events
+            events = take_turn(ledger, Mode.RECORDING, news=ended, prepare=keepers.prepare).events
         if state.seq - ledger.log.saved_seq > RECORDS_WORTH_CACHING:
             ledger.log.save_snapshot()
     finally:
@@ -86,6 +87,9 @@ def _definitions(
     )
     if named and (isinstance(request, Run | Queue) or not is_current):
         wanted.add(named)
+    if isinstance(request, Approve) and known and known.undelivered:  # an edit may have mended it
+        wanted.add(known.id)
+        flows.append(known)
     if any(flow.spec and flow.spec.context.env for flow in flows):
         list(files.read_flows(state))  # for the values of `env`, should this turn start a step
 

@@ -23,9 +23,9 @@ def troubled(d: Decision, flow: FlowState, spec: Flow) -> list[Account]:
     return [each for each in d.state.accounts.values() if each.tries and each.covers(flow, spec)]
 
 
-def holding(d: Decision, flow: FlowState) -> Account | None:
-    """The account that holds the flow longest, if any does."""
-    accounts = troubled(d, flow, flow.spec) if flow.spec else ()
+def holding(d: Decision, flow: FlowState, spec: Flow | None) -> Account | None:
+    """Of the accounts that `spec` would use, the one that holds the flow longest, if any does."""
+    accounts = troubled(d, flow, spec) if spec else ()
     longest = max(accounts, key=lambda account: account.until or 0, default=None)
     return longest if longest and (longest.until or 0) > d.now else None
 

@@ -2,61 +2,62 @@
 
 from collections.abc import Callable
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from fsmcron.core import accounts, alerts, budgets, holds, inbox, queue, rights
+from fsmcron.core import (
+    accounts,
+    alerts,
+    budgets,
+    holds,
+    inbox,
+    pull_requests,
+    queue,
+    resuming,
+    rights,
+)
 from fsmcron.core import events as e
+from fsmcron.core.cause import Cause
 from fsmcron.core.decision import Decision, backoff_seconds
-from fsmcron.core.inputs import Exit
 from fsmcron.core.state import STATE_AT, FlowState, Slot
-from fsmcron.core.values import ACCOUNT_REASONS, Caller, Report, Verdict, Wakeup, summed
+from fsmcron.core.values import ACCOUNT_REASONS, Report, Verdict, Wakeup, summed, with_counts
+from fsmcron.flow.plan import Step
 
 GATE_RETRY_SECONDS = (60, 300, 900)
+UNDELIVERED_KEPT = 100
 
 
-class Cause(Struct, gc=False):
-    """What a move brings with it. `verdict` is the slot's if it closes, and explains any hold."""
-
-    verdict: Verdict = Verdict("skipped")
-    until: float | None = None
-    exit: Exit | None = None
-    by: Caller | None = None
-    seconds: float = 0.0
-
-
-def start_step(d: Decision, flow: FlowState, slot: Slot, dest: str, *, begins: bool) -> None:
+def start_step(d: Decision, flow: FlowState, slot: Slot, step: Step, *, begins: bool) -> None:
     """If an attempt `begins`, it is under the flow's latest plan. Otherwise it keeps its own."""
     if begins:
         d.move(flow, "due", is_forced=slot.force)
-        spec, version, steps = flow.spec, flow.version, flow.steps
-    else:
-        spec, version = slot.plan.spec, slot.plan.version
-        steps = slot.plan.steps[slot.position + 1 :]
+    spec, version = (flow.spec, flow.version) if begins else (slot.plan.spec, slot.plan.version)
     assert spec is not None
-    step = next(step for step in steps if STATE_AT[step.kind] == dest)
     events = slot.events if slot.is_busy else queue.events_to_take(flow, slot)
-    into = None
-    if dest == "running":
-        if not d.move(flow, "launch"):
-            raise AssertionError(f"a flow that is {flow.state} cannot launch")
+    state, into = STATE_AT[step.kind], None
+    is_work = state != "at_gate" and step.kind != "follow"
+    if is_work and flow.state != "running" and not d.move(flow, "launch"):
+        raise AssertionError(f"a flow that is {flow.state} cannot launch")
+    if state == "running":
         alerts.run_started(d, flow)
         if flow.hold and not accounts.troubled(d, flow, spec):  # or else this run is only a probe
             holds.end(d, flow)
-    if step.agent:
+    if step.agent and step.kind == "verify":
+        accounts.on_launch(d, flow, spec.reviewer(spec.checks[step.index]))
+    elif step.agent:
         accounts.on_launch(d, flow, spec)
-        into = rights.conversation_to_join(d.state, flow)
+        into = rights.conversation_to_join(d.state, flow) if slot.round == 1 else None
     id = f"{slot.id}.{slot.steps_started + 1}"
-    d.emit(e.StepStarted(flow.id, slot.id, id, step.kind, version, step.index, events, into))
+    change = slot.delivery.change.id if state == "delivering" else None
+    d.emit(
+        e.StepStarted(flow.id, slot.id, id, step.kind, version, step.index, events, into, change)
+    )
 
 
 def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | None:
     """Account for the slot, once and for all. Returns its row if the flow succeeded or failed."""
-    verdict, was_busy, was_live = (
-        _with_usage(slot, cause.verdict),
-        slot.is_busy,
-        slot.process is not None,
-    )
+    verdict, was_busy = _with_usage(slot, cause.verdict), slot.is_busy
+    pull_request = slot.delivery.pull_request
+    was_asking = slot.state == "parked" and slot.delivery.checked is not None
     ran = slot.state not in ("waiting", "at_gate")
     counts = verdict.outcome in ("failed", "lost") and verdict.reason not in ACCOUNT_REASONS
     counts = counts and not queue.has_failed_before(flow, slot)
@@ -72,8 +73,13 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
         slot.cost_usd,
         slot.version,
         0 if verdict.outcome == "succeeded" else flow.failures + counts,
+        0 if ran and not slot.first_run else slot.round,
+        pull_request.url if pull_request else None,
+        verdict.reason == "delivery" or (verdict.reason == "needs_person" and was_asking),
     )
     d.emit(row)
+    if len(flow.undelivered) > UNDELIVERED_KEPT:
+        d.emit(e.DeliveryDropped(flow.id, flow.undelivered[0].id))
     inbox.slot_ended(d, flow, row)
     if flow.hold and (ran or verdict.reason in ("preflight", "killed")):
         holds.end(d, flow)
@@ -81,11 +87,11 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
         words = slot.payload.text if slot.payload else None  # its file may be back in a moment
         d.emit(e.WakeupSet(flow.id, Wakeup(slot.due, prompt=words)))
     d.wake(flow)
-    if was_live:
-        _wake_waiters(d, slot)
+    if was_busy:
+        resuming.wake_waiters(d, slot)
     # A held slot's claim on the queue lapsed when it was held: another may have served it since.
     if slot.events and was_busy:
-        queue.settle(d, flow, slot, verdict)
+        queue.settle(d, flow, slot, row)
     alerts.slot_ended(d, flow, slot, row)
     if not (ran and d.move(flow, "succeed" if verdict.outcome == "succeeded" else "fail")):
         return None
@@ -124,15 +130,24 @@ def _keep_verdict(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: 
     d.emit(e.StepEnded(flow.id, slot.id, cause.verdict, dest=dest))
 
 
+def _go_on(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    d.emit(e.StepEnded(flow.id, slot.id, dest=dest))
+
+
 def _drop_answer(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
     d.emit(e.StepEnded(flow.id, slot.id, dest=dest))
-    _wake_waiters(d, slot)
+    resuming.wake_waiters(d, slot)
 
 
 def _ask_when_ready(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
     _drop_answer(d, flow, slot, cause, dest)
     _delay(d, flow, slot, cause.verdict, backoff_seconds(slot.not_ready))
     alerts.gates_work(d, flow)
+
+
+def _wait_for_room(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    _drop_answer(d, flow, slot, cause, dest)
+    _delay(d, flow, slot, cause.verdict, pull_requests.ASK_AGAIN_SECONDS)
 
 
 def _ask_after_error(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
@@ -147,7 +162,7 @@ def _retry(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) ->
     d.emit(e.StepEnded(flow.id, slot.id, verdict, dest=dest))
     d.move(flow, "retry")
     holds.end(d, flow)
-    _wake_waiters(d, slot)
+    resuming.wake_waiters(d, slot)
     detail = f"attempt {slot.failed_attempts}: {verdict.detail}"
     d.emit(e.Held(flow.id, slot.id, "retry", detail, d.now + seconds, verdict.evidence))
     if slot.failed_attempts > 1 and d.now - (slot.started or d.now) >= holds.LONG_SECONDS:
@@ -159,7 +174,7 @@ def _defer(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) ->
     d.emit(e.StepEnded(flow.id, slot.id, cause.verdict, deferred=True, dest=dest))
     d.emit(e.SentBack(flow.id, slot.id))
     d.move(flow, "retry")
-    _wake_waiters(d, slot)
+    resuming.wake_waiters(d, slot)
 
 
 def _interrupt(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
@@ -168,7 +183,7 @@ def _interrupt(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str
     d.emit(e.StepEnded(flow.id, slot.id, cause.verdict, cause.exit.cursor, True, dest))
     d.move(flow, "retry")
     holds.end(d, flow)
-    _wake_waiters(d, slot)
+    resuming.wake_waiters(d, slot)
 
 
 def _halt(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
@@ -176,11 +191,15 @@ def _halt(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> 
     _delay(d, flow, slot, replace(cause.verdict, reason="budget"), budgets.HALT_SECONDS)
 
 
-def _save_cursor(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+def save_cursor(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
     offered = cause.exit.cursor if cause.exit else None
     cursor = slot.cursor if offered is None else offered
     if cursor is not None and cursor != flow.cursor and not slot.cursor_was_moved:
         d.emit(e.CursorSaved(flow.id, cursor))
+        # This run began from their cursor, so it has done their work again.
+        for other in flow.undelivered:
+            if other.cursor is not None:
+                d.emit(e.DeliveryDropped(flow.id, other.id))
 
 
 def _call_killed(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
@@ -207,7 +226,21 @@ ACTIONS: dict[str, Callable[[Decision, FlowState, Slot, Cause, str], None]] = {
     "defer": _defer,
     "interrupt": _interrupt,
     "halt": _halt,
-    "save_cursor": _save_cursor,
+    "save_cursor": save_cursor,
+    "go_on": _go_on,
+    "wait_for_room": _wait_for_room,
+    "restart": resuming.restart,
+    "next_round": resuming.next_round,
+    "review_later": resuming.review_later,
+    "deliver": resuming.deliver,
+    "try_later": resuming.try_later,
+    "check_again": resuming.check_again,
+    "ask": resuming.ask,
+    "ask_approval": resuming.ask_approval,
+    "ask_if_sent": resuming.ask_if_sent,
+    "approve": resuming.approve,
+    "call_stuck": resuming.call_stuck,
+    "call_undelivered": resuming.call_undelivered,
     "call_killed": _call_killed,
     "call_failed": _call_failed,
 }
@@ -222,14 +255,10 @@ def _with_usage(slot: Slot, verdict: Verdict) -> Verdict:
     """A run's row has the turns and tokens of all of its attempts."""
     if not slot.usage:
         return verdict
-    report = summed(slot.usage, verdict.report or Report()) if slot.process else slot.usage
-    return replace(verdict, report=report)
-
-
-def _wake_waiters(d: Decision, slot: Slot) -> None:
-    """Its process is over, so what it reserved is free."""
-    if slot.plan.spec.is_agent or slot.plan.spec.safety.lock:
-        d.wake_held("lock", "capacity")
+    if slot.process and slot.step.kind == "run":
+        return replace(verdict, report=summed(slot.usage, verdict.report or Report()))
+    report = verdict.report if slot.process else None
+    return replace(verdict, report=with_counts(report, slot.usage) if report else slot.usage)
 
 
 def _check_breaker(d: Decision, flow: FlowState) -> None:

@@ -5,7 +5,7 @@ from typing import get_args
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.events import AlertRaised, AlertTried, Ended, TroubleOver, TroubleSeen
 from fsmcron.core.inputs import AlertResult
-from fsmcron.core.remedies import remedy_for
+from fsmcron.core.remedies import how_to_answer, remedy_for
 from fsmcron.core.state import Account, FlowState, Slot
 from fsmcron.core.values import SERVICE_REASONS, Alert, Progress, QueuedEvent, Verdict
 from fsmcron.flow.config import DESKTOP
@@ -22,7 +22,13 @@ def slot_ended(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
     verdict = row.verdict
     detail = verdict.detail or ""
     if verdict.outcome == "succeeded":
-        _succeeded(d, flow, slot)
+        _succeeded(d, flow, slot, row)
+    elif row.is_undelivered:
+        text, title = (
+            "\n".join([detail, *how_to_answer(None, slot.id)]),
+            f"{flow.id} was not delivered",
+        )
+        _trouble(d, flow, "failure", f"delivery {slot.id}", title, text, slot.id)
     elif verdict.outcome in ("failed", "lost"):
         # A person has heard of a limit or a logout, but not that it left work half done.
         did_work = bool(verdict.report and verdict.report.tool_calls)
@@ -109,6 +115,23 @@ def progressed(d: Decision, flow: FlowState, slot: Slot, was: Progress, now: Pro
         _raise(d, flow, "near_timeout", f"{flow.id} is near its timeout", text, slot.id)
 
 
+def waiting(d: Decision, flow: FlowState, slot: Slot) -> None:
+    news = {"question": "has a question", "approval": "waits for approval"}
+    title = f"{flow.id} {news.get(slot.held or '', 'may not have been delivered')}"
+    pull_request, is_approval = slot.delivery.pull_request, slot.held == "approval"
+    lines = [
+        slot.detail,
+        pull_request.url if pull_request else None,
+        slot.evidence if is_approval and not sends_answers(d, flow) else None,
+        *how_to_answer(slot.held, slot.id, slot.delivery.checked if is_approval else None),
+    ]
+    _raise(d, flow, "waiting", title, "\n".join(filter(None, lines)), slot.id)
+
+
+def sends_answers(d: Decision, flow: FlowState) -> bool:
+    return ((flow.spec and flow.spec.notify.body) or d.state.config.notify.body) == "answer"
+
+
 def held_long(d: Decision, flow: FlowState, slot: Slot, account: Account | None) -> None:
     until = f" until {d.when(slot.until)}" if slot.held == "usage_limit" and slot.until else ""
     lines = [slot.detail or "", remedy_for(slot.held, flow.id)]
@@ -165,15 +188,17 @@ def on_result(d: Decision, result: AlertResult) -> None:
         d.emit(AlertTried(result.alert, passing if retry else result.failed, again))
 
 
-def _succeeded(d: Decision, flow: FlowState, slot: Slot) -> None:
-    recovered = _over(d, f"{flow.id}:failure")
+def _succeeded(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
+    recovered, verdict = _over(d, f"{flow.id}:failure"), row.verdict
+    has_news = verdict.reason != "nothing"
+    text = "\n".join(filter(None, (row.pull_request, verdict.warning)))
     kinds: list[tuple[bool, AlertKind, str]] = [
         (recovered, "recovery", "has recovered"),
-        (slot.durable and slot.trigger == "schedule", "answer", "is done"),
-        (True, "success", "succeeded"),
+        (has_news and slot.durable and slot.trigger == "schedule", "answer", "is done"),
+        (has_news and bool(text or not verdict.is_silent), "success", "succeeded"),
     ]
     for applies, kind, news in kinds:
-        if applies and _raise(d, flow, kind, f"{flow.id} {news}", "", slot.id):
+        if applies and _raise(d, flow, kind, f"{flow.id} {news}", text, slot.id):
             return
 
 

@@ -3,7 +3,7 @@
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.core import definitions, queue, rights, slots
-from fsmcron.core.actions import Cause
+from fsmcron.core.cause import Cause
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import (
     CursorSaved,
@@ -90,12 +90,8 @@ def on_resume(d: Decision, request: Resume) -> None:
 def on_kill(d: Decision, request: Kill) -> None:
     flow = d.state.find(request.flow, past=True)
     rights.check_control(d.state, request.by, flow)
-    if request.run:
-        slot = next((each for each in flow.slots if each.id == request.run), None)
-    else:
-        slot = flow.busy_slot or next(iter(flow.slots), None)
-    if not slot:
-        raise UserError(f"{flow.id} is not running")
+    if not (slot := flow.slot_meant(request.run)):
+        raise UserError(f"{request.run or flow.id} is not running")
     _kill(d, flow, slot, request.by)
 
 
@@ -110,9 +106,9 @@ def on_stop(d: Decision, request: Stop) -> None:
 def on_extend(d: Decision, request: Extend) -> None:
     rights.check_control(d.state, request.by, None)
     flow = d.state.find(request.flow, past=True)
-    cause, slot = Cause(by=request.by, seconds=request.seconds), flow.busy_slot
+    cause, slot = Cause(by=request.by, seconds=request.seconds), flow.slot_meant(request.run)
     if not slot or not slots.move(d, flow, slot, "extend", cause):
-        raise UserError(f"{flow.id} is not running")
+        raise UserError(f"{request.run or flow.id} is not running")
 
 
 def on_note(d: Decision, request: Note) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from fsmcron.core import (
     accounts,
     alerts,
+    answers,
     calendar,
     clock,
     commands,
@@ -16,6 +17,7 @@ from fsmcron.core import (
     inbox,
     inputs,
     jobs,
+    pull_requests,
     slots,
     triggers,
 )
@@ -101,6 +103,7 @@ _RULES: dict[type, Callable[[Decision, Any], None]] = {
     inputs.Complain: triggers.on_complain,
     inputs.ChangeFiles: triggers.on_change_files,
     inputs.Exit: exits.on_exit,
+    inputs.SeePullRequests: pull_requests.on_see,
     inputs.Observe: exits.on_observe,
     inputs.AlertResult: alerts.on_result,
     inputs.Repair: gaps.on_repair,
@@ -111,6 +114,9 @@ _RULES: dict[type, Callable[[Decision, Any], None]] = {
     inputs.Resume: commands.on_resume,
     inputs.Kill: commands.on_kill,
     inputs.Extend: commands.on_extend,
+    inputs.Approve: answers.on_approve,
+    inputs.Reject: answers.on_reject,
+    inputs.Reply: answers.on_reply,
     inputs.Note: commands.on_note,
     inputs.SetCursor: commands.on_set_cursor,
     inputs.RetryItem: commands.on_retry_item,

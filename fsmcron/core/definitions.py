@@ -1,7 +1,7 @@
 """Flow files and settings coming, changing and going. An edit applies from when it is seen."""
 
 from fsmcron.core import accounts, alerts, calendar, rights, slots
-from fsmcron.core.actions import Cause
+from fsmcron.core.cause import Cause
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import Broken, Configured, Defined, FolderSeen, Removed
 from fsmcron.core.inputs import Configure, Define, SeeFolder, Undefine

@@ -7,9 +7,13 @@ from msgspec import Struct
 from fsmcron.core.values import (
     Alert,
     Caller,
+    Change,
+    Feedback,
     Job,
     Payload,
     Progress,
+    PullRequestStatus,
+    Report,
     Sentence,
     Unread,
     Verdict,
@@ -301,8 +305,8 @@ class Moved(FlowEvent, frozen=True):
 class StepStarted(FlowEvent, frozen=True):
     """Order: start step number `index` of this `kind`, in the plan of the definition `version`.
 
-    The slot takes these queued `events`. With `into`, the prompt goes to the
-    conversation of that live step.
+    The slot takes these queued `events`. With `into`, the prompt goes to the conversation of that
+    live step. For a step that delivers, this is the intent to deliver that `change`.
     """
 
     slot: str
@@ -312,12 +316,14 @@ class StepStarted(FlowEvent, frozen=True):
     index: int = 0
     events: tuple[str, ...] = ()
     into: str | None = None
+    change: str | None = None
 
 
 class StepEnded(FlowEvent, frozen=True):
     """A step ended. Its slot goes on to `dest`, with the attempt's `verdict` or a gate's `cursor`.
 
-    A failed verdict that is `deferred` was the account's fault, and costs no retry.
+    A failed verdict that is `deferred` was the account's fault, and costs no retry. A step that
+    `never_started` is started again.
     """
 
     slot: str
@@ -325,6 +331,91 @@ class StepEnded(FlowEvent, frozen=True):
     cursor: str | None = None
     deferred: bool = False
     dest: str = "waiting"
+    never_started: bool = False
+
+
+class StepQueued(FlowEvent, frozen=True):
+    """The run goes on at this step of its own plan, once nothing is in the way."""
+
+    slot: str
+    kind: StepKind
+    index: int = 0
+
+
+class RoundBegan(FlowEvent, frozen=True):
+    """The agent is to work again. `failed_on` names the tree and the check, if one failed."""
+
+    slot: str
+    feedback: Feedback
+    failed_on: str | None = None
+    by: Caller | None = None
+
+
+class Reviewed(FlowEvent, frozen=True):
+    """A reviewer has ended. Its turns and tokens count as the run's."""
+
+    slot: str
+    report: Report
+
+
+class Snapshotted(FlowEvent, frozen=True):
+    """What the run has left. If it `must_ask`, that is no longer what a person approved."""
+
+    slot: str
+    change: Change
+    must_ask: bool = False
+
+
+class Checked(FlowEvent, frozen=True):
+    """This change has passed every check, and is to be delivered."""
+
+    slot: str
+    change: str
+
+
+class Approved(FlowEvent, frozen=True):
+    """A person lets this change be delivered; if it `may_merge`, though GitHub ran no checks."""
+
+    slot: str
+    change: str | None
+    by: Caller
+    may_merge: bool = False
+
+
+class DeliveryRetried(FlowEvent, frozen=True):
+    """An undelivered run is open again, under the definition `version`. Its row is withdrawn."""
+
+    slot: str
+    version: str
+
+
+class DeliveryDropped(FlowEvent, frozen=True):
+    """An undelivered run can no longer be approved."""
+
+    run: str
+    by: Caller | None = None
+
+
+class PullRequestSeen(FlowEvent, frozen=True):
+    """The receipt of a step that asked GitHub. If it `has_moved`, someone else has pushed."""
+
+    slot: str
+    status: PullRequestStatus
+    has_moved: bool = False
+
+
+class PullRequestOpened(FlowEvent, frozen=True):
+    """It counts toward `max_open` until it is closed."""
+
+    url: str
+    run: str
+
+
+class PullRequestClosed(FlowEvent, frozen=True):
+    """By fsmcron, or by a person on GitHub."""
+
+    url: str
+    is_merged: bool = False
 
 
 class KillOrdered(FlowEvent, frozen=True):
@@ -368,7 +459,10 @@ class Charged(FlowEvent, frozen=True):
 
 
 class Ended(FlowEvent, frozen=True):
-    """A slot's account, whole: its row in the history. `failures` is the flow's count after it."""
+    """A slot's account, whole: its row in the history. `failures` is the flow's count after it.
+
+    The work of a run that `is_undelivered` can still be approved.
+    """
 
     slot: str
     trigger: str
@@ -380,6 +474,9 @@ class Ended(FlowEvent, frozen=True):
     cost_usd: float | None = None
     version: str | None = None
     failures: int = 0
+    rounds: int = 1
+    pull_request: str | None = None
+    is_undelivered: bool = False
 
 
 class Paused(FlowEvent, frozen=True):
@@ -499,6 +596,17 @@ Event = (
     | Moved
     | StepStarted
     | StepEnded
+    | StepQueued
+    | RoundBegan
+    | Reviewed
+    | Snapshotted
+    | Checked
+    | Approved
+    | DeliveryRetried
+    | DeliveryDropped
+    | PullRequestSeen
+    | PullRequestOpened
+    | PullRequestClosed
     | KillOrdered
     | Extended
     | Progressed

@@ -8,7 +8,16 @@ from msgspec import structs
 
 from fsmcron.core import events as e
 from fsmcron.core import fold_flow
-from fsmcron.core.state import Absence, Account, FlowState, Health, PendingAlert, Slot, State
+from fsmcron.core.state import (
+    BETWEEN_STEPS,
+    Absence,
+    Account,
+    FlowState,
+    Health,
+    PendingAlert,
+    Slot,
+    State,
+)
 
 # What folding raises for an event that refers to something that the state does not have.
 DOES_NOT_FOLLOW = (LookupError, AssertionError, ValueError)
@@ -67,6 +76,8 @@ def _repaired(state: State, event: e.Repaired) -> None:
         for slot in flow.slots:
             if slot.process:
                 fold_flow.reserve(state, flow, slot)
+            elif slot.state in BETWEEN_STEPS and not slot.plan.spec.context.worktree and slot.lock:
+                state.locks[slot.lock] = slot.id
 
 
 def _started(state: State, event: e.Started) -> None:
@@ -125,6 +136,7 @@ def _clock_stepped(state: State, event: e.ClockStepped) -> None:
             flow.wakeup = structs.replace(flow.wakeup, at=flow.wakeup.at + step)
         for slot in flow.slots:
             slot.until = moved(slot.until)
+            slot.delivery.since = slot.delivery.since and slot.delivery.since + step
             if slot.process:
                 slot.process.began += step
 

@@ -6,7 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from fsmcron.core import events as e
+from fsmcron.core import fold_work
 from fsmcron.core.state import (
+    BETWEEN_STEPS,
     STATE_AT,
     Account,
     FlowState,
@@ -18,7 +20,7 @@ from fsmcron.core.state import (
     State,
     Unsettled,
 )
-from fsmcron.core.values import SERVICE_REASONS, QueuedEvent, Verdict, summed
+from fsmcron.core.values import PERSON_REASONS, SERVICE_REASONS, QueuedEvent, Verdict, summed
 from fsmcron.flow.plan import Plan, compile_steps
 from fsmcron.schedule.zone import DAY
 
@@ -26,8 +28,8 @@ DEFINITIONS_KEPT = 8
 SPANS_KEPT = 8
 # Recurring slots are whole seconds, so half of one separates a slot from its neighbours.
 HALF_SECOND = 0.5
-# A slot held for one of these is not stuck: a person chose it, or work is going on, or it is brief.
-HARMLESS_HOLDS = ("paused", "overlap", "waking", "health_check")
+# A slot held for one of these is not stuck: it is up to a person, work is going on, or it is brief.
+HARMLESS_HOLDS = ("paused", "overlap", "waking", "health_check", *PERSON_REASONS)
 
 
 def just_after(instant: float) -> float:
@@ -159,6 +161,8 @@ def _held(state: State, flow: FlowState, event: e.Held) -> None:
     elif event.reason == "not_ready":
         slot.not_ready += 1
         flow.gate_errors, flow.gate_error = 0, None
+    elif event.reason in ("pr_checks", "delivery"):
+        slot.delivery.tries += 1
 
 
 def _moved(state: State, flow: FlowState, event: e.Moved) -> None:
@@ -181,7 +185,9 @@ def _sent_back(state: State, flow: FlowState, event: e.SentBack) -> None:
 
 def _step_started(state: State, flow: FlowState, event: e.StepStarted) -> None:
     slot = flow.slot(event.slot)
-    if slot.state in ("waiting", "retrying"):  # an attempt begins
+    is_attempt = slot.state in ("waiting", "retrying")
+    is_launch = is_attempt or STATE_AT[slot.step.kind] == "at_gate"
+    if is_attempt:
         assert flow.spec is not None
         slot.plan = Plan(flow.spec, flow.version, flow.steps)
         slot.cursor_was_moved &= slot.state == "retrying"
@@ -191,7 +197,12 @@ def _step_started(state: State, flow: FlowState, event: e.StepStarted) -> None:
     slot.events = event.events
     slot.held = slot.detail = slot.until = slot.evidence = None
     reserve(state, flow, slot)
-    if slot.state == "running":
+    if event.kind == "run":
+        slot.first_run = event.step if slot.round == 1 else slot.first_run
+        slot.changes_since = slot.changes_since or state.at
+    elif event.kind == "push":
+        slot.delivery.parent = event.change
+    if slot.state == "running" and is_launch:
         slot.attempts += 1
         slot.started = slot.started or state.at
         flow.gate_errors, flow.gate_error = 0, None
@@ -202,20 +213,28 @@ def _step_started(state: State, flow: FlowState, event: e.StepStarted) -> None:
 
 def _step_ended(state: State, flow: FlowState, event: e.StepEnded) -> None:
     slot, verdict = flow.slot(event.slot), event.verdict
-    _release(state, slot)
+    # Without a worktree, another flow could change the work that is waiting.
+    _release(state, slot, event.dest in BETWEEN_STEPS and not slot.plan.spec.context.worktree)
     slot.state = event.dest
     slot.cursor = slot.cursor if event.cursor is None else event.cursor
-    if verdict:
-        slot.verdict = verdict
-        _note_service(state, flow, slot, verdict)
-    if verdict and verdict.outcome != "succeeded":
-        report = verdict.report
-        if report and report.turns:
-            slot.usage = summed(slot.usage, report)
-        if not event.deferred:
-            slot.failed_attempts, slot.interrupted = slot.failed_attempts + 1, None
-        elif report and report.tool_calls:
-            slot.interrupted = report
+    slot.restarts += event.never_started
+    # What checks and deliveries write is not the run's work, and a snapshot has seen the rest.
+    if slot.step.kind not in ("setup", "run") and slot.changes_since and not event.never_started:
+        slot.changes_since = state.at
+    if not verdict:
+        return
+    slot.verdict, report = verdict, verdict.report
+    _note_service(state, flow, slot, verdict)
+    if report and report.turns and slot.step.kind == "run":
+        slot.usage = summed(slot.usage, report)
+    if verdict.outcome == "succeeded":
+        slot.interrupted = None
+    elif not event.deferred:
+        slot.failed_attempts, slot.interrupted = slot.failed_attempts + 1, None
+        if slot.step.kind != "run":  # the agent has had its feedback, and now starts afresh
+            slot.feedback = slot.failed_on = None
+    elif report and report.tool_calls:
+        slot.interrupted = report
 
 
 def _note_service(state: State, flow: FlowState, slot: Slot, verdict: Verdict) -> None:
@@ -229,19 +248,20 @@ def reserve(state: State, flow: FlowState, slot: Slot) -> None:
     """Index what a slot holds for as long as it has a process."""
     spec = slot.plan.spec
     state.live[slot.id] = flow.id
-    if spec.command is None and not flow.reopens:  # that may stand open for days
+    is_agents = (spec.command is None and slot.state != "delivering") or slot.step.agent
+    if is_agents and not flow.reopens:  # that may stand open for days
         state.agents_busy.add(slot.id)
-    if spec.safety.lock:
-        state.locks[spec.safety.lock] = slot.id
+    if spec.safety.lock and slot.lock:
+        state.locks[slot.lock] = slot.id
 
 
-def _release(state: State, slot: Slot) -> None:
+def _release(state: State, slot: Slot, keeps_lock: bool = False) -> None:
     if slot.process:
         slot.process = None
         del state.live[slot.id]
         state.agents_busy.discard(slot.id)
-        if lock := slot.plan.spec.safety.lock:
-            state.locks.pop(lock, None)
+    if (lock := slot.plan.spec.safety.lock) and not keeps_lock and state.locks.get(lock) == slot.id:
+        del state.locks[lock]
 
 
 def _kill_ordered(state: State, flow: FlowState, event: e.KillOrdered) -> None:
@@ -284,6 +304,9 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
     _release(state, slot)
     slot.state = "closed"
     flow.slots.remove(slot)
+    if event.is_undelivered:
+        flow.undelivered += (slot,)
+        slot.changes_since = slot.changes_since if slot.step.kind == "snapshot" else state.at
     if not flow.slots:
         state.open_flows.discard(flow.id)
     flow.failures = event.failures
@@ -325,6 +348,7 @@ def _queued(state: State, flow: FlowState, event: e.Queued) -> None:
 def _dequeued(state: State, flow: FlowState, event: e.Dequeued) -> None:
     done = set(event.events)
     flow.queue = [each for each in flow.queue if each.id not in done]
+    flow.set_aside = tuple(each for each in flow.set_aside if each.id not in done)
     flow.redeliver_at = event.again
 
 
@@ -360,7 +384,7 @@ def _followed_up(state: State, flow: FlowState, event: e.FollowedUp) -> None:
 
 def _cursor_saved(state: State, flow: FlowState, event: e.CursorSaved) -> None:
     flow.cursor = event.cursor
-    for slot in flow.slots:
+    for slot in (*flow.slots, *flow.undelivered):
         slot.cursor_was_moved |= slot.is_busy and event.by is not None and event.by.run != slot.id
 
 
@@ -403,4 +427,5 @@ APPLY: dict[type, Callable[[State, FlowState, Any], None]] = {
     e.FollowUpHeld: _change_nothing,
     e.CursorSaved: _cursor_saved,
     e.WakeupSet: _wakeup_set,
+    **fold_work.APPLY,
 }

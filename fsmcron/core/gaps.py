@@ -65,6 +65,6 @@ def _write_off(d: Decision, flow: FlowState, table: Timetable, after: float, upt
 
 
 def _true_state(flow: FlowState) -> str:
-    if busy := flow.busy_slot:
-        return "gated" if busy.state in ("at_gate", "retrying") else "running"
+    if flow.busy_slot:
+        return "running" if any(slot.is_at_work for slot in flow.slots) else "gated"
     return "paused" if flow.pause else "gated" if flow.slots else "idle"

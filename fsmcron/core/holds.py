@@ -27,7 +27,8 @@ def review(d: Decision, flow: FlowState) -> None:
         end(d, flow)
     if not flow.hold or not (slot := _held_slot(flow)):
         return
-    reason, account = slot.held or "", accounts.holding(d, flow)
+    spec = slot.step_spec if slot.state == "resuming" else flow.spec
+    reason, account = slot.held or "", accounts.holding(d, flow, spec)
     needs_person = reason in ("auth", "invalid", *SETUP_REASONS)
     needs_person |= reason == "unhealthy" and d.state.health.is_broken
     # Other delays end with another try, which may well succeed.

@@ -2,7 +2,17 @@
 
 from msgspec import Struct
 
-from fsmcron.core.values import Caller, Origin, Payload, Progress, Report, Session, snake_case
+from fsmcron.core.values import (
+    Caller,
+    Change,
+    Origin,
+    Payload,
+    Progress,
+    PullRequestStatus,
+    Report,
+    Session,
+    snake_case,
+)
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow
 from fsmcron.schedule.zone import Zone
@@ -95,7 +105,10 @@ class Exit(_Input, frozen=True):
     """A step's process has ended. With no `flow`, it was the health check.
 
     `stopped` is "timeout" or "kill" if the keeper ended it. `matched` is the line of output that
-    met a gate's `skip_when` or a run's failure patterns.
+    met a gate's `skip_when` or a run's failure patterns, and `marker` a command's last line if
+    that is one. A step that is `lost` may provably have `never_started`.
+
+    The fields from `denial` on are findings, which fsmcron's own processes put in the journal.
     """
 
     step: str
@@ -113,6 +126,19 @@ class Exit(_Input, frozen=True):
     bad_cursor: str | None = None
     report: Report | None = None
     bad_output: str | None = None
+    marker: str | None = None
+    never_started: bool = False
+    denial: str | None = None
+    change: Change | None = None
+    pull_requests: tuple[PullRequestStatus, ...] = ()
+    retry_at: float | None = None
+
+
+class SeePullRequests(_Input, frozen=True):
+    """What has become of some that the flow opened."""
+
+    flow: str
+    pull_requests: tuple[PullRequestStatus, ...]
 
 
 class Observe(_Input, frozen=True):
@@ -205,11 +231,38 @@ class Kill(_Input, frozen=True):
 
 
 class Extend(_Input, frozen=True):
-    """Give a live run more time."""
+    """Give a live run more time: the flow's only one, or the one named by `run`."""
 
     flow: str
     by: Caller
     seconds: float
+    run: str | None = None
+
+
+class Approve(_Input, frozen=True):
+    """Deliver a run's work, or try to again. With `change`, only if its id starts so."""
+
+    flow: str
+    by: Caller
+    run: str
+    change: str | None = None
+
+
+class Reject(_Input, frozen=True):
+    """End a run that waits, and deliver no more of it."""
+
+    flow: str
+    by: Caller
+    run: str
+
+
+class Reply(_Input, frozen=True):
+    """Give a run that waits one more round, with this `text`."""
+
+    flow: str
+    by: Caller
+    run: str
+    text: Payload
 
 
 class Note(_Input, frozen=True):
@@ -288,6 +341,9 @@ Request = (
     | Resume
     | Kill
     | Extend
+    | Approve
+    | Reject
+    | Reply
     | Note
     | SetCursor
     | RetryItem
@@ -309,6 +365,7 @@ Input = (
     | Define
     | Undefine
     | Exit
+    | SeePullRequests
     | Observe
     | Complain
     | ChangeFiles

@@ -2,14 +2,21 @@
 
 from typing import NamedTuple
 
-from fsmcron.core import accounts, budgets, health, queue
+from fsmcron.core import accounts, budgets, health, pull_requests, queue
 from fsmcron.core.decision import Decision
-from fsmcron.core.state import FlowState, PauseState, Slot
+from fsmcron.core.state import STATE_AT, FlowState, PauseState, Slot
 from fsmcron.core.tables import FLOW
+from fsmcron.flow.spec import Flow
 
 # A slot held for one of these is waiting out a delay of its own.
-DELAYS = ("retry", "not_ready", "preflight_error")
-DOING = {"at_gate": "at a gate", "verifying": "in verify", "retrying": "between retries"}
+DELAYS = ("retry", "not_ready", "preflight_error", "pr_checks", "delivery")
+DOING = {
+    "at_gate": "at a gate",
+    "verifying": "in verify",
+    "retrying": "between retries",
+    "resuming": "waiting to go on",
+    "parked": "waiting for a person",
+}
 
 
 class Obstacle(NamedTuple):
@@ -29,6 +36,24 @@ def first_obstacle(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
         or _unhealthy(d, slot)
         or _taken(d, flow, slot)
     )
+
+
+def obstacle_to_resuming(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
+    """A run that has begun meets only those that concern its next step, and is not skipped."""
+    if obstacle := _delay(d, flow, slot):
+        return obstacle
+    if slot.plan.spec.context.env:  # the log has only their names
+        if flow.error:
+            return Obstacle("invalid", flow.error)
+        if flow.removed and STATE_AT[slot.step.kind] == "delivering":
+            return Obstacle("removed", "the flow's file is gone, with its context.env", skips=True)
+    pause = flow.pause
+    if not slot.force and pause and pause.by and pause.since > (slot.answered_at or 0):
+        return Obstacle("paused", _describe_pause(d, pause))
+    agent = slot.step_spec if slot.step.agent else None
+    if agent and not slot.force and (obstacle := _over_budget(d, flow)):
+        return obstacle._replace(skips=False)
+    return _unready(d, flow, slot, agent) or _reserved(d, slot, slot.lock, is_agent=bool(agent))
 
 
 def obstacle_after_gate(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
@@ -85,7 +110,8 @@ def _over_budget(d: Decision, flow: FlowState) -> Obstacle | None:
 def _delay(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     if slot.held and slot.until is not None and slot.until > d.now:
         was_just_halted = slot.held == "budget" and slot.until <= d.now + budgets.HALT_SECONDS
-        if slot.held in DELAYS or was_just_halted:
+        is_full = slot.held == "max_open" and pull_requests.why_full(flow, slot)
+        if slot.held in DELAYS or was_just_halted or is_full:
             return Obstacle(slot.held, slot.detail or "", until=slot.until)
     if queue.is_for_events(slot) and not slot.is_busy and (flow.redeliver_at or 0) > d.now:
         return Obstacle("backoff", "the last run failed with its events", until=flow.redeliver_at)
@@ -97,11 +123,16 @@ def _not_now(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
         return Obstacle("invalid", flow.error or "the flow has no definition")
     if d.state.folder_error and not flow.job:
         return Obstacle("invalid", d.state.folder_error)
+    return _unready(d, flow, slot, flow.spec)
+
+
+def _unready(d: Decision, flow: FlowState, slot: Slot, spec: Flow | None) -> Obstacle | None:
+    """The machine, or the account of the agent that `spec` names."""
     if slot.force:
         return None
     if d.state.settled > d.now:
         return Obstacle("waking", "the machine has just woken", until=d.state.settled)
-    if d.state.accounts and (account := accounts.holding(d, flow)):
+    if d.state.accounts and (account := accounts.holding(d, flow, spec)):
         detail = f"{account.agent}: {account.detail}"
         return Obstacle(accounts.reason_of(account), detail, until=account.until)
     return None
@@ -119,12 +150,14 @@ def _unhealthy(d: Decision, slot: Slot) -> Obstacle | None:
 
 
 def _taken(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
-    spec = flow.spec
-    assert spec is not None
-    if spec.safety.lock and (holder := d.state.locks.get(spec.safety.lock)):
-        detail = f"the flow {d.state.live[holder]} holds the lock {spec.safety.lock}"
-        return Obstacle("lock", detail)
+    assert flow.spec is not None
+    return _reserved(d, slot, flow.spec.safety.lock, is_agent=flow.spec.is_agent)
+
+
+def _reserved(d: Decision, slot: Slot, lock: str | None, *, is_agent: bool) -> Obstacle | None:
+    if lock and (holder := d.state.locks.get(lock, slot.id)) != slot.id:
+        return Obstacle("lock", f"the flow {d.state.flow_of(holder).id} holds the lock {lock}")
     cap = d.state.config.max_concurrent_agents
-    if spec.is_agent and cap and not slot.force and len(d.state.agents_busy) >= cap:
+    if is_agent and cap and not slot.force and len(d.state.agents_busy) >= cap:
         return Obstacle("capacity", f"max_concurrent_agents is {cap}, and that many are running")
     return None

@@ -7,9 +7,9 @@ found and set aside, and the rest go on.
 from fsmcron.base.errors import UserError
 from fsmcron.core import alerts
 from fsmcron.core.decision import Decision, backoff_seconds
-from fsmcron.core.events import Dequeued, EventsFailed
+from fsmcron.core.events import Dequeued, Ended, EventsFailed
 from fsmcron.core.state import FlowState, Slot
-from fsmcron.core.values import ACCOUNT_REASONS, Verdict
+from fsmcron.core.values import ACCOUNT_REASONS
 
 MAX_ATTEMPTS = 3
 NOT_EVENTS = ("schedule", "manual", "wakeup")
@@ -33,10 +33,15 @@ def has_failed_before(flow: FlowState, slot: Slot) -> bool:
     return bool(slot.events) and slot.events[0] == flow.failed_event
 
 
-def settle(d: Decision, flow: FlowState, slot: Slot, verdict: Verdict) -> None:
+def settle(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
     """The slot has closed. After a kill, its events wait for the next."""
-    if verdict.outcome == "succeeded" or verdict.reason == "preflight":
-        is_left = len(flow.queue) > len(slot.events) and not any(map(is_for_events, flow.slots))
+    verdict, taken = row.verdict, set(slot.events)
+    if row.is_undelivered:  # their work is done, and waits for `approve`
+        d.emit(EventsFailed(flow.id, slot.id, slot.events, set_aside=True))
+        d.emit(Dequeued(flow.id, again=d.now if flow.queue and not flow.removed else None))
+    elif verdict.outcome == "succeeded" or verdict.reason in ("preflight", "rejected"):
+        is_left = any(event.id not in taken for event in flow.queue)
+        is_left = is_left and not any(map(is_for_events, flow.slots))
         d.emit(Dequeued(flow.id, slot.events, d.now if is_left and not flow.removed else None))
     elif verdict.outcome != "killed" and not flow.removed:
         attempts = next((each.attempts for each in flow.queue if each.id == slot.events[0]), 0)

@@ -78,6 +78,9 @@ def widenings(old: Flow, new: Flow) -> list[str]:
     for was, check in zip(old.checks, new.checks, strict=False):
         if new.is_sandboxed and (check.outside, check.network) > (was.outside, was.network):
             found.append(f"verify has {'no sandbox' if check.outside else 'the network'}")
+    setups = old.setup_options, new.setup_options
+    if new.is_sandboxed and setups[0] and setups[1] and setups[1].outside > setups[0].outside:
+        found.append("setup has no sandbox")
     return found
 
 

@@ -4,18 +4,18 @@ from math import inf
 
 from fsmcron.base.limits import QUEUED_EVENTS
 from fsmcron.core import actions, holds, obstacles
-from fsmcron.core.actions import Cause
 from fsmcron.core.budgets import HALTED
+from fsmcron.core.cause import Cause
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import Dequeued, Ended, Opened, Queued, Removed
+from fsmcron.core.next_step import first_step
 from fsmcron.core.obstacles import Obstacle
 from fsmcron.core.queue import is_for_events
 from fsmcron.core.state import STATE_AT, FlowState, Slot
-from fsmcron.core.tables import SLOT
+from fsmcron.core.tables import SLOT, STEP_STATES
 from fsmcron.core.values import Caller, Payload, Verdict, base36, queued_event_id
+from fsmcron.flow.plan import Step
 from fsmcron.schedule.notation import format_duration
-
-_STEP_STATES = frozenset(STATE_AT.values())
 
 
 def move(d: Decision, flow: FlowState, slot: Slot, name: str, cause: Cause, **facts: bool) -> bool:
@@ -25,8 +25,9 @@ def move(d: Decision, flow: FlowState, slot: Slot, name: str, cause: Cause, **fa
     dest = row.dest or slot.state
     if row.action:
         actions.ACTIONS[row.action](d, flow, slot, cause, dest)
-    if row.dest in _STEP_STATES:
-        actions.start_step(d, flow, slot, dest, begins=row.source not in _STEP_STATES)
+    if row.dest in STEP_STATES:
+        assert cause.step is not None
+        actions.start_step(d, flow, slot, cause.step, begins=row.source in ("waiting", "retrying"))
     elif row.dest == "closed" and (ended := actions.close(d, flow, slot, cause)):
         _fire_followers(d, flow, ended)
     assert slot.state == dest
@@ -96,7 +97,9 @@ def advance(d: Decision, flow: FlowState) -> None:
         d.move(flow, "resume")
     for slot in tuple(flow.slots):
         if not slot.process:
-            _try(d, flow, slot)
+            _TRIES.get(slot.state, _try)(d, flow, slot)
+    if flow.state == "running" and not any(slot.is_at_work for slot in flow.slots):
+        d.move(flow, "wait")
     if flow.state == "gated" and not flow.slots:
         d.move(flow, "skip")
     elif flow.pause:
@@ -121,18 +124,42 @@ def _try(d: Decision, flow: FlowState, slot: Slot) -> None:
     if is_for_events(slot) and not flow.queue:
         merged = Verdict("skipped", "merged", "its events were dealt with")
         move(d, flow, slot, "merge", Cause(merged))
-    elif d.offline and slot.trigger != "manual":
+    elif d.offline and not slot.is_attended:
         # With no daemon watching, the step that is in the way may have ended long ago.
         if (obstacle := obstacles.refusal(d, flow, slot)) and obstacle.reason != "overlap":
             _obstruct(d, flow, slot, obstacle)
     elif obstacle := obstacles.first_obstacle(d, flow, slot):
         _obstruct(d, flow, slot, obstacle)
     else:
-        has_gates = flow.steps[0].kind == "gate"
-        started = move(d, flow, slot, "start", Cause(), has_gates=has_gates, is_forced=slot.force)
+        started = _start(d, flow, slot, first_step(slot, flow.steps))
         # Slots that were looked at before this one must now see that they overlap it.
         if started and flow.slots[0] is not slot:
             d.wake(flow)
+
+
+def _try_to_resume(d: Decision, flow: FlowState, slot: Slot) -> None:
+    if d.offline and not slot.is_attended:
+        return
+    if obstacle := obstacles.obstacle_to_resuming(d, flow, slot):
+        cause = Cause(Verdict("skipped", obstacle.reason, obstacle.detail), obstacle.until)
+        move(d, flow, slot, "skip" if obstacle.skips else "hold", cause)
+    else:
+        _start(d, flow, slot, slot.step)
+
+
+def _try_to_expire(d: Decision, flow: FlowState, slot: Slot) -> None:
+    if slot.until is not None and slot.until <= d.now:
+        waited = format_duration(slot.plan.spec.safety.park_seconds)
+        detail = f"nobody answered within {waited} ({slot.held}: {slot.detail})"
+        move(d, flow, slot, "expire", Cause(Verdict("failed", "needs_person", detail)))
+
+
+_TRIES = {"resuming": _try_to_resume, "parked": _try_to_expire}
+
+
+def _start(d: Decision, flow: FlowState, slot: Slot, step: Step) -> bool:
+    facts = {f"next_is_{STATE_AT[step.kind]}": True}
+    return move(d, flow, slot, "start", Cause(step=step), **facts)
 
 
 def _obstruct(d: Decision, flow: FlowState, slot: Slot, obstacle: Obstacle) -> None:
@@ -141,7 +168,7 @@ def _obstruct(d: Decision, flow: FlowState, slot: Slot, obstacle: Obstacle) -> N
         was_halted = slot.verdict is not None and slot.verdict.reason == HALTED
         facts = {
             "is_durable": slot.durable,
-            "was_interrupted": was_halted or bool(slot.interrupted),
+            "was_interrupted": was_halted or bool(slot.interrupted or slot.feedback),
         }
         move(d, flow, slot, "skip", cause, is_removed=bool(flow.removed), **facts)
     else:

@@ -1,5 +1,7 @@
 """The state of a whole home. Only the fold changes it."""
 
+from math import inf
+
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -8,10 +10,13 @@ from fsmcron.core.values import (
     JOB_PREFIX,
     Alert,
     Caller,
+    Change,
+    Feedback,
     Job,
     Origin,
     Payload,
     Progress,
+    PullRequestStatus,
     QueuedEvent,
     Report,
     Unread,
@@ -28,7 +33,20 @@ from fsmcron.schedule.zone import DAY, UTC, Zone
 Spend = list[tuple[float, float]]
 LEAST_USD = 0.000001  # no limit at all is what zero would mean
 # The state that a slot is in while a step of each kind is alive.
-STATE_AT: dict[StepKind, str] = {"gate": "at_gate", "run": "running", "verify": "verifying"}
+STATE_AT: dict[StepKind, str] = {
+    "gate": "at_gate",
+    "access": "at_gate",
+    "setup": "running",
+    "run": "running",
+    "snapshot": "verifying",
+    "verify": "verifying",
+    "push": "delivering",
+    "follow": "delivering",
+    "merge": "delivering",
+    "send": "delivering",
+}
+# A slot in one of these has begun, has no process, and keeps its plan.
+BETWEEN_STEPS = ("resuming", "parked")
 
 
 class Mutable(Struct, omit_defaults=True, gc=False):
@@ -47,12 +65,35 @@ class Process(Mutable):
     killed_by: Caller | None = None
 
 
+class Delivery(Mutable):
+    """How far a run's work has got. `checked` and `approved` are ids of changes.
+
+    `parent` is the last commit that may be on the remote, and `theirs` one that someone else has
+    put there. The step that is being tried has had `tries`, the first at the instant `since`.
+    """
+
+    change: Change = Change()
+    checked: str | None = None
+    approved: str | None = None
+    must_ask: bool = False
+    may_merge: bool = False
+    parent: str | None = None
+    theirs: str | None = None
+    pull_request: PullRequestStatus | None = None
+    since: float = 0.0
+    tries: int = 0
+
+
 class Slot(Mutable):
     """A slot that is not yet accounted for. `state` is its state in the slot's table.
 
-    `plan` is that of its latest attempt, and `position` the step of it that was last started.
-    `verdict` is that of its latest attempt, and `ticket` its place among the slots that wait.
-    `usage` sums the attempts that are over, and `interrupted` is the report of one to go on from.
+    `plan` is that of its latest attempt, and `position` the step of it that was last started, or
+    that is to be. `verdict` is that of its latest attempt, and `ticket` its place among the slots
+    that wait. `usage` sums the agents' steps that are over, and `interrupted` is the report of one
+    to go on from. `first_run` is the step that began its conversation.
+
+    `replies` of its rounds were granted by a person, who last spoke at `answered_at`. Files that
+    changed after `changes_since` are yet to be looked at.
     """
 
     id: str
@@ -85,6 +126,15 @@ class Slot(Mutable):
     usage: Report | None = None
     interrupted: Report | None = None
     cursor_was_moved: bool = False
+    restarts: int = 0
+    first_run: str | None = None
+    round: int = 1
+    replies: int = 0
+    feedback: Feedback | None = None
+    failed_on: str | None = None
+    answered_at: float | None = None
+    changes_since: float | None = None
+    delivery: Delivery = field(default_factory=Delivery)
 
     @property
     def step(self) -> Step:
@@ -96,8 +146,36 @@ class Slot(Mutable):
 
     @property
     def is_busy(self) -> bool:
-        """At a step or between retries: later slots overlap it."""
+        """It has begun: later slots overlap it."""
         return self.state != "waiting"
+
+    @property
+    def is_at_work(self) -> bool:
+        """A look at a pull request's checks is part of waiting for them."""
+        return bool(self.process) and self.state != "at_gate" and self.step.kind != "follow"
+
+    @property
+    def is_attended(self) -> bool:
+        """A person asked for it, so it goes on with no daemon too."""
+        return self.trigger == "manual" or self.answered_at is not None
+
+    @property
+    def lock(self) -> str | None:
+        """The one that its step needs. Talking to GitHub needs none."""
+        lock = self.plan.spec.safety.lock
+        return lock if lock and self.step.kind not in ("push", "follow", "merge") else None
+
+    @property
+    def failure(self) -> str | None:
+        """A name for its step failing on its tree, if that is known."""
+        tree = self.delivery.change.tree
+        return f"{self.step.kind} {self.step.index} {tree}" if tree else None
+
+    def is_spent(self, more_turns: int = 0) -> bool:
+        """`max_cost_usd` and `max_turns` bound the whole run, which is over at either."""
+        safety, turns = self.plan.spec.safety, more_turns + (self.usage.turns if self.usage else 0)
+        is_out_of_money = (self.cost_usd or 0) >= (safety.max_cost_usd or inf)
+        return is_out_of_money or turns >= (safety.max_turns or inf)
 
     @property
     def spec(self) -> Flow:
@@ -109,6 +187,13 @@ class Slot(Mutable):
         if safety.max_turns and self.usage:
             safety = replace(safety, max_turns=max(safety.max_turns - self.usage.turns, 1))
         return spec if safety is spec.safety else replace(spec, safety=safety)
+
+    @property
+    def step_spec(self) -> Flow:
+        """As `spec`, but a reviewer's own if that is the step."""
+        spec, step = self.spec, self.step
+        is_review = step.agent and step.kind == "verify"
+        return spec.reviewer(spec.checks[step.index]) if is_review else spec
 
     @property
     def in_tmux(self) -> bool:
@@ -178,6 +263,8 @@ class FlowState(Mutable):
     wakeup: Wakeup | None = None
 
     slots: list[Slot] = []
+    undelivered: tuple[Slot, ...] = ()  # closed, and still open to `approve`
+    pull_requests: tuple[str, ...] = ()  # those that are open
     queue: list[QueuedEvent] = []
     set_aside: tuple[QueuedEvent, ...] = ()
     failed_event: str | None = None  # the first of those that a run last failed with
@@ -212,11 +299,31 @@ class FlowState(Mutable):
 
     @property
     def busy_slot(self) -> Slot | None:
-        """The run that a person means by the flow's name."""
         for slot in self.slots:
             if slot.is_busy:
                 return slot
         return None
+
+    @property
+    def waiting_runs(self) -> list[str]:
+        """Those that a person may be answering, of the likeliest kind that there is."""
+        parked = [slot for slot in self.slots if slot.state == "parked"]
+        begun = [slot for slot in self.slots if slot.attempts]
+        return [slot.id for slot in (*parked, *self.undelivered) or begun]
+
+    def run_meant(self) -> str:
+        """The one that a person answers by the flow's name alone. Raises UserError."""
+        if not (runs := self.waiting_runs):
+            raise UserError(f"no run of {self.id} is waiting; fsmcron history {self.id} lists them")
+        if runs[1:]:
+            raise UserError(f"{self.id} has several runs waiting; name one of {', '.join(runs)}")
+        return runs[0]
+
+    def slot_meant(self, run: str | None) -> Slot | None:
+        """The open slot that a person means, by this id or by the flow's name alone."""
+        if run:
+            return next((slot for slot in self.slots if slot.id == run), None)
+        return self.busy_slot or next(iter(self.slots), None)
 
     def slot(self, id: str) -> Slot:
         for slot in self.slots:
@@ -329,6 +436,13 @@ class State(Mutable):
             raise UserError(f"there is no job {id} now; if it is over, see fsmcron history {id}")
         known = (each.id for each in self.flows.values() if past or each.exists)
         raise UnknownFlow(id, known)
+
+    def flow_of(self, slot: str) -> FlowState:
+        """Of a slot that is open."""
+        if slot in self.live:
+            return self.flows[self.live[slot]]
+        flows = (self.flows[id] for id in self.open_flows)
+        return next(flow for flow in flows if any(each.id == slot for each in flow.slots))
 
     def reopened(self, conversation: str | None) -> FlowState | None:
         """The job in which a person has this conversation open."""

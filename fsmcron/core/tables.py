@@ -8,12 +8,15 @@ from fsmcron.core.table import Row, Table
 
 STAY = None
 
-# Besides a row's action, entering a state does something. `at_gate`, `running` and `verifying`
-# start the plan's next step of that kind, and `closed` gives the slot its row in the history.
+STEP_STATES = ("at_gate", "running", "verifying", "delivering")
+
+# Besides a row's action, entering a state does something. Those in STEP_STATES start the next step
+# of the plan, and `closed` gives the slot its row in the history. A slot that is `resuming` starts
+# the step that it was sent to once nothing is in the way, and one that is `parked` needs a person.
 SLOT = Table(
-    ["waiting", "at_gate", "running", "verifying", "retrying", "closed"],
+    ["waiting", *STEP_STATES, "retrying", "resuming", "parked", "closed"],
     [
-        Row("waiting", "start", "at_gate", when="has_gates", unless="is_forced"),
+        Row("waiting", "start", "at_gate", when="next_is_at_gate"),
         Row("waiting", "start", "running"),
         Row("waiting", "hold", STAY, "hold"),
         Row("waiting", "skip", STAY, "hold", when="is_durable", unless="is_removed"),
@@ -32,18 +35,21 @@ SLOT = Table(
         Row("at_gate", "exit", "waiting", "ask_when_ready", when="is_not_ready"),
         Row("at_gate", "exit", "waiting", "ask_after_error", when="has_failed has_tries"),
         Row("at_gate", "exit", "closed", when="has_failed"),
+        Row("at_gate", "exit", "waiting", "wait_for_room", when="is_full is_durable"),
+        Row("at_gate", "exit", "closed", when="is_full"),
         Row("at_gate", "exit", "waiting", "drop_answer", when="is_obstructed"),
-        Row("at_gate", "exit", "at_gate", "keep_cursor", when="gate_is_next"),
+        Row("at_gate", "exit", "at_gate", "keep_cursor", when="next_is_at_gate"),
         Row("at_gate", "exit", "running", "keep_cursor"),
         Row("at_gate", "cancel", STAY, "stop", unless="is_stopping"),
         Row("at_gate", "kill", STAY, "stop"),
         # A kill that came after the run had ended by itself does not rewrite its result. But it
         # does keep anything more from starting, and a success that is not verified is none.
         Row("running", "exit", "closed", "call_killed", when="was_killed was_stopped"),
-        Row(
-            "running", "exit", "closed", "call_killed", when="was_killed has_passed verify_is_next"
-        ),
-        Row("running", "exit", "verifying", "keep_verdict", when="has_passed verify_is_next"),
+        Row("running", "exit", "closed", "call_killed", when="was_killed has_more"),
+        Row("running", "exit", "resuming", "restart", when="never_started"),
+        Row("running", "exit", "parked", "ask", when="has_asked"),
+        Row("running", "exit", "running", "go_on", when="has_passed next_is_running"),
+        Row("running", "exit", "verifying", "keep_verdict", when="has_passed next_is_verifying"),
         Row("running", "exit", "closed", "save_cursor", when="has_passed"),
         Row("running", "exit", "closed", when="was_killed"),
         # The account's failure costs no retry. Work that it cut short goes on later; if nothing was
@@ -57,17 +63,49 @@ SLOT = Table(
         Row("running", "exit", "closed"),
         Row("running", "extend", STAY, "extend"),
         Row("running", "kill", STAY, "stop"),
-        Row("verifying", "exit", "closed", "save_cursor", when="has_passed"),
+        Row("verifying", "exit", "closed", "save_cursor", when="has_passed", unless="has_more"),
         Row("verifying", "exit", "closed", "call_killed", when="was_killed"),
+        Row("verifying", "exit", "resuming", "restart", when="never_started"),
+        Row("verifying", "exit", "verifying", "go_on", when="has_passed next_is_verifying"),
+        Row("verifying", "exit", "parked", "ask_approval", when="has_passed needs_approval"),
+        Row("verifying", "exit", "resuming", "deliver", when="has_passed"),
+        Row("verifying", "exit", "resuming", "review_later", when="account_failed"),
+        Row("verifying", "exit", "closed", "call_stuck", when="is_fixable is_stuck"),
+        Row("verifying", "exit", "resuming", "next_round", when="is_fixable has_rounds"),
         Row("verifying", "exit", "retrying", "retry", when="has_failed has_tries"),
         Row("verifying", "exit", "closed"),
         Row("verifying", "kill", STAY, "stop"),
+        # Our own steps look before they write, so they may be repeated. The user's command may not.
+        Row("delivering", "exit", "closed", "save_cursor", when="has_passed", unless="has_more"),
+        Row("delivering", "exit", "closed", "call_killed", when="was_killed"),
+        Row("delivering", "exit", "resuming", "restart", when="never_started"),
+        Row("delivering", "exit", "parked", "ask_if_sent", when="is_uncertain"),
+        Row("delivering", "exit", "resuming", "try_later", when="is_unfinished has_time"),
+        Row("delivering", "exit", "resuming", "check_again", when="has_moved"),
+        Row("delivering", "exit", "parked", "ask_approval", when="has_passed needs_approval"),
+        Row("delivering", "exit", "resuming", "deliver", when="has_passed"),
+        Row("delivering", "exit", "closed", "call_stuck", when="is_fixable is_stuck"),
+        Row("delivering", "exit", "resuming", "next_round", when="is_fixable has_rounds"),
+        Row("delivering", "exit", "closed"),
+        Row("delivering", "kill", STAY, "stop"),
         # It has passed its gates and has run, so it can be neither skipped nor missed.
         Row("retrying", "start", "running"),
         Row("retrying", "hold", STAY, "hold"),
         Row("retrying", "skip", STAY, "hold", when="was_interrupted", unless="is_removed"),
         Row("retrying", "skip", "closed", "call_failed"),
         Row("retrying", "kill", "closed"),
+        Row("resuming", "start", "running", when="next_is_running"),
+        Row("resuming", "start", "verifying", when="next_is_verifying"),
+        Row("resuming", "start", "delivering"),
+        Row("resuming", "hold", STAY, "hold"),
+        Row("resuming", "skip", "closed", "call_undelivered"),
+        Row("resuming", "approve", STAY, "approve", when="is_delayed"),
+        Row("resuming", "reply", STAY, "next_round", when="is_following"),
+        Row("resuming", "kill", "closed"),
+        Row("parked", "approve", "resuming", "approve", unless="has_asked"),
+        Row("parked", "reply", "resuming", "next_round", unless="is_uncertain"),
+        Row("parked", "expire", "closed"),
+        Row("parked", "kill", "closed"),
     ],
 )
 
@@ -83,9 +121,11 @@ FLOW = Table(
         Row("gated", "launch", "running"),
         Row("gated", "skip", "paused", when="is_paused"),
         Row("gated", "skip", "idle", unless="is_paused"),
+        Row("gated", "succeed", "succeeded"),
         Row("gated", "fail", "failed"),
         Row("gated", "pause", "paused", unless="is_taken is_forced"),
         Row("running", "retry", "gated"),
+        Row("running", "wait", "gated"),
         Row("running", "succeed", "succeeded"),
         Row("running", "fail", "failed"),
         Row("succeeded", "settle", "paused", when="is_paused"),

@@ -20,6 +20,8 @@ SERVICE_REASONS = ("usage_limit", "auth", "unreachable")
 SETUP_REASONS = ("incompatible", "sandbox")
 # These are no fault of the flow, so they hold its slots and never count toward its breaker.
 ACCOUNT_REASONS = (*SERVICE_REASONS, *SETUP_REASONS)
+# A run that is held for one of these waits for a person.
+PERSON_REASONS = ("approval", "question", "uncertain")
 
 
 def snake_case(name: str) -> str:
@@ -109,8 +111,8 @@ class Report(Value, frozen=True):
     """What an adapter learned from an agent's own output, in words common to all vendors.
 
     `gave_up` is the line with which it declared failure, in any turn since it was last told
-    something. A usage limit that covers only some models has a `limited_model`, which is part of
-    each one's name.
+    something, and `marker` any other marker there. A usage limit that covers only some models has
+    a `limited_model`, which is part of each one's name.
     """
 
     finished: bool = False
@@ -130,6 +132,7 @@ class Report(Value, frozen=True):
     cli_version: str | None = None
     gave_up: str | None = None
     limited_model: str | None = None
+    marker: str | None = None
 
 
 def summed(earlier: Report | None, latest: Report) -> Report:
@@ -139,6 +142,42 @@ def summed(earlier: Report | None, latest: Report) -> Report:
     pairs = {name: (getattr(earlier, name), getattr(latest, name)) for name in _COUNTS}
     totals = {name: (a or 0) + (b or 0) for name, (a, b) in pairs.items() if a is not None}
     return replace(latest, **totals)
+
+
+def with_counts(report: Report, usage: Report) -> Report:
+    return replace(report, **{name: getattr(usage, name) for name in _COUNTS})
+
+
+class Change(Value, frozen=True):
+    """What a run has left so far. `id` names exactly what would be delivered, as a commit does.
+
+    `tree` is the same for the same content. It is empty, and `files` None, where that is unknown.
+    Each of the `concerns` is a reason why a person must approve it.
+    """
+
+    id: str = ""
+    tree: str = ""
+    files: int | None = None
+    summary: str = ""
+    concerns: tuple[str, ...] = ()
+
+
+class PullRequestStatus(Value, frozen=True):
+    """What GitHub last said. `checks` are those of `head`, where they were looked at."""
+
+    url: str
+    state: Literal["open", "merged", "closed"] = "open"
+    head: str = ""
+    checks: Literal["none", "pending", "red", "green"] | None = None
+
+
+class Feedback(Value, frozen=True):
+    """Why there is another round: check number `index` failed, CI did, or a person replied."""
+
+    kind: Literal["verify", "pr_checks", "reply"]
+    detail: Sentence
+    index: int = 0
+    reply: Payload | None = None
 
 
 class Progress(Value, frozen=True):
@@ -152,7 +191,10 @@ class Progress(Value, frozen=True):
 
 
 class Verdict(Value, frozen=True):
-    """How a slot, or one attempt at it, came out. `rule` is the verdict rule that decided."""
+    """How a slot, or one attempt at it, came out. `rule` is the verdict rule that decided.
+
+    A command `is_silent` if it printed nothing for an alert that would have held its output.
+    """
 
     outcome: Outcome
     reason: str | None = None
@@ -161,6 +203,8 @@ class Verdict(Value, frozen=True):
     evidence: str | None = None
     exit_code: int | None = None
     report: Report | None = None
+    warning: Sentence | None = None
+    is_silent: bool = False
 
 
 class Alert(Value, frozen=True):

@@ -9,9 +9,11 @@ from msgspec import structs
 from fsmcron.core.inputs import Exit
 from fsmcron.core.values import ACCOUNT_REASONS, Report, Verdict
 from fsmcron.flow.plan import Plan, Step
+from fsmcron.keeper.evidence import ASK, NOTHING, PASS
 
 NOT_YET = 75  # EX_TEMPFAIL
 CANNOT_RUN = (126, 127)  # from a shell
+NOT_PREPARED = 125  # from our own wrappers, as from `env` and `git bisect`
 
 
 def process_failure(exit: Exit, timeout_seconds: float | None) -> Verdict | None:
@@ -44,21 +46,50 @@ def judge_run(plan: Plan, step: Step, exit: Exit, extra_seconds: float) -> Verdi
         failure = _agent_failure(exit, exit.report or Report(), failure)
     if not failure and exit.report and (line := exit.report.gave_up):
         failure = Verdict("failed", "pattern", f"it declared failure: {line}", 2, line, exit.code)
-    if not failure and not plan.spec.verify:
+    name, _, words = ((exit.report.marker if exit.report else exit.marker) or "").partition(":")
+    if not failure and not plan.spec.verify and name != ASK:
         failure = _failure_in_answer(exit)
     if failure:
         return structs.replace(failure, report=exit.report)
-    return Verdict("succeeded", exit_code=exit.code, report=exit.report)
+    reason = {ASK: "question", NOTHING: "nothing"}.get(name)
+    detail = reason and (words.strip() or ("it found nothing to do" if name == NOTHING else "?"))
+    return Verdict("succeeded", reason, detail, exit_code=exit.code, report=exit.report)
 
 
-def judge_verify(step: Step, run: Verdict, exit: Exit) -> Verdict:
-    """Rule 3."""
+def judge_setup(step: Step, exit: Exit) -> Verdict:
+    if not (failure := process_failure(exit, step.timeout_seconds)):
+        return Verdict("succeeded")
+    detail = f"setup: {failure.detail}{_last_line(failure)}"
+    return structs.replace(failure, reason="lost" if exit.lost else "setup", detail=detail)
+
+
+def judge_check(plan: Plan, step: Step, run: Verdict, exit: Exit) -> tuple[Verdict, bool]:
+    """Rule 3. The flag is set if the check ran and found fault, so that more work could help."""
+    name = f"verify {step.index + 1}" if plan.count("verify") > 1 else "verify"
     failure = process_failure(exit, step.timeout_seconds)
+    if step.agent:
+        failure, is_fixable = _review_failure(exit, exit.report or Report(), failure)
+    else:
+        has_run = not (exit.lost or exit.spawn_error or exit.code in (NOT_PREPARED, *CANNOT_RUN))
+        is_fixable = has_run and not exit.denial
     if not failure:
-        return run
-    reason = "lost" if exit.lost else "verify"
-    detail = f"verify: {failure.detail}{_last_line(failure)}"
-    return Verdict(failure.outcome, reason, detail, 3, failure.evidence, run.exit_code, run.report)
+        return run, False
+    reason = failure.reason if failure.reason in ("lost", "budget", "max_turns") else "verify"
+    detail = f"{name}: {failure.detail}{'' if step.agent else _last_line(failure)}"
+    verdict = Verdict(
+        failure.outcome, reason, detail, 3, failure.evidence, run.exit_code, run.report
+    )
+    return verdict, is_fixable
+
+
+def step_failure(step: Step, reason: str, failure: Verdict, run: Verdict) -> Verdict:
+    """Of a step after the `run`. One of fsmcron's own says what went wrong in its last line."""
+    said = _last_line(failure)
+    if step.command:
+        detail = f"deliver.command: {failure.detail}{said}"
+    else:
+        detail = said[2:] if failure.exit_code and said else f"{step.kind}: {failure.detail}"
+    return Verdict("failed", reason, detail, None, failure.evidence, run.exit_code, run.report)
 
 
 def judge_gate(gate: Step, exit: Exit) -> tuple[str, str]:
@@ -69,6 +100,8 @@ def judge_gate(gate: Step, exit: Exit) -> tuple[str, str]:
             return "preflight", f"printed {gate.skip_when!r}, which is its skip_when"
         return "pass", "passed"
     said = _last_line(failure)
+    if gate.kind == "access" and failure.exit_code and said:
+        return "not_ready" if failure.exit_code == NOT_YET else "preflight_error", said[2:]
     if failure.exit_code == NOT_YET:
         return "not_ready", f"exited with status {NOT_YET}, for not yet{said}"
     if failure.exit_code == 1 and gate.skip_when is None and not exit.stderr:
@@ -97,6 +130,21 @@ def _agent_failure(exit: Exit, report: Report, process: Verdict | None) -> Verdi
         detail = f"{process.detail}: {report.detail}"
         return structs.replace(process, detail=detail, evidence=report.detail)
     return process
+
+
+def _review_failure(
+    exit: Exit, report: Report, process: Verdict | None
+) -> tuple[Verdict | None, bool]:
+    if failure := _agent_failure(exit, report, process):
+        return structs.replace(failure, detail=f"the reviewer failed: {failure.detail}"), False
+    evidence = report.answer or None
+    if report.gave_up:
+        return Verdict(
+            "failed", detail=f"the reviewer says {report.gave_up}", evidence=evidence
+        ), True
+    if (report.marker or "").partition(":")[0] != PASS:
+        return Verdict("failed", detail="the reviewer gave no verdict", evidence=evidence), False
+    return None, False
 
 
 def _failure_in_answer(exit: Exit) -> Verdict | None:

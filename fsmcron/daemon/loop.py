@@ -73,7 +73,7 @@ class Daemon:
         with suppress(OSError):  # at the limit on processes; each launch tries again
             self._keepers.warm_up()
         self._ledger = Ledger(home, clock)
-        leftovers.forget_unlogged_alerts(home, self._ledger.state)
+        leftovers.forget_unlogged(home, self._ledger.state)
         self._selector = selectors.DefaultSelector()
         self._wakeups, self._waker = os.pipe()
         os.set_blocking(self._waker, False)
@@ -208,6 +208,7 @@ class Daemon:
             news=posted,
             read_files=partial(self._reloader.inputs, reading) if reading else None,
             requests=requests,
+            prepare=self._keepers.prepare,
         )
 
     def _leave(self, stop: inputs.Stop) -> None:

@@ -50,8 +50,9 @@ def workers(context: WorkerContext) -> list[Worker]:
     from fsmcron.daemon.cleanup.worker import Cleanup
     from fsmcron.daemon.dark_wake import DarkWake
     from fsmcron.daemon.keep_awake import KeepAwake
+    from fsmcron.daemon.pull_requests import PullRequests
     from fsmcron.daemon.session_jobs import SessionJobs
     from fsmcron.daemon.triggers.worker import Triggers
 
-    kinds = [Dispatcher, Heartbeat, Cleanup, Triggers, SessionJobs, KeepAwake]
+    kinds = [Dispatcher, Heartbeat, Cleanup, Triggers, SessionJobs, KeepAwake, PullRequests]
     return [kind(context) for kind in ([*kinds, DarkWake] if IS_MAC else kinds)]

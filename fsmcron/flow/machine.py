@@ -60,8 +60,11 @@ class Machine:
             env = self.variables(flow, env)
         except UserError as error:
             yield f"context.env_file: {error}"
-        if flow.is_agent and not self._has(flow.agent, env.get("PATH")):
-            yield f"agent: {flow.agent} is not on PATH; install it, then restart the daemon"
+        for agent in dict.fromkeys(each.agent for each in (flow, *flow.reviewers) if each.is_agent):
+            if not self._has(agent, env.get("PATH")):
+                yield f"agent: {agent} is not on PATH; install it, then restart the daemon"
+        if flow.pull_request and not self._has("gh", env.get("PATH")):
+            yield "deliver.pull_request: gh is not on PATH; install it, then restart the daemon"
         if flow.interactive and not self._has("tmux"):
             yield "interactive: tmux is not on PATH; install it, or run the flow headless"
         if context.worktree and not self._has("git"):

@@ -3,27 +3,38 @@
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from fsmcron.base.fields import Command
-from fsmcron.flow.spec import Flow, Tier
+from fsmcron.flow.spec import Check, Flow, Tier
 
-StepKind = Literal["gate", "run", "verify"]
+# In the order in which they come. These are fsmcron's own:
+#   access    asks GitHub whether a pull request could be opened, and which are still open
+#   snapshot  says what the round has changed, and commits that if it is to be delivered
+#   push      pushes that commit, and opens or updates its pull request
+#   follow    looks once at the pull request's checks
+#   merge     merges it
+# `send` is `deliver.command`.
+StepKind = Literal[
+    "gate", "access", "setup", "run", "snapshot", "verify", "push", "follow", "merge", "send"
+]
+Folder = Literal["directory", "worktree"]
+OWN_KINDS = ("access", "snapshot", "push", "follow", "merge")
 SESSION_GATE_SECONDS = 60.0
+GITHUB_SECONDS, GIT_SECONDS = 300.0, 1800.0
 
 
 class Step(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """One process: a `command`, an `agent`, or with neither, the gate that looks for a session.
+    """One process: a `command`, an `agent`, or with neither, one of fsmcron's own.
 
-    `index` counts the steps of its kind. `tier` confines an agent, and a check that `is_confined`
-    has that agent's sandbox. Any other command is not confined.
+    `index` counts the steps of its kind. `tier` confines an agent, and a command that
+    `is_confined` has that agent's sandbox. Any other command is not confined.
     """
 
     kind: StepKind
     command: Command | None
     timeout_seconds: float | None
     index: int = 0
-    folder: Literal["directory", "worktree"] = "directory"
+    folder: Folder = "directory"
     agent: str | None = None
     tier: Tier | None = None
     in_tmux: bool = False
@@ -51,6 +62,12 @@ class Plan(Struct, frozen=True, gc=False):
 
 
 NO_PLAN = Plan(Flow(), "", ())
+SNAPSHOT = Step("snapshot", None, GIT_SECONDS)
+PULL_REQUEST_STEPS = (
+    Step("push", None, GIT_SECONDS),
+    Step("follow", None, GITHUB_SECONDS),
+    Step("merge", None, GITHUB_SECONDS),
+)
 
 
 def compile_steps(spec: Flow, *, has_session: bool = False) -> tuple[Step, ...]:
@@ -59,7 +76,22 @@ def compile_steps(spec: Flow, *, has_session: bool = False) -> tuple[Step, ...]:
     for gate in spec.gates:
         seconds = gate.timeout_seconds or None
         steps.append(Step("gate", gate.command, seconds, len(steps), skip_when=gate.skip_when))
-    folder: Literal["directory", "worktree"] = "worktree" if spec.context.worktree else "directory"
+    if spec.deliver and spec.pull_request:
+        steps.append(Step("access", None, GITHUB_SECONDS))
+    folder: Folder = "worktree" if spec.context.worktree else "directory"
+    if setup := spec.setup_options:
+        seconds, is_confined = setup.timeout_seconds or None, spec.confines(setup)
+        steps.append(
+            Step(
+                "setup",
+                setup.command,
+                seconds,
+                0,
+                folder,
+                is_confined=is_confined,
+                has_network=True,
+            )
+        )
     steps.append(
         Step(
             "run",
@@ -72,7 +104,19 @@ def compile_steps(spec: Flow, *, has_session: bool = False) -> tuple[Step, ...]:
             failure_patterns=spec.failure_patterns,
         )
     )
-    for check in spec.checks:
-        step = Step("verify", check.command, check.timeout_seconds or None, folder=folder)
-        steps.append(replace(step, is_confined=spec.confines(check), has_network=check.network))
+    steps.append(SNAPSHOT)
+    if spec.verify:
+        steps += [_check(spec, check, index, folder) for index, check in enumerate(spec.checks)]
+    if spec.deliver:
+        if pull_request := spec.pull_request:
+            steps += PULL_REQUEST_STEPS[: ("open", "green", "merged").index(pull_request.until) + 1]
+        if spec.deliver.command:
+            steps.append(Step("send", spec.deliver.command, spec.deliver.timeout_seconds or None))
     return tuple(steps)
+
+
+def _check(spec: Flow, check: Check, index: int, folder: Folder) -> Step:
+    common = check.command, check.timeout_seconds or None, index, folder
+    if check.prompt:
+        return Step("verify", *common, agent=check.agent or spec.agent, tier="readonly")
+    return Step("verify", *common, is_confined=spec.confines(check), has_network=check.network)

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from fsmcron.base.fields import Command, Count, Dollars, Off, Seconds, Strict, Text
 from fsmcron.schedule.spec import Schedule
@@ -48,13 +49,47 @@ class Gate(Strict, frozen=True):
     timeout_seconds: Seconds | Off = 60.0
 
 
-class Check(Strict, frozen=True):
-    """A command that must pass. It is confined as its agent is, unless it is `outside`."""
+class Setup(Strict, frozen=True):
+    """A command that makes the directory ready, such as by installing dependencies."""
 
     command: Command
+    timeout_seconds: Seconds | Off = 1800.0
+    outside: bool = False
+
+
+class Check(Strict, frozen=True):
+    """A command that must pass, or with a `prompt`, a reviewer that must.
+
+    A command is confined as the flow's agent is, unless it is `outside`.
+    """
+
+    command: Command | None = None
     timeout_seconds: Seconds | Off = 600.0
     network: bool = False
     outside: bool = False
+    prompt: Text | None = None
+    agent: str | None = None
+    model: Text | None = None
+
+
+class PullRequest(Strict, frozen=True):
+    """How far a run takes its pull request, and how many the flow may have open."""
+
+    until: Literal["open", "green", "merged"] = "open"
+    draft: bool = False
+    labels: tuple[Text, ...] = ()
+    max_open: Count | Off = 5
+
+
+class Deliver(Strict, frozen=True):
+    """What is done with work that has passed its checks, and when a person must approve it."""
+
+    pull_request: bool | PullRequest = False
+    command: Command | None = None
+    timeout_seconds: Seconds | Off = 600.0
+    paths: Annotated[tuple[Text, ...], Meta(min_length=1)] | None = None
+    max_lines: Count | Off = False
+    approve: bool = False
 
 
 class Sandbox(Strict, frozen=True):
@@ -81,6 +116,8 @@ class Safety(Strict, frozen=True):
     lock: Text | None = None
     sandbox: bool | Sandbox = True
     denied_tools: tuple[Text, ...] = ()
+    rounds: Count = 1
+    park_seconds: Seconds | Off = 259200.0
 
     @property
     def grants(self) -> Sandbox:
@@ -88,9 +125,10 @@ class Safety(Strict, frozen=True):
 
 
 class Worktree(Strict, frozen=True):
-    """Where each run's git worktree starts."""
+    """Where each run's git worktree starts, and which ignored files are copied into it."""
 
     base: Text | None = None
+    copy: bool | tuple[Text, ...] = False
 
 
 class Context(Strict, frozen=True):
@@ -128,7 +166,9 @@ class Flow(Strict, frozen=True):
     schedule: Schedule | None = None
     on: tuple[On, ...] = ()
     preflight: Gate | tuple[Gate, ...] = ()
-    verify: Command | Check | None = None
+    setup: Command | Setup | None = None
+    verify: Text | Check | Annotated[tuple[str | Check, ...], Meta(min_length=1)] | None = None
+    deliver: Deliver | None = None
     failure_patterns: tuple[str, ...] | None = None
     safety: Safety = Safety()
     context: Context = field(default=Context())
@@ -144,19 +184,67 @@ class Flow(Strict, frozen=True):
 
     @property
     def checks(self) -> tuple[Check, ...]:
+        """A list of nothing but strings is one command's arguments."""
         if self.verify is None:
             return ()
-        return (self.verify if isinstance(self.verify, Check) else Check(self.verify),)
+        listed = self.verify if isinstance(self.verify, tuple) else (self.verify,)
+        words = [each for each in listed if isinstance(each, str)]
+        if listed is self.verify and len(words) == len(listed):
+            return (Check(words),)
+        return tuple(Check(each) if isinstance(each, str) else each for each in listed)
 
-    def confines(self, check: Check) -> bool:
-        return self.is_sandboxed and not check.outside
+    @property
+    def setup_options(self) -> Setup | None:
+        setup = self.setup
+        return setup if setup is None or isinstance(setup, Setup) else Setup(setup)
+
+    @property
+    def worktree(self) -> Worktree | None:
+        chosen = self.context.worktree
+        return Worktree() if chosen is True else chosen or None
+
+    @property
+    def pull_request(self) -> PullRequest | None:
+        chosen = self.deliver and self.deliver.pull_request
+        return PullRequest() if chosen is True else chosen or None
+
+    def confines(self, step: Check | Setup) -> bool:
+        """A new worktree holds nothing that an agent wrote, so its setup is safe to run."""
+        is_before_agent = isinstance(step, Setup) and self.context.worktree
+        return self.is_sandboxed and bool(step.command) and not (step.outside or is_before_agent)
+
+    def reviewer(self, check: Check) -> "Flow":
+        """The flow that a check with a prompt amounts to. It shares this one's limits."""
+        agent, safety, context = check.agent or self.agent, self.safety, self.context
+        is_same = agent == self.agent
+        return Flow(
+            id=self.id,
+            prompt=check.prompt,
+            agent=agent,
+            safety=Safety(
+                timeout_seconds=check.timeout_seconds,
+                max_turns=safety.max_turns,
+                max_cost_usd=safety.max_cost_usd,
+                denied_tools=safety.denied_tools if is_same else (),
+            ),
+            context=replace(
+                context,
+                model=check.model or (context.model if is_same else None),
+                effort=context.effort if is_same else None,
+                resume=False,
+            ),
+        )
+
+    @property
+    def reviewers(self) -> list["Flow"]:
+        return [self.reviewer(check) for check in self.checks if check.prompt]
 
     @property
     def commands(self) -> list[Command]:
         """Each one that fsmcron starts for it."""
-        own = (self.command, *(on.stream for on in self.on))
-        steps: tuple[Gate | Check, ...] = (*self.gates, *self.checks)
-        return [*filter(None, own), *(each.command for each in steps)]
+        steps = (self, *self.gates, self.setup_options, *self.checks, self.deliver)
+        streams = (on.stream for on in self.on)
+        return [*filter(None, (*(each.command for each in steps if each), *streams))]
 
     @property
     def gates(self) -> tuple[Gate, ...]:

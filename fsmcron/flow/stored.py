@@ -12,7 +12,20 @@ import msgspec
 from msgspec import structs
 
 from fsmcron.flow.config import Config, Hook, Retention
-from fsmcron.flow.spec import Check, Context, Flow, Gate, Notify, On, Safety, Sandbox, Worktree
+from fsmcron.flow.spec import (
+    Check,
+    Context,
+    Deliver,
+    Flow,
+    Gate,
+    Notify,
+    On,
+    PullRequest,
+    Safety,
+    Sandbox,
+    Setup,
+    Worktree,
+)
 from fsmcron.schedule.spec import Schedule
 
 T = TypeVar("T")
@@ -27,13 +40,19 @@ ABSENT: dict[type, dict[str, Any]] = {
     | {"catch_up": "once", "catch_up_seconds": 604800.0, "jitter": False},
     On: _none("after outcome files stream"),
     Gate: {"skip_when": None, "timeout_seconds": 60.0},
-    Check: {"timeout_seconds": 600.0, "network": False, "outside": False},
+    Setup: {"timeout_seconds": 1800.0, "outside": False},
+    Check: _none("command prompt agent model")
+    | {"timeout_seconds": 600.0, "network": False, "outside": False},
+    PullRequest: {"until": "open", "draft": False, "labels": (), "max_open": 5},
+    Deliver: _none("command paths")
+    | {"pull_request": False, "timeout_seconds": 600.0, "max_lines": False, "approve": False},
     Sandbox: dict.fromkeys(("network", "write", "read", "outside"), ()),
     # The sandbox binds a job that was made before there was one, too.
     Safety: _none("timeout_seconds max_turns max_cost_usd daily_budget_usd lock")
     | {"tier": "readonly", "allowed_tools": (), "wait_seconds": 1800.0}
-    | {"max_failures": 5, "retries": 0, "sandbox": True, "denied_tools": ()},
-    Worktree: {"base": None},
+    | {"max_failures": 5, "retries": 0, "sandbox": True, "denied_tools": ()}
+    | {"rounds": 1, "park_seconds": 259200.0},
+    Worktree: {"base": None, "copy": False},
     Context: _none("working_directory model env_file effort")
     | {"env": {}, "pass_env": (), "worktree": False, "resume": False},
     Notify: _none("on to body"),
@@ -48,7 +67,9 @@ def all_absent(kind: type[T]) -> T:
 
 
 ABSENT[Flow] = (
-    _none("schema id name prompt prompt_file command schedule verify failure_patterns")
+    _none(
+        "schema id name prompt prompt_file command schedule setup verify deliver failure_patterns"
+    )
     | {"agent": "claude", "interactive": False, "on": (), "preflight": ()}
     | {"safety": all_absent(Safety), "context": all_absent(Context), "notify": all_absent(Notify)}
 )
@@ -62,7 +83,7 @@ ABSENT[Config] = (
 def _changed_defaults() -> list[tuple[str, str, object]]:
     changed = []
     for kind, absent in ABSENT.items():
-        today = kind("true") if kind in (Gate, Check, Hook) else kind()  # those need a command
+        today = kind("true") if kind in (Gate, Setup, Hook) else kind()  # those need a command
         defaults = ((name, getattr(today, name)) for name in absent)
         changed += [(kind.__name__, name, it) for name, it in defaults if it != absent[name]]
     return changed

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UnknownFlow, UserError
-from fsmcron.flow.spec import Flow, Sandbox
+from fsmcron.flow.spec import Deliver, Flow, Sandbox
 from fsmcron.schedule.cron_advice import check_cron
 from fsmcron.schedule.notation import WEEKDAYS, parse_duration, parse_instant
 from fsmcron.schedule.spec import Schedule
@@ -28,6 +28,10 @@ def flow_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:
         yield from _agent_problems(flow)
     yield from check_agent(flow)
     yield from _sandbox_problems(flow)
+    if flow.verify:
+        yield from _check_problems(flow, check_agent)
+    if flow.deliver:
+        yield from _delivery_problems(flow, flow.deliver)
     if flow.schedule:
         yield from _schedule_problems(flow.schedule)
     for index, on in enumerate(flow.on):
@@ -76,6 +80,47 @@ def _agent_problems(flow: Flow) -> Iterator[str]:
         yield f"prompt: it is longer than the limit of {limits.PROMPT_BYTES // 1024} KiB"
     if flow.safety.tier != "readonly" and not flow.context.working_directory:
         yield f"context.working_directory: an agent of the {flow.safety.tier} tier needs one"
+
+
+def _check_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:
+    for index, check in enumerate(flow.checks):
+        place = f"verify[{index}]" if len(flow.checks) > 1 else "verify"
+        if bool(check.command) == bool(check.prompt and check.prompt.strip()):
+            yield f"{place}: give exactly one of command and prompt"
+        elif check.command and (check.agent or check.model):
+            yield f"{place}: agent and model go with prompt"
+        elif check.prompt and (check.network or check.outside):
+            yield f"{place}: network and outside go with command; a reviewer can only read"
+        elif check.prompt:
+            yield from (f"{place}: {problem}" for problem in check_agent(flow.reviewer(check)))
+        elif isinstance(flow.verify, tuple) and _is_list_of_commands(check.command):
+            yield (
+                f"{place}: a list of strings is one program and its arguments; for several checks, "
+                'write each as {"command": "..."}'
+            )
+
+
+def _is_list_of_commands(words: object) -> bool:
+    """No program on PATH has a space in its name."""
+    return isinstance(words, list) and " " in words[0] and "/" not in words[0]
+
+
+def _delivery_problems(flow: Flow, deliver: Deliver) -> Iterator[str]:
+    pull_request = flow.pull_request
+    if not (pull_request or deliver.command):
+        yield "deliver: give pull_request, command or both"
+    for name in ("pull_request", "paths", "max_lines"):
+        if getattr(deliver, name) and not flow.context.worktree:
+            yield f'deliver.{name}: it needs a worktree; add "worktree": true to context'
+    for path in deliver.paths or ():
+        if path.startswith(("/", "~", "!", ":")) or ".." in path.split("/") or "{" in path:
+            cause = "is not a plain glob from the top of the repository, such as src/**"
+            yield f"deliver.paths: {path!r} {cause}"
+    if pull_request and pull_request.until == "merged":
+        if not deliver.paths:
+            yield 'deliver.paths: "until": "merged" needs it, to say what may be merged unasked'
+        if pull_request.draft:
+            yield "deliver.pull_request.draft: a draft cannot be merged"
 
 
 def _pattern_problems(patterns: tuple[str, ...]) -> Iterator[str]:

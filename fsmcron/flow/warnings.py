@@ -16,7 +16,7 @@ from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.glob_warnings import glob_warnings
 from fsmcron.flow.ignored import NAME_ADVICE, ignored_flows
 from fsmcron.flow.load import FlowFile
-from fsmcron.flow.spec import Flow
+from fsmcron.flow.spec import Check, Deliver, Flow, Gate, Setup
 from fsmcron.schedule.cron_advice import cron_warnings
 
 # Each placeholder of a prompt, with the variable that holds the same for a command.
@@ -82,8 +82,10 @@ def _prompt_warnings(flow: Flow) -> Iterator[str]:
 
 
 def _command_warnings(flow: Flow) -> Iterator[str]:
-    commands = [("command", flow.command), *(("verify", check.command) for check in flow.checks)]
-    for field, command in [*commands, *(("preflight", gate.command) for gate in flow.gates)]:
+    steps: list[tuple[str, Flow | Setup | Deliver | Check | Gate | None]]
+    steps = [("command", flow), ("setup", flow.setup_options), ("deliver.command", flow.deliver)]
+    steps += [*(("verify", it) for it in flow.checks), *(("preflight", it) for it in flow.gates)]
+    for field, command in ((field, step.command) for field, step in steps if step):
         text = " ".join(command) if isinstance(command, list) else command or ""
         if isinstance(command, str) and re.match(r"[^'\"]*\xa0", command):
             yield f"{field}: it has a no-break space, which a shell takes for a letter; retype it"

@@ -52,6 +52,7 @@ class Child:
         self._read_facts()
         if self._facts.get("kill"):
             return {"stopped": "kill"}
+        self._facts_size += journal.append_spawning(self._journal)
         self._listen_for_signals()
         is_subreaper = platform.adopt_orphans()
         older = () if is_subreaper else strays.living_pids()

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 
 LINES_SEARCHED = 20
 FAILED = "FSMCRON-FAILED:"
+# The first that an answer has is the one that counts.
+MARKERS = ASK, NOTHING, PASS = "FSMCRON-ASK", "FSMCRON-NOTHING", "FSMCRON-PASS"
 AGENT_GAVE_UP = ("API Error:", "Reached max turns", "I wasn't able to complete", FAILED)
-MARKER = r"FSMCRON-FAILED(?=\s*(:|[-\u2013—(]|\W*$))"
+AFTER_MARKER = r"(?=\s*(:|[-\u2013—(]|\W*$))"
 # What may come before a marker that is meant: bullets and emoji, a label, or a whole sentence.
 LEAD_IN = (
     r"(^\W*(\d+\W+)?|^\W*(\w+ )?(?i:status|result|outcome|verdict|error|answer)\W*:\W*"
@@ -33,14 +35,34 @@ def matching_line(
 
 def declared_failure(text: str) -> str | None:
     """The line with which an agent says that it could not do the job, however much follows it."""
-    if "FSMCRON-FAILED" not in text:
-        return None
-    return next(filter(_declares, (*_own_words(text), *_meant_as_code(text.strip()))), None)
+    return _line_with("FSMCRON-FAILED", text)
 
 
-def _declares(line: str) -> bool:
+def marker_in(text: str) -> str | None:
+    """Any other marker in an answer, as `NAME: words`. A question runs on to the answer's end."""
+    for name in MARKERS:
+        if line := _line_with(name, text):
+            rest = text[text.rindex(line) :] if name == ASK else line
+            words = re.sub(r"^[\s:*_`—\u2013-]*", "", rest.partition(name)[2]).strip()
+            return f"{name}: {words}" if words else name
+    return None
+
+
+def last_line_marker(output: str) -> str | None:
+    """A command may print anything, so only its very last line counts, and only as it stands."""
+    line = output.rstrip().rpartition("\n")[2]
+    return line if line.partition(":")[0] in MARKERS else None
+
+
+def _line_with(name: str, text: str) -> str | None:
+    lines = (*_own_words(text), *_meant_as_code(text.strip())) if name in text else ()
+    return next((line for line in lines if _declares(name, line)), None)
+
+
+def _declares(name: str, line: str) -> bool:
     words = re.sub(QUOTATION, "quoted", re.sub("[*_]", "", line))
-    leads = (words[: found.start()][-LEAD_IN_CHARS:] for found in re.finditer(MARKER, words))
+    places = (found.start() for found in re.finditer(name + AFTER_MARKER, words))
+    leads = (words[:place][-LEAD_IN_CHARS:] for place in places)
     return any(re.search(LEAD_IN, lead) for lead in leads)
 
 

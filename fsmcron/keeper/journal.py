@@ -3,8 +3,11 @@
 Anyone appends a JSON object, one a line; a reader merges them, later keys winning. The keeper
 holds a shared `flock` on the file for as long as it lives, so liveness needs no trust in a pid.
 
-    from the keeper    version, job (its child), session, attached, near_timeout, result, crash
+    before the log     prepared
+    from the keeper    spawning, version, job (its child), session, attached, near_timeout,
+                       result, crash
     from the adapter   activity, detail, answered, report
+    from our own steps findings
     to the keeper      kill, extend (seconds in all)
 
 A run outlives an upgrade, so keys are only ever added.
@@ -15,6 +18,8 @@ import json
 import os
 from typing import Any
 from zlib import crc32
+
+from fsmcron.base import platform
 
 VERSION = 2
 
@@ -27,11 +32,29 @@ def mark_of(path: str, version: int = VERSION) -> str:
     return f"{os.path.basename(path)}@{crc32(name):08x}{crc32(name[::-1]):08x}"
 
 
-def create(path: str) -> int:
-    """A new journal, already locked. The lock passes to whoever is handed the descriptor."""
-    fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC, 0o600)
+def prepare(path: str) -> None:
+    """Make a journal that can prove, for as long as no keeper says otherwise, that none has run."""
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    try:
+        _append_line(fd, f'{{"prepared": "{_identity(fd)}"}}')
+    finally:
+        os.close(fd)
+
+
+def take(path: str) -> int:
+    """Lock it. The lock passes to whoever is handed the descriptor."""
+    fd = open_existing(path)
     fcntl.flock(fd, fcntl.LOCK_SH)
     return fd
+
+
+def never_started(fd: int, facts: dict[str, Any]) -> bool:
+    """Journals are not synced, so a restart voids the proof. So does a copy, as in a backup."""
+    return facts.get("prepared") == _identity(fd) and not facts.keys() & {"spawning", "crash"}
+
+
+def _identity(fd: int) -> str:
+    return f"{platform.boot_id() or os.urandom(8).hex()}:{os.fstat(fd).st_ino}"
 
 
 def open_existing(path: str) -> int:
@@ -40,6 +63,11 @@ def open_existing(path: str) -> int:
 
 def append(fd: int, **facts: object) -> None:
     _append_line(fd, json.dumps(facts))
+
+
+def append_spawning(fd: int) -> int:
+    """A keeper that cannot say this must start nothing. Returns its size."""
+    return _append_line(fd, '{"spawning": true}')
 
 
 def append_child(fd: int, pid: int, born: str | None) -> int:

@@ -20,7 +20,7 @@ class Output:
     ) -> None:
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600) if path else None
         self._size = os.fstat(self._fd).st_size if self._fd is not None else 0
-        self._limit = limit
+        self.start, self._limit = self._size, limit
         self._credentials = [os.fsencode(each) for each in credentials]
         self._undecided = b""
         self._tail = b""

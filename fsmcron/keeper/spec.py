@@ -21,7 +21,9 @@ class StepSpec(TypedDict, total=False):
     folder: str  # the run's folder; the health check has none
     state_folder: str
     files: dict[str, bytes | None]  # to put in the folder first; None removes one
-    payload: list[str | bytes]  # paths and contents to join into the file `payload`
+    joined: dict[str, list[str | bytes]]  # files to make of these paths and contents
+    answer: str  # a file that gets a copy of what this step alone prints
+    has_markers: bool  # a command's last line may be one
     output: str  # the file in the folder that keeps what it prints
     is_gate: bool  # its stdout is an answer, which the run will read
     output_bytes: int | None
@@ -41,7 +43,7 @@ STEP_MARK = "FSMCRON_STEP"
 # Set for the daemon and the tmux server: a run that happens to start one must not end it.
 DETACHED_MARK = "FSMCRON_DETACHED"
 
-OUTPUT_FILES = {"gate": "gate-output.new", "run": "output", "verify": "verify-output"}
+GATE_OUTPUT = "gate-output.new"
 # It takes the place of `gate-output` once the slot is over.
 MASKED_GATE_OUTPUT = "gate-output.masked"
 

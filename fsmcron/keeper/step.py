@@ -13,7 +13,7 @@ from fsmcron.keeper import evidence, journal
 from fsmcron.keeper.child import Child
 from fsmcron.keeper.output import Output, excerpt, mask
 from fsmcron.keeper.screen import Screen
-from fsmcron.keeper.spec import MASKED_GATE_OUTPUT, OUTPUT_FILES, StepSpec
+from fsmcron.keeper.spec import GATE_OUTPUT, MASKED_GATE_OUTPUT, StepSpec
 
 PATTERN_SECONDS = 10
 REPORT_TEXTS = ("answer", "detail", "denied")
@@ -53,9 +53,11 @@ def lay_out(spec: StepSpec) -> None:
             with suppress(FileNotFoundError):
                 os.unlink(f"{folder}/{name}")
         else:
+            if "/" in name:
+                os.makedirs(os.path.dirname(f"{folder}/{name}"), 0o700, exist_ok=True)
             _write(f"{folder}/{name}", [content])
-    if "payload" in spec:
-        _write(f"{folder}/payload", spec["payload"])
+    for name, parts in spec.get("joined", {}).items():
+        _write(f"{folder}/{name}", parts)
 
 
 def cannot_start(spec: StepSpec, error: Exception) -> dict[str, Any]:
@@ -99,6 +101,10 @@ def _run(
     child = Child(spec, journal_fd, out, err, screen)
     result = child.run(environment)
     out.close()
+    if path and "answer" in spec:
+        with suppress(OSError), open(path, "rb", opener=regular) as file:
+            file.seek(0 if out.loss else out.start)
+            _write(f"{folder}/{spec['answer']}", [file.read()])
     result |= _evidence(
         spec, out.tail(), journal.read(journal_fd).get("report") if spec.get("is_agent") else None
     )
@@ -119,6 +125,8 @@ def _evidence(spec: StepSpec, output: str, report: dict[str, Any] | None) -> dic
     found: dict[str, Any] = {}
     if report is None:
         found["output"] = excerpt(output, secrets)
+        if spec.get("has_markers") and (marker := evidence.last_line_marker(output)):
+            found["marker"] = mask(marker, secrets)[: limits.EXCERPT_CHARS]
     else:
         output = report.get("answer", "")
         texts = {name: excerpt(report[name], secrets) for name in REPORT_TEXTS if report.get(name)}
@@ -134,7 +142,7 @@ def _evidence(spec: StepSpec, output: str, report: dict[str, Any] | None) -> dic
 
 
 def _publish_gate_output(folder: str, credentials: list[str]) -> None:
-    os.replace(f"{folder}/{OUTPUT_FILES['gate']}", f"{folder}/gate-output")
+    os.replace(f"{folder}/{GATE_OUTPUT}", f"{folder}/gate-output")
     with suppress(FileNotFoundError):
         os.unlink(f"{folder}/{MASKED_GATE_OUTPUT}")
     with open(f"{folder}/gate-output", "rb", opener=regular) as file:

@@ -1,5 +1,6 @@
 """Decide, append, sync, and only then let anyone act. Every driver of the core goes through it."""
 
+from collections.abc import Callable
 from math import floor
 
 import msgspec
@@ -17,6 +18,9 @@ from fsmcron.log.writer import Writer
 
 # Less than this is the clock being trimmed, or the three readings being taken a moment apart.
 NOTICEABLE_SECONDS = 2.0
+
+# It is shown a turn's events just before the log has them, and must start nothing.
+Prepare = Callable[[list[Event]], None]
 
 _encode = msgspec.json.Encoder().encode
 
@@ -91,10 +95,12 @@ class Ledger:
             self._events += events
         return events
 
-    def commit(self) -> list[Event]:
+    def commit(self, prepare: Prepare | None = None) -> list[Event]:
         """Make the turn durable, and return its events, whose orders may now be carried out."""
         events = self._events
         if events:
+            if prepare:
+                prepare(events)
             self._writer.append(self._lines, self.now)
             self._lines, self._events = bytearray(), []
         self._committed_reading = self._reading

@@ -10,7 +10,7 @@ from fsmcron.base.errors import UserError
 from fsmcron.core.events import Event
 from fsmcron.core.inputs import Input, Start, Stop, Tick
 from fsmcron.core.state import State
-from fsmcron.log.ledger import Ledger
+from fsmcron.log.ledger import Ledger, Prepare
 
 _TICK = Tick()
 
@@ -49,6 +49,7 @@ def take_turn(
     news: Iterable[Input] = (),
     read_files: Callable[[State], Iterable[Input]] | None = None,
     requests: Sequence[Input] = (),
+    prepare: Prepare | None = None,
 ) -> Turn:
     """`news` is what has happened since the last turn. With `start`, a daemon takes over.
 
@@ -71,7 +72,7 @@ def take_turn(
         _tell(ledger, turn, input, is_serving)
     for request in requests:
         turn.answers.append(_decide(ledger, turn, request, is_serving))
-    turn.events = ledger.commit()
+    turn.events = ledger.commit(prepare)
     return turn
 
 

@@ -22,6 +22,7 @@ from fsmcron.flow.load import FlowFile
 from fsmcron.flow.spec import Check, Flow
 from fsmcron.flow.validation import COMMAND_PATTERN
 from fsmcron.flow.variables import own_variables, withheld_from_shell
+from fsmcron.runner.agent_task import passed_on
 from fsmcron.sandbox.denials import LOOPBACK
 from fsmcron.sandbox.policy import covers, is_inside
 from fsmcron.sandbox.scripts import command_proper, named_scripts, simple_commands
@@ -175,8 +176,7 @@ def _directory_warnings(flow: Flow, is_portable: bool) -> Iterator[str]:
 
 def _withheld(flow: Flow, env: dict[str, str], config: Config) -> list[str]:
     with suppress(UserError):  # that is a problem, and is told as one
-        passed = (*config.pass_env, *flow.context.pass_env)
-        return withheld_from_shell(flow, own_variables(flow, env), passed)
+        return withheld_from_shell(flow, own_variables(flow, env), passed_on(flow, config))
     return []
 
 
@@ -209,7 +209,7 @@ def _command_file(flow: Flow, name: str) -> str | None:
 def _scripts_of(check: Check, flow: Flow, folder: str) -> str:
     """The text of those that are the project's or the flow's own, without comments."""
     directory = flow.context.working_directory or folder
-    paths = named_scripts(check.command, directory, {"FSMCRON_FLOW_DIR": folder, "PATH": ""})
+    paths = named_scripts(check.command or "", directory, {"FSMCRON_FLOW_DIR": folder, "PATH": ""})
     own = (path for path in paths if is_inside(path, directory) or is_inside(path, folder))
     return re.sub(r"(?m)^\s*(#|//).*", "", "\n".join(map(_text_of, own)))
 
@@ -229,7 +229,7 @@ def _text_of(path: str) -> str:
 
 
 def _line_of(check: Check) -> str:
-    return check.command if isinstance(check.command, str) else shlex.join(check.command)
+    return check.command if isinstance(check.command, str) else shlex.join(check.command or ())
 
 
 def _is_outside(call: str, outside: Iterable[str]) -> bool:

@@ -1,4 +1,6 @@
-"""Run a check in its agent's sandbox: `python -m fsmcron.runner.confined TASK NETWORK ARGV...`.
+"""Run a check, or a setup, in its agent's sandbox.
+
+    python -m fsmcron.runner.confined TASK NETWORK ARGV...
 
 The check runs code that the agent wrote. What it prints is passed on, with any denial last.
 """
@@ -14,7 +16,10 @@ from fsmcron.agents.environment import path_with_fsmcron
 from fsmcron.agents.rights import Rights, all_mount_points
 from fsmcron.agents.task import AgentTask
 from fsmcron.base.errors import UserError
-from fsmcron.runner.in_worktree import NOT_PREPARED
+from fsmcron.core.verdicts import NOT_PREPARED
+from fsmcron.flow.variables import secrets_in
+from fsmcron.keeper import journal
+from fsmcron.keeper.output import excerpt
 from fsmcron.sandbox.denials import SCANNED_CHARS, denials_in
 from fsmcron.sandbox.session import scratch_folder
 from fsmcron.sandbox.wrapper import obstacle
@@ -37,6 +42,9 @@ def main(task_file: str, network: str, *argv: str) -> int:
             denials = denials_in(said, sandbox.policy, is_check=True) if status else []
     for denial in denials:
         print(f"\nfsmcron: {denial}")
+    if denials:
+        denial = excerpt(denials[0], secrets_in({n: os.environ.get(n, "") for n in task.masked}))
+        journal.append_to(task.journal, findings={"denial": denial})
     return status
 
 

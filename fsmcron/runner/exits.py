@@ -37,7 +37,10 @@ def finished_steps(home: Home, state: State) -> list[Exit]:
     for step, flow in expected_steps(state):
         if journal.is_alive(path := home.journal(step)):
             continue
-        if exit := _exit_if_over(path, step, flow, journal.read_at(path), marks):
+        facts: dict[str, Any] = {}
+        with suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
+            facts = _facts_in(file.fileno())
+        if exit := _exit_if_over(path, step, flow, facts, marks):
             found.append(exit)
     return found
 
@@ -112,7 +115,14 @@ def _final_facts(fd: int | None, lock: int) -> dict[str, Any]:
         return {}
     fcntl.flock(fd, lock)
     fcntl.flock(fd, fcntl.LOCK_UN)
-    return journal.read(fd)
+    return _facts_in(fd)
+
+
+def _facts_in(fd: int) -> dict[str, Any]:
+    facts = journal.read(fd)
+    if "result" not in facts:
+        facts["never_started"] = journal.never_started(fd, facts)
+    return facts
 
 
 def _exit_if_over(
@@ -147,8 +157,11 @@ def _exit(step: str, flow: str | None, facts: dict[str, Any]) -> Exit:
         result = {"lost": f"it left no result: {_why_lost(facts)}"}
         if cost is not None:
             result["report"] = {"cost_usd": cost}
+        result["never_started"] = facts.get("never_started", False)
     try:
-        return msgspec.convert({**result, "step": step, "flow": flow}, Exit)
+        return msgspec.convert(
+            {**facts.get("findings", {}), **result, "step": step, "flow": flow}, Exit
+        )
     except (msgspec.ValidationError, TypeError) as error:
         return Exit(step, flow, lost=f"its result cannot be read: {error}")
 
@@ -156,6 +169,8 @@ def _exit(step: str, flow: str | None, facts: dict[str, Any]) -> Exit:
 def _why_lost(facts: dict[str, Any]) -> str:
     if "crash" in facts:
         return f"its keeper failed with {facts['crash']}"
+    if facts.get("never_started"):
+        return "it never started"
     if "job" in facts:
         return "its keeper died, or the machine restarted"
     return "it may never have started, as when its directory or PATH is on a dead mount"

@@ -1,38 +1,63 @@
-"""Become a step, inside its run's worktree: `python -m fsmcron.runner.in_worktree BASE ARGV...`.
+"""Become a step, inside its run's worktree: `python -m fsmcron.runner.in_worktree TASK ARGV...`.
 
 The keeper starts this in the flow's directory, so the run's timeout and `kill` cover git too.
 """
 
 import os
 import signal
+import subprocess
 import sys
+
+import msgspec
 
 from fsmcron.base.errors import UserError
 from fsmcron.base.git import CHECKOUT_VARIABLES
 from fsmcron.base.home import Home
+from fsmcron.core.verdicts import CANNOT_RUN, NOT_PREPARED
+from fsmcron.runner import worktree_files
+from fsmcron.runner.own_task import WorktreeTask
 from fsmcron.runner.worktrees import prepare
 
-# As `env` and `git bisect` have them.
-NOT_PREPARED, NOT_FOUND = 125, 127
 
-
-def main(base: str, *argv: str) -> int:
+def main(task: WorktreeTask, *argv: str) -> int:
     home, flow, run = Home(), os.environ["FSMCRON_FLOW"], os.environ["FSMCRON_RUN"]
     try:
-        os.chdir(place := prepare(home, flow, run, os.getcwd(), base or None))
+        tree, place = prepare(home, flow, run, os.getcwd(), task)
+        os.chdir(place)
     except (UserError, OSError) as error:
         print(f"fsmcron: the worktree could not be made: {error}", file=sys.stderr)
         return NOT_PREPARED
     env = {name: value for name, value in os.environ.items() if name not in CHECKOUT_VARIABLES}
-    env |= {"PWD": place, "FSMCRON_WORKTREE": home.worktree(flow, run)}
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them; a step must not
-        signal.signal(number, signal.SIG_DFL)
+    env |= {"PWD": place, "FSMCRON_WORKTREE": tree.path}
     try:
-        os.execvpe(argv[0], list(argv), env)
+        if task.step not in ("setup", "check"):
+            if task.step == "run":
+                worktree_files.adopt_check_edits(tree)
+            _become(argv, env)
+        status = _run(argv, env)
     except OSError as error:
         print(f"fsmcron: {argv[0]}: {error.strerror}", file=sys.stderr)
-    return NOT_FOUND
+        return CANNOT_RUN[1]
+    try:
+        (worktree_files.note_setup if task.step == "setup" else worktree_files.note_check)(tree)
+    except (UserError, OSError) as error:
+        print(f"fsmcron: what it left in the worktree could not be noted: {error}", file=sys.stderr)
+        return status or NOT_PREPARED
+    return status
+
+
+def _become(argv: tuple[str, ...], env: dict[str, str]) -> None:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them; a step must not
+        signal.signal(number, signal.SIG_DFL)
+    os.execvpe(argv[0], list(argv), env)
+
+
+def _run(argv: tuple[str, ...], env: dict[str, str]) -> int:
+    # The keeper signals the command too. This process stays, to note what that has left.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    status = subprocess.call(argv, env=env)
+    return status if status >= 0 else 128 - status
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(msgspec.json.decode(sys.argv[1], type=WorktreeTask), *sys.argv[2:]))

@@ -12,6 +12,8 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 
+from msgspec.structs import replace
+
 from fsmcron.base.children import in_background
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
@@ -48,6 +50,17 @@ class Keepers:
         self._launcher: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._sending = threading.Lock()
         self._starting: list[threading.Thread] = []
+        self._prepared: set[str] = set()
+
+    def prepare(self, events: Iterable[Event]) -> None:
+        """Give each step its journal before the log has it, so that a crash leaves no doubt."""
+        while self._prepared:  # by a turn that could not be written
+            with suppress(OSError):
+                os.unlink(self._prepared.pop())
+        for event in events:
+            if isinstance(event, StepStarted):
+                with suppress(OSError):  # starting it will meet the same fault, and report that
+                    self._prepare(event)
 
     def act(self, state: State, events: Iterable[Event]) -> list[Exit]:
         """Obey events that are in the log. Returns the exits of steps that could not start.
@@ -116,7 +129,7 @@ class Keepers:
                 process.wait()
 
     def start(self, spec: StepSpec) -> None:
-        fd = self._create_journal(spec["journal"])
+        fd = self._take_journal(spec["journal"])
         try:
             self._send(fd, spec)
         finally:
@@ -129,20 +142,21 @@ class Keepers:
             return
         flow = state.flows[event.flow]
         slot, env = flow.slot(event.slot), self._env.get(flow.id, {})
-        if event.step == f"{slot.id}.1":
-            leftovers.choose_name(home, flow.id, slot.id)
+        if home.journal(event.step) not in self._prepared:
+            self._prepare(event)
         id = home.name_on_disk(event.step)
         may_block = slot.plan.spec.context.env_file or slot.step.in_tmux  # tmux is sought on PATH
         if may_block and self._journals is not None:
             flow = copy(flow)  # the loop goes on changing these
-            flow.queue = list(flow.queue)
-            self._start_later(id, partial(step_spec, home, copy(state), flow, copy(slot), id, env))
+            flow.queue, flow.slots = list(flow.queue), list(flow.slots)
+            slot = replace(slot, delivery=copy(slot.delivery))
+            self._start_later(id, partial(step_spec, home, copy(state), flow, slot, id, env))
         else:
             self.start(step_spec(home, state, flow, slot, id, env))
 
     def _start_later(self, step: str, make_spec: Callable[[], StepSpec]) -> None:
         """Its journal is locked from now on, so it counts as alive and can take orders."""
-        fd = self._create_journal(self._home.journal(step))
+        fd = self._take_journal(self._home.journal(step))
 
         def start() -> None:
             try:
@@ -159,14 +173,26 @@ class Keepers:
             raise
         self._starting = [each for each in self._starting if each.is_alive()] + [thread]
 
-    def _create_journal(self, path: str) -> int:
+    def _prepare(self, event: StepStarted) -> None:
+        if event.step == f"{event.slot}.1":
+            leftovers.choose_name(self._home, event.flow, event.slot)
+        self._prepare_journal(self._home.journal(event.step))
+
+    def _prepare_journal(self, path: str) -> None:
         if os.path.lexists(path):  # a step that the log has forgotten may still be writing it
             os.rename(path, f"{path}.earlier-{time.time_ns()}")
         try:
-            return journal.create(path)
+            journal.prepare(path)
         except FileNotFoundError:
             os.mkdir(self._home.live, 0o700)
-            return journal.create(path)
+            journal.prepare(path)
+        self._prepared.add(path)
+
+    def _take_journal(self, path: str) -> int:
+        if path not in self._prepared:
+            self._prepare_journal(path)
+        self._prepared.remove(path)
+        return journal.take(path)
 
     def _send(self, fd: int, spec: StepSpec) -> None:
         data = marshal.dumps(spec)  # type: ignore[arg-type]

@@ -6,38 +6,39 @@ from functools import cache
 from shutil import which
 
 import msgspec
-from msgspec.structs import replace
 
 from fsmcron.agents.environment import agent_directory
-from fsmcron.agents.task import TASK_FILE, AgentTask, Joined, Terminal
-from fsmcron.agents.vendor import unsupported_settings, vendor, vendors
+from fsmcron.agents.run_files import ANSWER_FILE, feedback_file, output_file
+from fsmcron.agents.task import TASK_FILE
+from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.children import argv_of, module_command
 from fsmcron.base.fields import Command
 from fsmcron.base.git import CHECKOUT_VARIABLES
 from fsmcron.base.home import Home
 from fsmcron.core import health
 from fsmcron.core.state import FlowState, Slot, State
-from fsmcron.core.values import Origin
+from fsmcron.core.values import Origin, Payload
 from fsmcron.flow.load import load_flow
-from fsmcron.flow.spec import Worktree
+from fsmcron.flow.plan import OWN_KINDS
 from fsmcron.flow.variables import (
     credentials_in,
     from_env_file,
     masked_in,
     own_variables,
     secrets_in,
-    withheld_from_shell,
 )
 from fsmcron.keeper import journal
-from fsmcron.keeper.spec import DETACHED_MARK, OUTPUT_FILES, STEP_MARK, Pane, StepSpec
-from fsmcron.runner.sessions import session_name
+from fsmcron.keeper.spec import DETACHED_MARK, GATE_OUTPUT, STEP_MARK, Pane, StepSpec
+from fsmcron.runner.agent_task import agent_task
+from fsmcron.runner.own_task import OWN_TASK_FILE, own_task, worktree_task
+from fsmcron.runner.sessions import session_of
 from fsmcron.sandbox.policy import is_inside
 
 AGENT_MARK = "FSMCRON_AGENT"
-# For an agent that reports no cost, and so is under no dollar budget.
-TURNS_WITH_NO_COST = 200
 # They describe the terminal that the daemon was started from, which no run is in.
-NOT_INHERITED = dict.fromkeys((DETACHED_MARK, AGENT_MARK, "TMUX", "TMUX_PANE", "OLDPWD"))
+NOT_INHERITED = dict.fromkeys(
+    (DETACHED_MARK, AGENT_MARK, "FSMCRON_FEEDBACK", "TMUX", "TMUX_PANE", "OLDPWD")
+)
 
 
 def health_spec(home: Home, command: Command, step: str) -> StepSpec:
@@ -72,7 +73,7 @@ def step_spec(
         folder=home.run_folder(slot.id),
         state_folder=_state_folder(home, flow),
         files=_files(slot),
-        output=OUTPUT_FILES[step.kind],
+        output=output_file(step, slot.round),
         is_gate=step.kind == "gate",
         output_bytes=megabytes * 2**20 if megabytes else None,
         skip_when=step.skip_when,
@@ -81,33 +82,46 @@ def step_spec(
         masked=masked_in(from_env_file(slot.plan.spec, own), own),
         credentials=credentials_in(own),
     )
-    if slot.position in (0, slot.plan.position_of("run")):
-        spec["payload"] = _payload(home, flow, slot)
+    if slot.position == 0 or slot.steps_started == 1 or slot.state == "running":
+        spec["joined"] = _inputs(home, flow, slot)
+    if step.kind == "run" and not step.agent:
+        spec["has_markers"] = True
+        if slot.plan.spec.deliver or slot.plan.spec.reviewers:
+            spec["answer"] = ANSWER_FILE
     if origin and is_inside(cwd, worktree := home.worktree(origin.flow, origin.run)):
         spec["env"] |= {**dict.fromkeys(CHECKOUT_VARIABLES), "FSMCRON_WORKTREE": worktree}
     if step.in_tmux:
         spec["pane"] = Pane(
             program=which("tmux") or "tmux",
             socket=home.socket("tmux", create=True),
-            session=session_name(flow.id, id),
+            session=session_of(home, flow, slot),
             starter=module_command("fsmcron.runner.tmux"),
         )
-    if not step.agent:
-        spec["argv"] = _session_gate(flow) if step.command is None else argv_of(step.command)
-    if step.agent or step.is_confined:
-        spec["files"][TASK_FILE] = msgspec.json.encode(
-            _agent_task(spec, home, state, flow, slot, own)
-        )
-        task_file, spec["env"][AGENT_MARK] = f"{spec['folder']}/{TASK_FILE}", "1"
-    if step.agent:
-        spec["argv"], spec["is_agent"] = module_command("fsmcron.agents.adapter", task_file), True
-    elif step.is_confined:
-        network = "network" if step.has_network else ""
-        spec["argv"] = module_command("fsmcron.runner.confined", task_file, network, *spec["argv"])
+    spec["argv"] = _argv(spec, home, state, flow, slot, own)
     if step.folder == "worktree":
-        base = context.worktree.base if isinstance(context.worktree, Worktree) else None
-        spec["argv"] = module_command("fsmcron.runner.in_worktree", base or "", *spec["argv"])
+        task = msgspec.json.encode(worktree_task(slot)).decode()
+        spec["argv"] = module_command("fsmcron.runner.in_worktree", task, *spec["argv"])
     return spec
+
+
+def _argv(
+    spec: StepSpec, home: Home, state: State, flow: FlowState, slot: Slot, own: dict[str, str]
+) -> list[str]:
+    """It adds to `spec` whatever that program must find."""
+    step = slot.step
+    if step.kind in OWN_KINDS:
+        spec["files"][OWN_TASK_FILE] = msgspec.json.encode(own_task(spec, home, flow, slot, own))
+        return module_command("fsmcron.runner.own_step", f"{spec['folder']}/{OWN_TASK_FILE}")
+    if not (step.agent or step.is_confined):
+        return _session_gate(flow) if step.command is None else argv_of(step.command)
+    task = agent_task(spec, home, state, flow, slot, own)
+    task_file, spec["env"][AGENT_MARK] = f"{task.folder}/{TASK_FILE}", "1"
+    spec["files"][task_file.removeprefix(f"{spec['folder']}/")] = msgspec.json.encode(task)
+    if step.command is None:
+        spec["is_agent"] = True
+        return module_command("fsmcron.agents.adapter", task_file)
+    network = "network" if step.has_network else ""
+    return module_command("fsmcron.runner.confined", task_file, network, *argv_of(step.command))
 
 
 def _env_of(home: Home, origin: Origin) -> Mapping[str, str]:
@@ -120,9 +134,18 @@ def _state_folder(home: Home, flow: FlowState) -> str:
     return f"{home.state}/{flow.reopens.flow if flow.reopens else flow.id}"
 
 
-def _payload(home: Home, flow: FlowState, slot: Slot) -> list[str | bytes]:
+def _inputs(home: Home, flow: FlowState, slot: Slot) -> dict[str, list[str | bytes]]:
+    """The files that hold what the run was sent: its payload, and a person's reply."""
     taken = set(slot.events)
-    payloads = [slot.payload, *(event.payload for event in flow.queue if event.id in taken)]
+    events = (event for event in (*flow.set_aside, *flow.queue) if event.id in taken)
+    inputs = {"payload": _parts(home, [slot.payload, *(event.payload for event in events)])}
+    if slot.feedback and slot.feedback.reply:
+        name = feedback_file(slot.plan, slot.feedback, slot.round - 1)
+        inputs[name] = _parts(home, [slot.feedback.reply])
+    return inputs
+
+
+def _parts(home: Home, payloads: list[Payload | None]) -> list[str | bytes]:
     return [
         f"{home.payloads}/{each.file}" if each.file else (each.text or "").encode()
         for each in filter(None, payloads)
@@ -136,62 +159,9 @@ def _session_gate(flow: FlowState) -> list[str]:
     return module_command("fsmcron.runner.session_gate", str(session.pid), session.born)
 
 
-def _agent_task(
-    spec: StepSpec, home: Home, state: State, flow: FlowState, slot: Slot, own: dict[str, str]
-) -> AgentTask:
-    """`own` are the flow's own variables, which its agent keeps whatever they are."""
-    definition, job, pane = slot.spec, flow.job, spec.get("pane")
-    step = slot.plan.steps[slot.plan.position_of("run")]
-    agent, safety = vendor(definition.agent), replace(definition.safety, tier=step.tier)
-    if safety.max_turns is None and not agent.reports_dollars:
-        used = slot.usage.turns if slot.usage else 0
-        safety = replace(safety, max_turns=max(TURNS_WITH_NO_COST - used, 1))
-    # A key that config.json names is there to pay for all flows, and is not for their shells.
-    keys = {name for each in vendors() for name in each.key_variables}
-    passed = (*set(state.config.pass_env) - keys, *definition.context.pass_env)
-    definition = replace(
-        definition, agent=step.agent, safety=safety, prompt=slot.prompt or definition.prompt
-    )
-    host, into = slot.process and slot.process.into, None
-    if host and not slot.interrupted and job and job.by.flow and job.by.run:
-        terminal = Terminal(home.socket("tmux"), session_name(job.by.flow, home.name_on_disk(host)))
-        into = Joined(home.run_folder(job.by.run), home.journal(host), terminal)
-    continues = definition.context.resume or (job and slot.trigger == "wakeup")
-    unfinished = slot.interrupted.conversation if slot.interrupted else None
-    resume = unfinished or (flow.conversation if continues else None)
-    named = definition.schedule.timezone if definition.schedule else None
-    zone = state.zones.get(named or "", state.zone)
-    task = AgentTask(
-        definition,
-        spec["folder"],
-        spec["journal"],
-        spec["state_folder"],
-        pass_env=state.config.pass_env + definition.context.pass_env + tuple(own),
-        terminal=Terminal(pane["socket"], pane["session"]) if pane else None,
-        resume=resume,
-        fork=job.conversation if job and not resume else None,
-        into=into,
-        output_bytes=spec["output_bytes"],
-        due=zone.iso(slot.due),
-        timezone=zone.name,
-        was_interrupted=unfinished is not None,
-        masked=tuple(from_env_file(definition, own)),
-        withheld=tuple(withheld_from_shell(definition, own, passed)),
-        is_budgeted=agent.reports_dollars and not slot.force,
-    )
-    return _reopened(task, flow.reopens) if flow.reopens else task
-
-
-def _reopened(task: AgentTask, origin: Origin) -> AgentTask:
-    """It goes on in the conversation itself, with its flow's cache, for as long as it is wanted."""
-    safety = replace(task.flow.safety, max_turns=False, max_cost_usd=False)
-    flow = replace(task.flow, id=origin.flow, safety=safety)
-    return replace(task, flow=flow, resume=task.conversation, fork=None, is_reopened=True)
-
-
 def _variables(home: Home, state: State, flow: FlowState, slot: Slot, id: str) -> dict[str, str]:
-    folder = home.run_folder(slot.id)
-    return {
+    folder, feedback = home.run_folder(slot.id), slot.feedback
+    variables = {
         "FSMCRON_HOME": home.path,
         "FSMCRON_FLOW": flow.id,
         "FSMCRON_FLOW_DIR": flow.directory,
@@ -202,18 +172,33 @@ def _variables(home: Home, state: State, flow: FlowState, slot: Slot, id: str) -
         "FSMCRON_GATE_OUTPUT": f"{folder}/gate-output",
         "FSMCRON_CURSOR": flow.cursor or "",
         "FSMCRON_CURSOR_FILE": f"{folder}/cursor",
+        "FSMCRON_ROUND": str(slot.round),
         STEP_MARK: journal.mark_of(home.journal(id)),
     }
+    if feedback:
+        name = feedback_file(slot.plan, feedback, slot.round - 1)
+        variables["FSMCRON_FEEDBACK"] = f"{folder}/{name}"
+    if slot.step.kind == "send":
+        pull_request = slot.delivery.pull_request
+        variables["FSMCRON_ANSWER"] = f"{folder}/{ANSWER_FILE}"
+        variables["FSMCRON_PULL_REQUEST"] = pull_request.url if pull_request else ""
+        # With its time, since another home gives out the same ids.
+        variables["FSMCRON_DELIVERY"] = f"{flow.id}-{slot.id}-{int(slot.due)}"
+        if slot.plan.spec.context.worktree:
+            variables["FSMCRON_WORKTREE"] = home.worktree(flow.id, slot.id)
+    return variables
 
 
 def _files(slot: Slot) -> dict[str, bytes | None]:
     if slot.steps_started == 1:
         return {"gate-output": b""}
-    if slot.position > slot.plan.position_of("run"):
-        return {OUTPUT_FILES[slot.step.kind]: None}
+    if slot.state in ("verifying", "delivering"):
+        return {output_file(slot.step, slot.round): None}
+    if slot.feedback and not slot.interrupted:
+        return {}
     # What an attempt that failed offered must not be saved by one that succeeds.
     offer = None if slot.cursor is None else slot.cursor.encode()
-    return {"cursor": offer, OUTPUT_FILES["gate"]: None}
+    return {"cursor": offer, GATE_OUTPUT: None}
 
 
 @cache

@@ -11,7 +11,9 @@ from itertools import count
 
 from fsmcron.base.disk import sync_folder
 from fsmcron.base.home import Home
+from fsmcron.base.regular import regular
 from fsmcron.core.state import State
+from fsmcron.keeper import journal
 
 WORKTREE_STAGES = ("making", "used", "kept")
 
@@ -50,8 +52,17 @@ def receipts(home: Home) -> dict[str, int]:
     return {f"{home.receipts}/{each[0]}": int(each[1]) for each in found}
 
 
-def forget_unlogged_alerts(home: Home, state: State) -> None:
-    """Before writing the log: their receipts would silence the next alerts to have their ids."""
+def forget_unlogged(home: Home, state: State) -> None:
+    """Before writing the log, clear away what was made for records that it never got.
+
+    Receipts would silence the next alerts to have their ids, and journals would take runs' names.
+    """
+    expected = {home.name_on_disk(process.id) for _, _, process in state.live_slots()}
+    for name in set(names_in(home.live)) - expected:
+        with suppress(OSError), open(path := f"{home.live}/{name}", "rb", opener=regular) as file:
+            is_over = _as_run(name.partition(".")[0]) and not journal.is_alive(path)
+            if is_over and journal.read(file.fileno()).keys() == {"prepared"}:
+                os.unlink(path)
     for path, id in receipts(home).items():
         if id > state.alerts_raised:
             with suppress(OSError):

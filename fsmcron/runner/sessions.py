@@ -13,10 +13,17 @@ def session_name(flow: str, step: str) -> str:
     return f"{flow}-{step.replace('.', '-')}"
 
 
-def interactive_run(home: Home, flow: FlowState) -> tuple[Slot, Process]:
+def session_of(home: Home, flow: FlowState, slot: Slot) -> str:
+    """Every round of a run is in the session that the first was."""
+    return session_name(flow.id, home.name_on_disk(slot.first_run or f"{slot.id}.1"))
+
+
+def interactive_run(home: Home, flow: FlowState, run: str | None = None) -> tuple[Slot, Process]:
     """Raises UserError, saying what to do instead, unless the flow is running in tmux."""
-    slot = flow.busy_slot
+    slot = flow.slot_meant(run)
     process = slot.process if slot and slot.state == "running" else None
+    if slot and slot.plan.spec.interactive and slot.is_busy and not slot.in_tmux:
+        raise UserError(f"run {slot.id} is not in tmux just now; see fsmcron why {slot.id}")
     if not slot or not process or not journal.is_alive(home.journal(process.id)):
         raise UserError(f"{flow.id} is not running; fsmcron logs {flow.id} shows its last run")
     if not slot.in_tmux:

@@ -7,15 +7,16 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-import msgspec
-
 from fsmcron.base.errors import UserError
-from fsmcron.base.git import commit_of, git
+from fsmcron.base.git import commit_of, git, paths_in
 from fsmcron.base.regular import regular
 from fsmcron.runner.leftovers import names_in
 from fsmcron.runner.nested_repositories import harmless_git, has_own_commits, repositories_under
+from fsmcron.runner.worktree_files import harmless_here
+from fsmcron.runner.worktree_record import Worktree, is_as_left, read_notes
 
 OPERATIONS = {
     "MERGE_HEAD": "merge",
@@ -33,17 +34,6 @@ SUBMODULE_MODE = "160000"
 # Each of these lets git take a file as unchanged without reading it.
 SHORTCUTS = ("core.ignoreStat", "core.sparseCheckout", "core.fsmonitor", "core.splitIndex")
 MISSING = "its folder is missing (run git worktree repair where it is now, or git worktree prune)"
-
-
-class Worktree(msgspec.Struct):
-    """`repository` is the git directory that it belongs to, and `base` its first commit."""
-
-    flow: str
-    run: str
-    path: str
-    repository: str
-    branch: str
-    base: str
 
 
 class Entry(NamedTuple):
@@ -74,6 +64,36 @@ def work_in(tree: Worktree) -> str | None:
     return ", ".join(filter(None, found)) or None
 
 
+def unpushed(tree: Worktree, commits: set[str]) -> set[str]:
+    """Those of these commits that are not safely on a remote, nor taken up by one that is."""
+    notes = read_notes(tree)
+    left = commits & _not_in(tree, commits, [tree.base, *notes.pushed, *notes.replaced])
+    if not left or left & _not_in(tree, left, [], "--remotes"):
+        return left
+    # The last fetch says that they are there. The branch may have been deleted since.
+    tips: list[str] = []
+    for remote in git(tree.repository, "remote").split():
+        with suppress(UserError):
+            tips += git(tree.repository, "ls-remote", "--heads", "--", remote).split()[::2]
+    return left & _not_in(tree, left, tips)
+
+
+def pushed_count(tree: Worktree) -> int:
+    """How many commits of its branch are on a remote."""
+    with suppress(UserError):
+        own = git(tree.repository, "rev-list", f"refs/heads/{tree.branch}", f"^{tree.base}", "--")
+        return len(set(own.split()) - unpushed(tree, set(own.split())))
+    return 0
+
+
+def _not_in(tree: Worktree, commits: set[str], tips: list[str], *more: str) -> set[str]:
+    if not commits:
+        return set()
+    lines = "".join(f"{each}\n" for each in (*commits, *(f"^{tip}" for tip in tips)))
+    options = ("--ignore-missing", "--stdin", "--not", *more, "--")
+    return set(git(tree.repository, "rev-list", *options, input=lines).split())
+
+
 def _in_records(tree: Worktree, records: str) -> Iterator[str]:
     here = (records, "--git-dir=.")
     tips = filter(None, ["HEAD", commit_of(tree.repository, f"refs/heads/{tree.branch}")])
@@ -84,7 +104,7 @@ def _in_records(tree: Worktree, records: str) -> Iterator[str]:
     own_refs = git(*here, "for-each-ref", "--format=%(objectname)", "refs/worktree").split()
     elsewhere = ("--not", tree.base, "--branches", "--remotes", "--tags", "--")
     commits.update(git(*here, "rev-list", "HEAD", *visited, *own_refs, *elsewhere).split())
-    yield _count(len(commits), "commit")
+    yield _count(len(unpushed(tree, commits)), "commit")
     if not commits and not (visited and _has_reflog(here)):
         yield "perhaps commits, since its reflog is gone"
     yield _count(_stashes(tree, reflog, visited), "stash", "stashes")
@@ -122,9 +142,18 @@ def _stashes(tree: Worktree, reflog: str, visited: set[str]) -> int:
 def _on_disk(tree: Worktree) -> Iterator[str]:
     here = (tree.path, "--git-dir=.git", "--work-tree=.")
     entries = _index(here)
-    yield _count(_changes(here, entries), "changed or new file")
+    yield _count(_own_changes(tree, entries), "changed or new file")
     yield _count(len(_filled_submodules(entries)), "submodule folder")
     yield _count(len(_nested_with_work(tree, entries)), "nested repository", "nested repositories")
+
+
+def _own_changes(tree: Worktree, entries: list[Entry]) -> int:
+    """What setup and the checks have left is no work, for as long as nobody has changed it."""
+    here = harmless_here(tree)
+    if not (byproducts := read_notes(tree).byproducts) or any(it.flag != "H" for it in entries):
+        return _changes(here, entries)
+    listed = paths_in(git(*here, *STATUS, "-z", "-uall", "--no-renames"))
+    return sum(not is_as_left(tree, line[3:], byproducts) for line in listed)
 
 
 def _index(here: tuple[str, ...]) -> list[Entry]:

@@ -5,7 +5,6 @@ Beside each worktree in the home is its record, whose ending says how far it has
 """
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,50 +19,67 @@ from fsmcron.base.home import Home
 from fsmcron.keeper import journal, strays
 from fsmcron.log.reader import Log
 from fsmcron.runner.leftovers import WORKTREE_STAGES, names_in
-from fsmcron.runner.worktree_work import Worktree, path_in, work_in
+from fsmcron.runner.own_task import WorktreeTask
+from fsmcron.runner.worktree_base import base_of, fetch_base
+from fsmcron.runner.worktree_files import copy_ignored
+from fsmcron.runner.worktree_record import Worktree, forget, read_notes, read_record
+from fsmcron.runner.worktree_work import path_in, unpushed, work_in
 
 # Git adds to a reflog that exists, whatever its settings. Without one, commits can go unseen.
 WITH_REFLOG = ("-c", "core.logAllRefUpdates=true")
 
 
-def prepare(home: Home, flow: str, run: str, directory: str, base: str | None) -> str:
-    """Make the run's worktree, unless an earlier step has. Returns `directory`'s twin in it."""
+def prepare(
+    home: Home, flow: str, run: str, directory: str, task: WorktreeTask
+) -> tuple[Worktree, str]:
+    """Make the run's worktree, unless an earlier step has. Gives `directory`'s twin in it too."""
     path = home.worktree(flow, run)
     inside = git(directory, "rev-parse", "--show-prefix")
-    if not os.path.exists(f"{path}.used"):
-        repository = git(directory, "rev-parse", "--git-common-dir")
-        repository = os.path.realpath(os.path.join(directory, repository))
+    if not (tree := read_record(f"{path}.used")):
         os.makedirs(home.worktrees, 0o700, exist_ok=True)
-        with taking_turns(repository):
-            if unfinished := _read(f"{path}.making"):
-                _discard(unfinished)
-            if os.path.lexists(path):
-                raise UserError(f"{path} is in the way; move it")
-            branch = _free_branch(directory, f"fsmcron/{flow}-{run}")
-            tree = Worktree(flow, run, path, repository, branch, _start(directory, base))
-            with suppress(FileNotFoundError):
-                os.unlink(f"{path}.making")
-            write_durably(f"{path}.making", msgspec.json.encode(tree))
-            add = ("worktree", "add", "--no-track", "-b", branch, path, tree.base)
-            git(directory, *WITH_REFLOG, *add)
+        tree = _make(flow, run, path, directory, task)
+        shutil.copy2(f"{path_in(f'{path}/.git')}/index", tree.index)
+        if task.options.copy:
+            copy_ignored(tree, directory, task.options.copy)
         os.rename(f"{path}.making", f"{path}.used")
         sync_folder(home.worktrees)
     place = os.path.normpath(os.path.join(path, inside))
     if not os.path.isdir(place):
         raise UserError(f"there is no {place}; is that directory committed on the base?")
-    return place
+    return tree, place
+
+
+def _make(flow: str, run: str, path: str, directory: str, task: WorktreeTask) -> Worktree:
+    repository = git(directory, "rev-parse", "--git-common-dir")
+    repository = os.path.realpath(os.path.join(directory, repository))
+    with taking_turns(repository):
+        if unfinished := read_record(f"{path}.making"):
+            _discard(unfinished)
+        if os.path.lexists(path):
+            raise UserError(f"{path} is in the way; move it")
+        base = base_of(directory, task.options.base, is_pushed=task.is_pushed)
+        commit = fetch_base(directory, base)
+        branch = _free_branch(
+            directory, f"fsmcron/{flow}-{run}", base.remote if task.is_pushed else None
+        )
+        target = base.name if base.remote else None
+        tree = Worktree(flow, run, path, repository, branch, commit, base.remote, target)
+        forget(tree, "making")
+        write_durably(f"{path}.making", msgspec.json.encode(tree))
+        git(directory, *WITH_REFLOG, "worktree", "add", "--no-track", "-b", branch, path, commit)
+    return tree
 
 
 def records(home: Home, *stages: str) -> Iterator[tuple[str, Worktree]]:
     folder = home.worktrees
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
         stage = name.rpartition(".")[2]
-        if stage in (stages or WORKTREE_STAGES) and (tree := _read(f"{folder}/{name}")):
+        if stage in (stages or WORKTREE_STAGES) and (tree := read_record(f"{folder}/{name}")):
             yield stage, tree
 
 
 def sweep(home: Home, *, again: bool = False) -> list[tuple[Worktree, str]]:
-    """Remove the unchanged worktrees of slots that are over, and return the rest, with why.
+    """Remove the worktrees of slots that are over and hold no work, and return the rest, with why.
 
     Those that were kept earlier are passed over, unless `again` asks for another look.
     """
@@ -82,17 +98,23 @@ def sweep(home: Home, *, again: bool = False) -> list[tuple[Worktree, str]]:
         state = Log.open(home).state
         live = {slot.id for id in state.open_flows for slot in state.flows[id].slots}
         live |= {origin.run for id in state.open_flows if (origin := state.flows[id].reopens)}
+        undelivered = {slot.id for flow in state.flows.values() for slot in flow.undelivered}
         for stage, tree in found:
-            is_open = tree.run in live and tree.path == home.worktree(tree.flow, tree.run)
-            if is_open or _has_live_step(home, tree, marks):
+            is_runs = tree.path == home.worktree(tree.flow, tree.run)
+            if (is_runs and tree.run in live) or _has_live_step(home, tree, marks):
                 continue
-            if stage == "making" and _was_used(tree):  # a backup has brought this record back
+            if is_runs and tree.run in undelivered:
+                held = work_in(tree) or "nothing else"
+                kept.append(
+                    (tree, f"work that is not delivered (fsmcron approve {tree.run}): {held}")
+                )
+            elif stage == "making" and _was_used(tree):  # a backup has brought this record back
                 os.unlink(f"{tree.path}.making")
             elif work := _discard(tree) if stage == "making" else _remove_if_unchanged(tree):
                 os.rename(f"{tree.path}.{stage}", f"{tree.path}.kept")
                 kept.append((tree, work))
             else:
-                os.unlink(f"{tree.path}.{stage}")
+                forget(tree, stage)
     return kept
 
 
@@ -126,7 +148,9 @@ def _remove_if_unchanged(tree: Worktree) -> str | None:
         return work
     try:
         with taking_turns(tree.repository):
-            git(tree.repository, "worktree", "remove", tree.path)  # git checks again, unforced
+            # Unforced, git checks again. But it would take what setup has left for work.
+            force = ["--force"] if read_notes(tree).byproducts else []
+            git(tree.repository, "worktree", "remove", *force, tree.path)
     except (UserError, OSError) as error:
         if exists:
             return f"it cannot be removed ({error})"
@@ -149,43 +173,17 @@ def _discard(tree: Worktree) -> str | None:
 
 
 def _drop_branch(tree: Worktree) -> None:
-    if commit_of(tree.repository, f"refs/heads/{tree.branch}") == tree.base:
-        with suppress(UserError):
+    with suppress(UserError):
+        tip = commit_of(tree.repository, f"refs/heads/{tree.branch}")
+        if tip and (tip == tree.base or not unpushed(tree, {tip})):
             git(tree.repository, "branch", "-D", tree.branch)
 
 
-def _start(directory: str, base: str | None) -> str:
-    """The commit to start from. A remote's branch is fetched first."""
-    remotes = git(directory, "remote").split()
-    if base is None and remotes:
-        remote = "origin" if "origin" in remotes else remotes[0]
-        listing = git(directory, "ls-remote", "--symref", "--", remote, "HEAD")
-        if not (default := re.match(r"ref: refs/heads/(\S+)", listing)):
-            raise UserError(f"{remote} has no default branch; set context.worktree.base")
-        base = f"{remote}/{default[1]}"
-    remote, _, branch = (base or "").partition("/")
-    if remote in remotes and branch != "HEAD" and re.fullmatch(r"[^~^:*{]+", branch):
-        base = f"refs/remotes/{remote}/{branch}"
-        git(directory, "fetch", "--quiet", "--", remote, f"+refs/heads/{branch}:{base}")
-    if not (commit := commit_of(directory, base or "HEAD")):
-        raise UserError(f"{directory} has no commit named {base or 'HEAD'}")
-    return commit
-
-
-def _free_branch(directory: str, wanted: str) -> str:
-    """Another home may have used the name in this repository."""
-    name, number = wanted, 1
-    while commit_of(directory, f"refs/heads/{name}"):
+def _free_branch(directory: str, wanted: str, remote: str | None) -> str:
+    """Another home may have used the name in this repository, or on the remote that it goes to."""
+    listing = git(directory, "ls-remote", "--", remote, f"refs/heads/{wanted}*") if remote else ""
+    name, number, taken = wanted, 1, listing.split()
+    while f"refs/heads/{name}" in taken or commit_of(directory, f"refs/heads/{name}"):
         number += 1
         name = f"{wanted}-{number}"
     return name
-
-
-def _read(path: str) -> Worktree | None:
-    try:
-        with open(path, "rb") as file:
-            tree = msgspec.json.decode(file.read(), type=Worktree)
-    except (OSError, ValueError):
-        return None
-    tree.path = path.rpartition(".")[0]  # the home may have been moved or copied
-    return tree

@@ -18,7 +18,7 @@ from fsmcron.base.home import Home
 from fsmcron.core import inputs as i
 from fsmcron.core.events import Event, Extended, HealthAsked, KillOrdered, StepStarted
 from fsmcron.core.state import State
-from fsmcron.core.values import Alert, Caller
+from fsmcron.core.values import Alert, Caller, Payload, PullRequestStatus
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow
 from fsmcron.log.ledger import Ledger
@@ -126,6 +126,26 @@ class Simulator:
         self.run_until(self.now)
         return events
 
+    def answer(self, verb: str, name: str, text: str = "Go on.") -> None:
+        """Approve, reject or reply to a run, which is named by its id or its flow's."""
+        state = self.state
+        runs = {s.id: f for f in state.flows.values() for s in (*f.slots, *f.undelivered)}
+        flow = runs.get(name) or state.find(name, past=True)
+        run = name if name in runs else flow.run_meant()
+        requests: dict[str, i.Request] = {
+            "approve": i.Approve(flow.id, YOU, run),
+            "reject": i.Reject(flow.id, YOU, run),
+            "reply": i.Reply(flow.id, YOU, run, Payload("reply", text)),
+        }
+        self.submit(requests[verb])
+
+    def close_pull_request(self, flow: str, *, merge: bool = False) -> None:
+        """A person closes or merges the flow's oldest open pull request, on GitHub."""
+        if not (urls := self.state.find(flow, past=True).pull_requests):
+            raise UserError(f"{flow} has no open pull request")
+        state = self.keeper.work.closed.setdefault(urls[0], "merged" if merge else "closed")
+        self._tell([i.SeePullRequests(flow, (PullRequestStatus(urls[0], state),))])
+
     def crash(self, seconds: float = inf) -> None:
         """Kill the daemon. Runs go on. It is back after `seconds`, or at `restart`."""
         self.is_up, self._restart_at = False, self.clock.elapsed + seconds
@@ -227,9 +247,9 @@ class Simulator:
         keeper, awake = self.keeper, self.clock.awake
         if isinstance(order, StepStarted):
             slot = self.state.flows[order.flow].slot(order.slot)
-            keeper.start(order.step, order.flow, slot.step, slot.spec, awake)
+            keeper.start(order.step, order.flow, slot, awake)
         elif isinstance(order, HealthAsked):
-            keeper.start(order.step, None, None, None, awake)
+            keeper.start(order.step, None, None, awake)
         elif isinstance(order, KillOrdered):
             keeper.kill(order.step, awake)
         elif isinstance(order, Extended):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 from math import inf
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct, structs
 
@@ -11,19 +11,28 @@ from fsmcron.base import limits
 from fsmcron.base.fields import TEN_YEARS, Strict
 from fsmcron.core import health
 from fsmcron.core.inputs import Exit
+from fsmcron.core.state import Slot
 from fsmcron.core.values import ACCOUNT_REASONS, Report
-from fsmcron.flow.plan import Step
+from fsmcron.flow.plan import OWN_KINDS, Step, StepKind
 from fsmcron.flow.spec import Flow
-from fsmcron.keeper.evidence import declared_failure, matching_line
+from fsmcron.keeper.evidence import (
+    FAILED,
+    PASS,
+    declared_failure,
+    last_line_marker,
+    marker_in,
+    matching_line,
+)
 from fsmcron.schedule.notation import parse_instant
 from fsmcron.schedule.zone import Zone
+from fsmcron.simulator.fake_work import FakeWork
 
 Lasting = Annotated[float, Meta(ge=0, le=TEN_YEARS)]
 SIGTERM = 15
 
 
 class StepScript(Strict, frozen=True):
-    """What one gate, `verify` or health check does. By default it passes at once."""
+    """What any other step than the run does. By default it passes at once."""
 
     seconds: Lasting = 0.0
     exit: Annotated[int, Meta(ge=0, le=255)] = 0
@@ -32,12 +41,26 @@ class StepScript(Strict, frozen=True):
     signal: Annotated[int, Meta(ge=1, le=64)] | None = None
     lost: bool = False
     cursor: str | None = None
+    never_started: bool = False
+
+
+class PullRequestScript(StepScript, frozen=True):
+    """What one look at a pull request finds. If it `has_moved`, someone else has pushed to it."""
+
+    checks: Literal["none", "pending", "red", "green"] = "green"
+    state: Literal["open", "merged", "closed"] = "open"
+    has_moved: bool = False
 
 
 class RunScript(StepScript, frozen=True):
-    """What one run does. By default it succeeds in a second. The last four are for agents."""
+    """What one round does. By default it succeeds in a second. The last four are for agents.
+
+    It leaves a new change unless `changes` is false. A `concern` is why that needs approval.
+    """
 
     seconds: Lasting = 1.0
+    changes: bool | None = None
+    concern: str | None = None
     cost_usd: Annotated[float, Meta(ge=0, le=1e9)] | None = None
     usage_limit_until: str | None = None
     cause: (
@@ -59,10 +82,11 @@ class FakeProcess(Struct, gc=False):
     limit: float
     ends: float = inf
     stopped: str | None = None
+    slot: Slot | None = None
 
 
-_DEFAULTS: dict[str, StepScript] = dict.fromkeys(("gate", "verify", "health"), StepScript())
-_DEFAULTS["run"] = RunScript()
+_DEFAULTS: dict[str, StepScript] = dict.fromkeys((*get_args(StepKind), "health"), StepScript())
+_DEFAULTS |= {"run": RunScript(), "follow": PullRequestScript()}
 
 
 class FakeKeeper:
@@ -71,21 +95,21 @@ class FakeKeeper:
     def __init__(self) -> None:
         self.live: dict[str, FakeProcess] = {}
         self.next_end = inf
+        self.work = FakeWork()
         self._scripts: dict[tuple[str, str | None], Iterator[StepScript]] = {}
 
     def script(self, kind: str, flow: str | None, turns: Sequence[StepScript]) -> None:
         """What the coming steps of this kind do, in turn. The last entry repeats."""
         self._scripts[kind, flow] = chain(turns, repeat(turns[-1] if turns else _DEFAULTS[kind]))
 
-    def start(
-        self, id: str, flow: str | None, step: Step | None, spec: Flow | None, awake: float
-    ) -> None:
-        """With no `step`, it is the health check."""
+    def start(self, id: str, flow: str | None, slot: Slot | None, awake: float) -> None:
+        """With no `slot`, it is the health check."""
+        step, spec = (slot.step, slot.step_spec) if slot else (None, None)
         kind = step.kind if step else "health"
         turns = self._scripts.get((kind, flow))
         script = next(turns) if turns else _DEFAULTS[kind]
         limit = (step.timeout_seconds or inf) if step else health.TIMEOUT_SECONDS
-        process = self.live[id] = FakeProcess(id, flow, step, spec, script, awake, limit)
+        process = self.live[id] = FakeProcess(id, flow, step, spec, script, awake, limit, slot=slot)
         self._allow(process, process.limit)
 
     def extend(self, id: str, seconds: float) -> None:
@@ -104,7 +128,23 @@ class FakeKeeper:
         for process in ended:
             del self.live[process.id]
         self._find_next_end()
-        return [(process, _exit_of(process, wall, zone)) for process in ended]
+        return [(each, self._with_findings(each, _exit_of(each, wall, zone))) for each in ended]
+
+    def _with_findings(self, process: FakeProcess, exit: Exit) -> Exit:
+        script, step, slot = process.script, process.step, process.slot
+        if not (step and slot) or script.never_started:
+            return exit
+        if isinstance(script, RunScript) and step.kind == "run":
+            said_nothing = "FSMCRON-NOTHING" in (script.output or "")
+            if script.changes or (script.changes is None and not said_nothing):
+                self.work.change(slot.id, script.concern)
+        elif step.kind in OWN_KINDS and exit.code == 0:
+            found = script if isinstance(script, PullRequestScript) else PullRequestScript()
+            findings = self.work.findings(
+                step.kind, slot, found.state, found.checks, found.has_moved
+            )
+            return structs.replace(exit, **findings)
+        return exit
 
     def _allow(self, process: FakeProcess, limit: float) -> None:
         seconds = process.script.seconds
@@ -118,13 +158,21 @@ class FakeKeeper:
 
 def _exit_of(process: FakeProcess, wall: float, zone: Zone) -> Exit:
     script, step = process.script, process.step
-    if script.lost:
-        return Exit(process.id, process.flow, lost="its keeper ended without a result", ended=wall)
+    if script.lost or script.never_started:
+        lost = "its keeper ended without a result"
+        return Exit(
+            process.id, process.flow, lost=lost, ended=wall, never_started=script.never_started
+        )
+    if step and step.agent and not isinstance(script, RunScript):  # a reviewer
+        verdict = script.output or (f"{FAILED} the script says so" if script.exit else PASS)
+        script = RunScript(output=verdict, signal=script.signal)
     output = script.output or ""
     found: dict[str, Any] = {}
     if step and isinstance(script, RunScript) and step.agent:
         report = found["report"] = script.report or _report_of(script, process, wall, zone)
         output = output or report.answer
+    elif step and output and step.kind == "run":
+        found["marker"] = last_line_marker(output)
     if step and (output or script.output is not None):
         found["matched"] = matching_line(
             output, step.skip_when, step.failure_patterns, is_agent=bool(step.agent)
@@ -160,7 +208,9 @@ def _report_of(script: RunScript, process: FakeProcess, wall: float, zone: Zone)
     )
     if process.stopped:
         return structs.replace(report, finished=False, cause=None)
-    return structs.replace(report, gave_up=declared_failure(answer)) if answer else report
+    if not answer:
+        return report
+    return structs.replace(report, gave_up=declared_failure(answer), marker=marker_in(answer))
 
 
 def _cause_of(script: RunScript, spec: Flow) -> tuple[str | None, str]:

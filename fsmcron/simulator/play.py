@@ -10,7 +10,7 @@ from fsmcron.schedule.timetable import timetable
 from fsmcron.schedule.tzdb import load_zone
 from fsmcron.schedule.zone import DAY
 from fsmcron.simulator.driver import YOU, Simulator
-from fsmcron.simulator.scenario import Cue, Story
+from fsmcron.simulator.scenario import SCRIPTED, Cue, Story
 
 MOST_SLOTS = 2_000_000
 MOST_YEARS = 10
@@ -43,12 +43,8 @@ def play(
 ) -> list[tuple[float, str]]:
     """Returns when each action happened, with a sentence. `progress` gets the share done."""
     scenario = story.scenario
-    for kind, scripts in (
-        ("gate", scenario.gates),
-        ("run", scenario.runs),
-        ("verify", scenario.verify),
-    ):
-        for flow, turns in scripts.items():
+    for name, kind in SCRIPTED.items():
+        for flow, turns in getattr(scenario, name).items():
             sim.keeper.script(kind, flow, turns)
     sim.keeper.script("health", None, scenario.health)
     sim.see_config(scenario.config)
@@ -125,6 +121,12 @@ def _act(sim: Simulator, cue: Cue, seconds: float) -> str:
     if action.do == "remove":
         sim.see_file(i.Undefine(id))
         return f"{id} is removed"
+    if action.do in ("approve", "reject", "reply"):
+        sim.answer(action.do, id)
+        return f"you {action.do}{' to' * (action.do == 'reply')} the run of {id}"
+    if action.do.endswith("_pull_request"):
+        sim.close_pull_request(id, merge=action.do.startswith("merge"))
+        return f"you {action.do.partition('_')[0]} a pull request of {id}"
     requests: dict[str, i.Request] = {
         "run": i.Run(id, YOU, bool(action.force)),
         "queue": i.Queue(id, Payload("queue"), YOU),

@@ -22,7 +22,7 @@ from fsmcron.flow.validation import after_cycles
 from fsmcron.schedule.notation import parse_instant
 from fsmcron.schedule.tzdb import load_zone
 from fsmcron.simulator.expect import TIMES, Expectation
-from fsmcron.simulator.fake_keeper import RunScript, StepScript
+from fsmcron.simulator.fake_keeper import PullRequestScript, RunScript, StepScript
 
 FIELDS_OF = {
     "sleep": ("seconds",),
@@ -36,6 +36,22 @@ FIELDS_OF = {
     "pause": ("flow?", "until?"),
     "resume": ("flow?",),
     "kill": ("flow",),
+    "approve": ("flow",),
+    "reject": ("flow",),
+    "reply": ("flow",),
+    "merge_pull_request": ("flow",),
+    "close_pull_request": ("flow",),
+}
+# Each field that scripts the steps of flows, with their kind.
+SCRIPTED = {
+    "gates": "gate",
+    "setup": "setup",
+    "runs": "run",
+    "verify": "verify",
+    "push": "push",
+    "pr_checks": "follow",
+    "merge": "merge",
+    "deliver": "send",
 }
 LAST_YEAR = 2099
 
@@ -56,6 +72,11 @@ class Action(Strict, frozen=True):
         "pause",
         "resume",
         "kill",
+        "approve",
+        "reject",
+        "reply",
+        "merge_pull_request",
+        "close_pull_request",
     ]
     seconds: Seconds | None = None
     to: str | None = None
@@ -77,6 +98,11 @@ class Scenario(Strict, frozen=True):
     gates: dict[str, tuple[StepScript, ...]] = {}
     runs: dict[str, tuple[RunScript, ...]] = {}
     verify: dict[str, tuple[StepScript, ...]] = {}
+    setup: dict[str, tuple[StepScript, ...]] = {}
+    push: dict[str, tuple[StepScript, ...]] = {}
+    pr_checks: dict[str, tuple[PullRequestScript, ...]] = {}
+    merge: dict[str, tuple[StepScript, ...]] = {}
+    deliver: dict[str, tuple[StepScript, ...]] = {}
     health: tuple[StepScript, ...] = ()
     script: tuple[Action, ...] = ()
     expect: tuple[Expectation, ...] = ()
@@ -238,9 +264,7 @@ def _name_problems(story: Story) -> Iterator[str]:
             if cue.define.spec.on and (problem := after_cycles(specs).get(cue.define.flow)):
                 yield f"script[{index}].flow: {problem}"
     named: list[tuple[str, object]] = [
-        (f"{part}.{id}", id)
-        for part in ("gates", "runs", "verify")
-        for id in getattr(scenario, part)
+        (f"{part}.{id}", id) for part in SCRIPTED for id in getattr(scenario, part)
     ]
     named += [
         (f"script[{n}].flow", c.action.flow) for n, c in enumerate(story.cues) if not c.define

@@ -1,6 +1,7 @@
 """The view's layout, keys and refresh. Only the rows on the screen are ever drawn."""
 
 import asyncio
+import json
 import subprocess
 import time
 from contextlib import suppress
@@ -20,7 +21,7 @@ from fsmcron.core.state import FlowState, State
 from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import interactive_run
 from fsmcron.top import drawing
-from fsmcron.top.dialogs import Confirm, Page
+from fsmcron.top.dialogs import Confirm, Page, Prompt, Review
 from fsmcron.top.reading import Strips, output_tail
 from fsmcron.views.status import listed_flows, remark
 
@@ -49,6 +50,7 @@ class Top(App[str]):
         Binding("k", "kill", "Kill"),
         Binding("a", "attach", "Attach"),
         Binding("w,enter", "why", "Why"),
+        Binding("d", "review", "Review"),
         # With priority it is handled before the next key, which must not pass for a command.
         Binding("slash", "filter", "Filter", priority=True),
         Binding("q,ctrl+c", "quit", "Quit"),
@@ -115,10 +117,13 @@ class Top(App[str]):
     def action_page(self, pages: float) -> None:
         self.action_move(int(pages) * len(self._shown))
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """In a dialog, a slash is text."""
+        return action != "filter" or len(self.screen_stack) == 1
+
     def action_filter(self) -> None:
-        if len(self.screen_stack) == 1:
-            self._search.display = True
-            self.set_focus(self._search)
+        self._search.display = True
+        self.set_focus(self._search)
 
     def action_unfilter(self) -> None:
         self._search.display, self._search.value = False, ""
@@ -145,6 +150,28 @@ class Top(App[str]):
         elif flow:
             self._tell(f"{flow.id} is not running", is_error=True)
 
+    @work
+    async def action_review(self) -> None:
+        """Show the change of the first run that waits. An approval is of that change alone."""
+        if not (flow := self._selected):
+            return
+        if not (runs := flow.waiting_runs):
+            self._tell(f"no run of {flow.id} is waiting", is_error=True)
+            return
+        slot = next(each for each in (*flow.slots, *flow.undelivered) if each.id == runs[0])
+        said, has_failed = await self._output_of("diff", slot.id, "--json")
+        shown = {"diff": said, "change": None} if has_failed else json.loads(said)
+        text = plain("\n\n".join(filter(None, (slot.detail, shown["diff"]))), lines=True)
+        choice = await self.push_screen_wait(Review(f"{flow.id} {slot.id}", text))
+        if choice == "approve":
+            self._call(
+                "approve", slot.id, f"--change={shown['change'] or slot.delivery.checked or ''}"
+            )
+        elif choice == "reject" and await self.push_screen_wait(Confirm(f"Reject run {slot.id}?")):
+            self._call("reject", slot.id)
+        elif choice == "reply" and (words := await self.push_screen_wait(Prompt("Your reply"))):
+            self._call("reply", slot.id, "--", words)
+
     def action_attach(self) -> None:
         if not self._selected:
             return
@@ -157,21 +184,27 @@ class Top(App[str]):
             subprocess.run(self._command("attach", self._selected.id))
 
     @work
-    async def _call(self, command: str, flow: str) -> None:
+    async def _call(self, command: str, flow: str, *more: str) -> None:
+        said, has_failed = await self._output_of(command, flow, *more)
+        said = plain(said, lines=True)
+        if command == "why":
+            self.push_screen(Page(f"why {flow}", said))
+        else:
+            self._tell(said.removeprefix("fsmcron: "), is_error=has_failed)
+
+    async def _output_of(self, command: str, flow: str, *more: str) -> tuple[str, bool]:
         child = await asyncio.create_subprocess_exec(
             *self._command(command, flow),
+            *more,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
-        said = plain((await child.communicate())[0].decode(errors="replace").strip(), lines=True)
-        if command == "why":
-            self.push_screen(Page(f"why {flow}", said))
-        else:
-            self._tell(said.removeprefix("fsmcron: "), is_error=child.returncode != 0)
+        said = (await child.communicate())[0].decode(errors="replace").strip()
+        return said, child.returncode != 0
 
     def _command(self, command: str, flow: str) -> list[str]:
-        return module_command("fsmcron", command, flow, "--home", self._home.path)
+        return module_command("fsmcron", command, "--home", self._home.path, flow)
 
     def _tell(self, text: str, *, is_error: bool) -> None:
         self.clear_notifications()

@@ -5,12 +5,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
-from textual.widgets import Static
+from textual.widgets import Input, Static
 
 
-class Page(ModalScreen[None]):
+class Page(ModalScreen[str]):
     """Some text to read and scroll."""
 
+    KEYS = "Esc closes"
     BINDINGS = [Binding("escape,q,w,enter", "dismiss")]
     DEFAULT_CSS = """
     Page { align: center middle; }
@@ -26,8 +27,37 @@ class Page(ModalScreen[None]):
 
     def compose(self) -> ComposeResult:
         box = VerticalScroll(Static(Text(self._text)))
-        box.border_title, box.border_subtitle = Text(self._heading), "Esc closes"
+        box.border_title, box.border_subtitle = Text(self._heading), self.KEYS
         yield box
+
+
+class Review(Page):
+    """A run's change or question. Its result is what the person chose to do."""
+
+    KEYS = "a approves, r replies, x rejects, Esc closes"
+    BINDINGS = [
+        Binding("a", "dismiss('approve')"),
+        Binding("r", "dismiss('reply')"),
+        Binding("x", "dismiss('reject')"),
+    ]
+
+
+class Prompt(ModalScreen[str]):
+    """Its result is the line that the person typed."""
+
+    AUTO_FOCUS = "Input"
+    BINDINGS = [Binding("escape", "dismiss")]
+    DEFAULT_CSS = "Prompt { align: center middle; }"
+
+    def __init__(self, hint: str) -> None:
+        super().__init__()
+        self._hint = hint
+
+    def compose(self) -> ComposeResult:
+        yield Input(placeholder=f"{self._hint}; Enter sends it, Esc does not")
+
+    def on_input_submitted(self, line: Input.Submitted) -> None:
+        self.dismiss(line.value.strip())
 
 
 class Confirm(ModalScreen[bool]):

@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterable
 from itertools import groupby, islice
 
-from fsmcron.agents.task import TRANSCRIPT_FILE, task_in
+from fsmcron.agents.run_files import TRANSCRIPT_FILE
+from fsmcron.agents.task import task_in
 from fsmcron.agents.transcript import Piece, pieces_of
 from fsmcron.base.home import Home
 from fsmcron.base.text import ESCAPES, plain

@@ -1,7 +1,8 @@
 """What to do next, for each reason that a slot can have."""
 
-from fsmcron.core.remedies import HOLD_REMEDIES
+from fsmcron.core.remedies import HOLD_REMEDIES, how_to_answer
 from fsmcron.core.state import FlowState
+from fsmcron.core.values import PERSON_REASONS
 from fsmcron.views.history import Row
 
 _READ_IT = "Read its output: fsmcron logs {flow} --run {run}"
@@ -37,13 +38,31 @@ ADVICE = HOLD_REMEDIES | {
     "needs_person": "Continue its conversation: fsmcron reopen {run}",
     "tool_denied": "If the call is wanted, add it to safety.allowed_tools. " + _READ_IT,
     "mcp_unavailable": "Check that the MCP server starts: fsmcron doctor",
+    "setup": "Mend the setup command. All that it printed is in: fsmcron logs {run}",
+    "no_progress": "More rounds would not help. " + _READ_IT,
+    "nothing": "Nothing: there was no work.",
+    "rejected": "Nothing. Any work that it did not push is kept: fsmcron worktrees {flow}",
+    "delivery": "Its work was given up, or has been done again. See: fsmcron worktrees {flow}",
     "lost": "Its keeper ended without a result, as in a reboot. " + _READ_IT,
 }
 
 
 def advice(row: Row, flow: FlowState) -> list[str]:
-    text = ADVICE.get(row.reason or "", _READ_IT if row.run else "")
-    if row.reason == "budget" and row.outcome == "failed":
+    text, slot = (
+        ADVICE.get(row.reason or "", _READ_IT if row.run else ""),
+        flow.slot_meant(row.slot),
+    )
+    if slot and row.reason in PERSON_REASONS:
+        return how_to_answer(row.reason, slot.id, slot.delivery.checked)
+    if any(each.id == row.slot for each in flow.undelivered):
+        text = "\n".join(how_to_answer(None, row.slot or ""))
+    elif row.reason == "overlap" and (busy := flow.busy_slot) and busy.state == "parked":
+        text = f"Run {busy.id} is waiting for you: fsmcron why {busy.id}"
+    elif row.reason in ("pr_checks", "delivery") and row.outcome == "held":
+        text = HOLD_REMEDIES[row.reason]
+    elif row.reason == "pr_checks":
+        text = "Its pull request is still open. Raise safety.rounds, or take it from there."
+    elif row.reason == "budget" and row.outcome == "failed":
         text = "Raise safety.max_cost_usd, or give it less to do. " + _READ_IT
     elif row.reason == "budget" and row.outcome == "held":
         text = "It goes on by itself once the budget has room. To go on sooner, " + _RAISE_IT

@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from fsmcron.core.events import Ended, Missed, Voided
+from fsmcron.base.home import Home
+from fsmcron.core.events import DeliveryRetried, Ended, Missed, Voided
 from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.core.values import Report
 from fsmcron.log.reader import Log
@@ -40,6 +41,13 @@ class Row(Struct, gc=False):
     attempts: int = 0
     version: str | None = None
     report: Report | None = None
+    rounds: int = 0
+    pull_request: str | None = None
+    warning: str | None = None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return (*(self.report.warnings if self.report else ()), *filter(None, [self.warning]))
 
     @property
     def run(self) -> str | None:
@@ -62,11 +70,13 @@ class Row(Struct, gc=False):
             "exit_code": self.exit_code,
             "cost_usd": self.cost_usd,
             "attempts": self.attempts,
+            "rounds": self.rounds,
+            "pull_request": self.pull_request,
             "version": self.version,
             "rule": self.rule,
             "evidence": self.evidence,
             "answer": report.answer or None,
-            "warnings": report.warnings,
+            "warnings": self.warnings,
             "turns": report.turns if self.report else None,
             "input_tokens": report.input_tokens,
             "output_tokens": report.output_tokens,
@@ -111,11 +121,16 @@ def closed_rows(log: Log, flow: str | None = None, before: float | None = None) 
 def rows_in(records: Iterable[Record], flow: str | None = None) -> Iterator[Row]:
     """The rows that these records close. They come newest first, as a voiding must be met first."""
     kept: dict[tuple[str, float], int] = {}
+    reopened: set[str] = set()
     for record in records:
         for event in reversed(record.events):
             if isinstance(event, Voided):
                 kept.setdefault((event.flow, event.due), event.kept)
+            elif isinstance(event, DeliveryRetried):
+                reopened.add(event.slot)
             if not isinstance(event, (Ended, Missed)):
+                continue
+            if reopened and isinstance(event, Ended) and event.slot in reopened:
                 continue
             row = row_of(event, record.seq, record.at)
             if kept and row.outcome == "missed":
@@ -134,6 +149,13 @@ def find_run(log: Log, run: str) -> Row | None:
             if type(event) is Ended and event.slot == run:
                 return row_of(event, record.seq, record.at)
     return None
+
+
+def flow_of_run(home: Home, name: str) -> str | None:
+    log = Log.open(home)
+    is_id = len(name) > 1 and name.isascii() and int(name[1:], 36) <= log.state.slots_opened
+    row = find_run(log, name) if is_id and name not in log.state.flows else None
+    return row.flow if row else None
 
 
 def row_of(event: Ended | Missed, seq: int, at: float) -> Row:
@@ -161,17 +183,28 @@ def row_of(event: Ended | Missed, seq: int, at: float) -> Row:
         attempts=event.attempts,
         version=event.version,
         report=verdict.report,
+        rounds=event.rounds if event.attempts else 0,
+        pull_request=event.pull_request,
+        warning=verdict.warning,
     )
 
 
 def _open_row(state: State, flow: FlowState, slot: Slot) -> Row:
     row = Row(flow.id, slot.trigger, slot.due, "held", state.seq, state.at, slot.id)
     row.attempts, row.cost_usd, row.version = slot.attempts, slot.cost_usd, slot.version
-    row.started = slot.started
+    row.started, row.rounds = slot.started, slot.round if slot.first_run else 0
+    row.pull_request = slot.delivery.pull_request.url if slot.delivery.pull_request else None
+    if slot.state in ("parked", "resuming", "delivering"):
+        row.report = slot.verdict.report if slot.verdict else None
     if not slot.process:
         row.reason, row.detail, row.evidence = slot.held, slot.detail, slot.evidence
     elif slot.state == "at_gate":
         row.reason, row.detail = "at_gate", "its preflight is running"
+    elif not slot.is_at_work:
+        row.reason, row.detail = (
+            "pr_checks",
+            f"the checks of {row.pull_request} are being looked at",
+        )
     else:
         row.outcome = "running"
     return row

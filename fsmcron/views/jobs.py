@@ -4,10 +4,9 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from fsmcron.agents.task import ANSWER_FILE
+from fsmcron.agents.run_files import ANSWER_FILE, OUTPUT_FILE
 from fsmcron.base.home import Home
 from fsmcron.core.state import FlowState
-from fsmcron.keeper.spec import OUTPUT_FILES
 from fsmcron.schedule.zone import Zone
 from fsmcron.views.history import Row
 from fsmcron.views.rights import rights_of
@@ -40,7 +39,7 @@ def job_facts(flow: FlowState, zone: Zone) -> dict[str, Any]:
 
 def answer_of(home: Home, row: Row) -> str | None:
     """An agent's answer or a command's output; once that is pruned, the log's excerpt."""
-    name = ANSWER_FILE if row.report else OUTPUT_FILES["run"]
+    name = ANSWER_FILE if row.report else OUTPUT_FILE
     with (
         suppress(FileNotFoundError),
         open(f"{home.run_folder(row.run or '')}/{name}", "rb") as file,

@@ -6,7 +6,8 @@ import re
 import sys
 from collections.abc import Callable
 
-from fsmcron.agents.task import TRANSCRIPT_FILE, task_in
+from fsmcron.agents.run_files import OUTPUT_FILE, TRANSCRIPT_FILE
+from fsmcron.agents.task import task_in
 from fsmcron.base.home import Home
 from fsmcron.base.text import ESCAPES, plain
 from fsmcron.views import terminal
@@ -27,10 +28,12 @@ STYLES = {
 class OutputPrinter:
     """Each `print_more` prints what has been added since the last."""
 
-    def __init__(self, home: Home, run: str, *, raw: bool = False) -> None:
+    def __init__(self, home: Home, run: str, *, raw: bool = False, name: str = OUTPUT_FILE) -> None:
         self._home, self._run = home, run
-        self._tail = OutputTail(home, run)
+        self._tail = OutputTail(home, run, name)
         self._print: Callable[[bytes], object] | None = sys.stdout.buffer.write if raw else None
+        if name != OUTPUT_FILE:
+            self._print = _Text().print
 
     def print_more(self) -> None:
         self._print = self._print or self._choose()

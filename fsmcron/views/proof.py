@@ -1,4 +1,6 @@
-"""The proof that a log is whole, that the core would decide the same, and that no slot is lost."""
+"""The proof that a log is whole, that the core would decide the same, that no slot is lost, and
+that nothing was delivered unchecked, unapproved or twice.
+"""
 
 from functools import cache
 from itertools import zip_longest
@@ -15,6 +17,7 @@ from fsmcron.core.events import Event, Gap
 from fsmcron.core.values import Sentence
 from fsmcron.log.reader import Log
 from fsmcron.log.record import RULES, LogError, Record
+from fsmcron.views.delivery_check import DeliveryCheck
 from fsmcron.views.slot_check import SlotCheck, SlotFault
 
 
@@ -31,6 +34,7 @@ class Proof(Struct):
     lost: int = 0
     after_gap: int = 0
     slots: int = 0
+    deliveries: int = 0
 
     def conclusion(self) -> str:
         """It never says "verified" without saying what could not be made again."""
@@ -50,7 +54,7 @@ class Proof(Struct):
 
 def verify(home: Home) -> Proof:
     """Read the log once, from its first line and with no cache. Raises LogError at a fault."""
-    log, proof, slots = Log(home), Proof(), SlotCheck()
+    log, proof, slots, deliveries = Log(home), Proof(), SlotCheck(), DeliveryCheck()
     core: Core | None = None
     for record in log.unread():
         try:
@@ -60,13 +64,16 @@ def verify(home: Home) -> Proof:
                 proof.lost += isinstance(record.events[0], Gap)
                 proof.after_gap += 1
                 slots.begin_again(None if log.state.in_gap else log.state)
+                deliveries.begin_again(log.state)
             elif record.rules == RULES:
                 core = core or Core(log.state)
+                deliveries.read(record)
                 if not (fault := _decide_again(core, record)):
                     slots.read(record)
                 proof.decisions += 1
             else:
                 core = fault = None
+                deliveries.read(record)
                 slots.read(record)
                 log.fold(record)
                 proof.other_rules += 1
@@ -81,7 +88,7 @@ def verify(home: Home) -> Proof:
         slots.finish()
     except SlotFault as error:
         raise LogError(f"{log.place_of(log.state.seq)}: {error}") from None
-    proof.records, proof.slots = log.state.seq, slots.count
+    proof.records, proof.slots, proof.deliveries = log.state.seq, slots.count, deliveries.count
     return proof
 
 

@@ -88,11 +88,18 @@ def _cause(
         return "a slot that was waiting has its turn", next((s.id for s in flow.slots), None)
     if trigger == "launch":
         step = next(x for x in events if type(x) is e.StepStarted and x.flow == id)
+        if (id, e.StepQueued) in latest or step.kind not in ("setup", "run"):
+            return f"run {step.slot} goes on, at its {step.kind}", step.slot
         passed = "its preflight passed" if (id, e.StepEnded) in latest else "every check passed"
         return f"{passed}; run {step.slot} starts", step.slot
     if trigger == "retry":
         attempt = latest[id, e.StepEnded]
         return f"run {attempt.slot} {describe(attempt.verdict)}", attempt.slot
+    if trigger == "wait":
+        if held := latest.get((id, e.Held)):
+            return f"run {held.slot} is held for {held.reason}: {held.detail}", held.slot
+        run = next((slot.id for slot in flow.slots if slot.is_busy), None)
+        return f"run {run} waits", run
     if trigger == "resume":
         resumed = latest.get((id, e.Resumed))
         return f"resumed by {resumed.by}" if resumed and resumed.by else "the pause ran out", None

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct, structs
 
 from fsmcron.agents.vendor import vendor
+from fsmcron.base.fields import Command
 from fsmcron.base.text import plural
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow, Tier
-from fsmcron.runner.launch import TURNS_WITH_NO_COST
+from fsmcron.runner.agent_task import TURNS_WITH_NO_COST
 from fsmcron.sandbox.policy import SHELL_FOLDER, Policy, is_inside, real_path
 from fsmcron.views.terminal import dollars
 
@@ -125,14 +126,16 @@ def rights_of(flow: Flow) -> str:
 def in_words(flow: Flow, config: Config, policy: Policy | None = None) -> list[tuple[str, str]]:
     """A label and a phrase for each thing that there is to say."""
     if not flow.is_agent:
-        return [("rights", rights_of(flow))]
+        return [("rights", rights_of(flow)), *_setup(flow), *_delivery(flow)]
     rights = flow_rights(flow, policy)
     lines = [
         *_files(flow, rights, policy),
         *_shell(flow, rights),
         ("also allowed", ", ".join(rights.allowed_tools)),
         ("never allowed", ", ".join(rights.denied_tools)),
+        *_setup(flow),
         *(("verify", _check_words(check)) for check in rights.checks),
+        *_delivery(flow),
         ("may spend", _spend(flow, flow_limits(flow, config))),
     ]
     return [(label, text) for label, text in lines if text]
@@ -148,9 +151,36 @@ def _writable(flow: Flow) -> tuple[str, ...]:
 
 def _checks(flow: Flow) -> Iterator[CheckRights]:
     for check in flow.checks:
-        command = check.command if isinstance(check.command, str) else shlex.join(check.command)
-        is_confined = flow.confines(check)
+        if check.command is None:
+            yield CheckRights(f"a readonly {check.agent or flow.agent} reviews it", True, False)
+            continue
+        command, is_confined = _line(check.command), flow.confines(check)
         yield CheckRights(command, is_confined, check.network or not is_confined)
+
+
+def _line(command: Command) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
+
+
+def _setup(flow: Flow) -> Lines:
+    if setup := flow.setup_options:
+        yield "setup", _check_words(CheckRights(_line(setup.command), flow.confines(setup), True))
+
+
+def _delivery(flow: Flow) -> Lines:
+    if flow.safety.rounds > 1:
+        yield "rounds", f"up to {flow.safety.rounds}"
+    if not (deliver := flow.deliver):
+        return
+    if pull_request := flow.pull_request:
+        ends = {"open": "", "green": ", until its checks pass", "merged": ", and merges it"}
+        yield "delivers", f"a pull request, with your gh login{ends[pull_request.until]}"
+    if deliver.command:
+        yield "delivers with", f"{_line(deliver.command)}  (not confined, with all of your rights)"
+    limits = [f"a change outside {', '.join(deliver.paths)}"] if deliver.paths else []
+    limits += [f"over {deliver.max_lines} lines"] if deliver.max_lines else []
+    limits += ["a change to CI's or the agents' settings"] if flow.context.worktree else []
+    yield "asks before", "every delivery" if deliver.approve else "; ".join(limits)
 
 
 def _files(flow: Flow, rights: FlowRights, policy: Policy | None) -> Lines:

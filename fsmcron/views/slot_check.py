@@ -31,6 +31,7 @@ class SlotFault(Exception):
 class _Open(Struct, gc=False):
     due: float
     may_launch: bool = True
+    kind: str = "run"  # of its latest step
 
 
 class _Account(Struct, gc=False):
@@ -48,6 +49,7 @@ class _Account(Struct, gc=False):
     spent: tuple[tuple[float, float], ...] = ()
     once_done: set[float] = set()
     open: dict[str, _Open] = {}
+    undelivered: dict[str, float] = {}
 
 
 class SlotCheck:
@@ -156,6 +158,7 @@ class SlotCheck:
 
     def _step_started(self, event: e.StepStarted) -> None:
         slot = self._slot(event.flow, event.slot)
+        slot.kind = event.kind
         if event.kind == "run":
             if not slot.may_launch:
                 raise SlotFault(f"{event.flow}: the slot {self._when(slot.due)} is launched twice")
@@ -164,12 +167,25 @@ class SlotCheck:
     def _step_ended(self, event: e.StepEnded) -> None:
         if event.verdict and event.verdict.outcome != "succeeded":
             self._slot(event.flow, event.slot).may_launch = True  # a recorded retry
+        elif event.never_started and (slot := self._slot(event.flow, event.slot)).kind == "run":
+            slot.may_launch = True
+
+    def _round_began(self, event: e.RoundBegan) -> None:
+        self._slot(event.flow, event.slot).may_launch = True
+
+    def _delivery_retried(self, event: e.DeliveryRetried) -> None:
+        account = self._account(event.flow)
+        if event.slot not in account.undelivered:
+            raise SlotFault(f"{event.flow}: the slot {event.slot} is opened twice")
+        account.open[event.slot] = _Open(account.undelivered.pop(event.slot), may_launch=False)
 
     def _ended(self, event: e.Ended) -> None:
         account = self._account(event.flow)
         if self._slot(event.flow, event.slot).due != event.due:
             raise SlotFault(f"{event.flow}: the slot {event.slot} was due at another time")
         del account.open[event.slot]
+        if event.is_undelivered:
+            account.undelivered[event.slot] = event.due
         if event.trigger == "schedule" and event.verdict.outcome == "missed" and not event.attempts:
             _add_gap(account, event.due, event.due)
 
@@ -226,6 +242,7 @@ def _repaired_account(state: State, flow: FlowState) -> _Account:
         spent=flow.spent,
         once_done=set(flow.once_done),
         open={slot.id: _Open(slot.due) for slot in flow.slots},
+        undelivered={slot.id: slot.due for slot in flow.undelivered},
     )
 
 
@@ -274,5 +291,7 @@ _CHECKS: dict[type, Callable[[SlotCheck, Any], None]] = {
     e.Opened: SlotCheck._opened,
     e.StepStarted: SlotCheck._step_started,
     e.StepEnded: SlotCheck._step_ended,
+    e.RoundBegan: SlotCheck._round_began,
+    e.DeliveryRetried: SlotCheck._delivery_retried,
     e.Ended: SlotCheck._ended,
 }

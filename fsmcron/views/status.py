@@ -47,6 +47,9 @@ def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:
         "spent_usd_24h": spent_today(flow.spend, now) if flow.spend else None,
         "job": flow.job is not None,
         "run": busy and busy.id,
+        "waiting": [slot.id for slot in flow.slots if slot.state == "parked"],
+        "undelivered": [slot.id for slot in flow.undelivered],
+        "pull_requests": flow.pull_requests,
         "activity": in_tmux.progress.activity if in_tmux else None,
         "attach": f"fsmcron attach {flow.id}" if in_tmux else None,
     }
@@ -84,8 +87,16 @@ def remark(state: State, flow: FlowState) -> str:
             doing = "waiting for a person" if progress.activity == "waiting" else progress.activity
             detail = f" ({progress.detail})" if progress.detail else ""
             notes.append(f"{doing}{detail}: fsmcron attach {flow.id}")
+        elif slot.state == "parked":
+            command = f"reply {slot.id}" if slot.held == "question" else f"why {slot.id}"
+            notes.append(f"waits for you (fsmcron {command}), for {slot.held}: {slot.detail}")
+        elif slot.process and not slot.is_at_work and slot.state == "delivering":
+            notes.append("held for pr_checks")
         elif slot.held and slot.held not in ("invalid", "paused", "preflight_error"):
             notes.append(f"held for {slot.held}: {slot.detail}")
+    if runs := [slot.id for slot in flow.undelivered]:
+        more = f", and {len(runs) - 1} more" if runs[1:] else ""
+        notes.append(f"not delivered: {runs[-1]} (fsmcron approve {runs[-1]}){more}")
     if flow.gate_errors:
         notes.append(f"preflight error ×{flow.gate_errors}: {flow.gate_error}")
     if flow.trigger_error:

@@ -15,6 +15,7 @@ from fsmcron.views.advice import advice
 from fsmcron.views.changes import changes, last_good_run
 from fsmcron.views.history import EARLY_SECONDS, Row, open_rows, rows_in
 from fsmcron.views.replay import describe, why_opened
+from fsmcron.views.rounds import Round, rounds_of
 
 # timetable.LATEST_SECONDS, which cannot be imported without loading croniter.
 JITTER_SECONDS = 900
@@ -26,6 +27,7 @@ RULES = {
     4: "the last tool call was refused",
     5: "a failure pattern",
 }
+STEP_NAMES = {"access": "the check of GitHub", "send": "deliver.command"}
 REMOVALS = {"expired": "it expired", "session_ended": "the session that made it ended"}
 
 
@@ -39,6 +41,7 @@ class Answer(Struct):
     last_good: Row | None = None
     changes: list[str] = []
     advice: list[str] = []
+    rounds: list[Round] = []
 
 
 def why(log: Log, flow: FlowState, now: float, at: float | None = None) -> Answer:
@@ -56,13 +59,18 @@ def why(log: Log, flow: FlowState, now: float, at: float | None = None) -> Answe
         summary = overdue or _no_slot(state, flow, at)
         notes = [f"Its file is broken: {flow.error}"] if flow.error else []
         return Answer(summary, notes=notes, advice=[start] if overdue else [])
-    answer = Answer(_summary(state, row), row, list(_notes(log, flow, row)), _story(log, row))
-    answer.advice = advice(row, flow)
-    if row.outcome in ("failed", "lost") and (good := last_good_run(log, flow, row)):
-        answer.last_good, answer.changes = good, changes(log, flow, good, row)
+    answer = why_row(log, flow, row)
     if overdue and at is None:
         answer.notes.append(overdue)
         answer.advice.append(start)
+    return answer
+
+
+def why_row(log: Log, flow: FlowState, row: Row) -> Answer:
+    answer = Answer(_summary(log.state, row), row, list(_notes(log, flow, row)), _story(log, row))
+    answer.advice, answer.rounds = advice(row, flow), rounds_of(log, row)
+    if row.outcome in ("failed", "lost") and (good := last_good_run(log, flow, row)):
+        answer.last_good, answer.changes = good, changes(log, flow, good, row)
     return answer
 
 
@@ -137,7 +145,7 @@ def _summary(state: State, row: Row) -> str:
     if row.outcome == "running":
         return f"{slot} is running, as {row.run}, since {when(row.started or row.at)}"
     if row.outcome == "held":
-        return f"{slot} is held{cause}"
+        return f"{slot} is held{f', as run {row.run}' if row.run else ''}{cause}"
     if row.started and row.ended:
         ending = row.outcome if row.outcome in ("succeeded", "failed") else f"was {row.outcome}"
         took = format_duration(row.ended - row.started)
@@ -156,7 +164,9 @@ def _notes(log: Log, flow: FlowState, row: Row) -> Iterator[str]:
         )
     if row.outcome == "missed" and not row.slot:
         yield "Of slots that are overdue together, only the latest can run."
-    yield from (f"Warning: {each}" for each in (row.report.warnings if row.report else ()))
+    if row.pull_request:
+        yield f"Its pull request is {row.pull_request}"
+    yield from (f"Warning: {each}" for each in row.warnings)
     if flow.error:
         yield f"Its file is broken now: {flow.error}"
 
@@ -201,12 +211,28 @@ def _tell(state: State, event: e.Event, at: float) -> str | None:
     match event:
         case e.Opened():
             return why_opened(event, state)
+        # There may be hundreds of looks at a pull request's checks.
+        case e.Held(reason="pr_checks") | e.StepStarted(kind="follow"):
+            return None
+        case e.PullRequestSeen(status=status):
+            checks = f", and its checks are {status.checks}" if status.checks else ""
+            moved = "; someone else has pushed to it" * event.has_moved
+            return f"{status.url or 'its branch'} is {status.state}{checks}{moved}"
+        case e.RoundBegan():
+            return f"another round begins, after {event.feedback.detail}"
+        case e.Snapshotted(change=change) if change.summary:
+            return f"its change: {change.summary}"
+        case e.Approved():
+            return f"approved by {event.by}"
+        case e.StepEnded(never_started=True):
+            return "that step never started"
         case e.Held():
             return f"held ({event.reason}): {event.detail}"
         case e.StepStarted(kind="gate"):
             return f"preflight {event.index + 1} started"
         case e.StepStarted():
-            return f"{event.kind} started, under definition {event.version}"
+            name = STEP_NAMES.get(event.kind, event.kind)
+            return f"{name} started, under definition {event.version}"
         case e.StepEnded(verdict=verdict) if verdict:
             return f"the attempt {describe(verdict)}"
         case e.Progressed(progress=progress):

@@ -27,7 +27,7 @@ def reopen(sim, by=YOU):
 def test_it_opens_once_and_at_once_and_holds_up_no_run(sim, flow):
     sim.pause()
     job = reopen(sim)
-    assert reopen(sim) == job and [step.kind for step in sim.state.flows[job].steps] == ["run"]
+    assert reopen(sim) == job and sim.state.flows[job].steps[0].kind == "run"
     sim.resume()
     sim.run("a")
     assert sorted(sim.state.live.values()) == ["a", job]

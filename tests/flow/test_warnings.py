@@ -52,7 +52,7 @@ def test_other_templates_and_passwords_are_left_alone(tmp_path):
 @pytest.mark.parametrize("name", PLACEHOLDERS)
 def test_each_known_placeholder_is_really_filled_in(name):
     paths = {each: f"/{each}" for each in PLACEHOLDERS}
-    task = SimpleNamespace(flow=Flow(prompt="{{" + name + "}}"), **paths)
+    task = SimpleNamespace(flow=Flow(prompt="{{" + name + "}}"), review=None, **paths)
     assert prompt_of(task) == f"/{name}"
 
 

@@ -11,7 +11,8 @@ DEAD_MOUNT = """
 import os, sys, threading
 from fsmcron.keeper import journal, step
 call, timeout, path = sys.argv[1:]
-fd = journal.create(path)
+journal.prepare(path)
+fd = journal.take(path)
 def block(*_, **__):
     threading.Event().wait()
 setattr(os, call, block)

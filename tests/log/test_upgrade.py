@@ -30,7 +30,8 @@ def upgrade(world):
     assert not world.lines("status")[0]["daemon"]["outdated"]
     pairs = zip(world.lines("status")[0]["flows"], flows, strict=True)
     assert [{key: new[key] for key in old} for new, old in pairs] == flows
-    assert world.history() == history
+    pairs = zip(world.history(), history, strict=True)
+    assert [{key: row[key] for key in old} for row, old in pairs] == history
 
 
 def make_repository(world):

@@ -18,5 +18,7 @@ from fsmcron.views.advice import advice
     ],
 )
 def test_advice_names_the_limit_and_promises_only_what_will_happen(outcome, reason, said, unsaid):
-    [step] = advice(SimpleNamespace(outcome=outcome, reason=reason, run="r1"), FlowState("a"))
+    [step] = advice(
+        SimpleNamespace(outcome=outcome, reason=reason, run="r1", slot="r1"), FlowState("a")
+    )
     assert said in step and unsaid not in step

@@ -81,6 +81,7 @@ class Claude(Vendor):
     conversation_variable = CONVERSATION_VARIABLE
     reports_dollars = True
     project_settings = (".claude", ".mcp.json")
+    instructions = ("CLAUDE.md", "CLAUDE.local.md")
     project_variable = "CLAUDE_PROJECT_DIR"
     needs_sandbox_to_read = False
     sandbox_programs = ("socat",)

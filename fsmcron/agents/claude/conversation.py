@@ -12,12 +12,13 @@ from fsmcron.agents.claude.stream import ClaudeStream, command_failure
 from fsmcron.agents.readiness import output_of
 from fsmcron.agents.reopened import OPEN
 from fsmcron.agents.run import Run
+from fsmcron.agents.run_files import TRANSCRIPT_FILE
 from fsmcron.agents.stream import MISSHAPEN, Record, RecordFile, describe_call
-from fsmcron.agents.task import TRANSCRIPT_FILE
 from fsmcron.base.text import ESCAPES
 from fsmcron.core.values import Activity
 
 INTERRUPTED = "its turn was interrupted, and it has been told nothing since"
+QUESTION = "it has asked a question"
 BACKGROUND = "waiting for its background tasks"
 # What a command says if it runs in a subagent, which no hook announces.
 FORKED = "Running in the background"
@@ -85,7 +86,7 @@ class Conversation:
                 self.prompts += 1
                 self.resume_work()
             case "PermissionRequest" if event["tool_name"] == "AskUserQuestion":
-                self.become("waiting", "it has asked a question")
+                self.become("waiting", QUESTION)
             case "PermissionRequest":
                 call = describe_call(event["tool_name"], event["tool_input"])
                 self.become("waiting", f"it asks permission for {call}")

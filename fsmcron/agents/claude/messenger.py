@@ -8,7 +8,7 @@ import msgspec
 
 from fsmcron.agents.answer import Answer
 from fsmcron.agents.channel import Peer
-from fsmcron.agents.claude.conversation import Conversation
+from fsmcron.agents.claude.conversation import QUESTION, Conversation
 from fsmcron.agents.claude.pane import Box, Pane, box_on
 from fsmcron.agents.loop import Loop
 from fsmcron.agents.stream import Record
@@ -35,7 +35,7 @@ class Job:
 class Messenger:
     def __init__(self, loop: Loop, pane: Pane, conversation: Conversation) -> None:
         self._loop, self._pane, self._conversation = loop, pane, conversation
-        self._steers: list[tuple[Peer, str]] = []
+        self._steers: list[tuple[Peer, Record]] = []
         self._jobs: list[Job] = []
 
     @property
@@ -44,15 +44,16 @@ class Messenger:
 
     def take(self, request: Record, peer: Peer) -> None:
         if "steer" in request:
-            self._steers.append((peer, request["steer"]))
+            self._steers.append((peer, request))
         else:
             give_up_at = time.monotonic() + (request.get("within_seconds") or inf)
             self._jobs.append(Job(peer, request["job"], give_up_at))
 
     def tick(self) -> None:
         while self._steers:
-            peer, text = self._steers.pop(0)
-            error = self.say(f"Message from the user: {text}")
+            peer, request = self._steers.pop(0)
+            error = self._close_question() if request.get("is_reply") else None
+            error = error or self.say(f"Message from the user: {request['steer']}")
             peer.close({"error": error} if error else {})
         if self._jobs and self._is_dealt_with(self._jobs[0]):
             self._jobs.pop(0).peer.close()
@@ -77,6 +78,15 @@ class Messenger:
         prompts = conversation.prompts
         if not self._loop.wait_until(lambda: conversation.prompts > prompts, RECEIPT_SECONDS):
             return NO_RECEIPT
+        return None
+
+    def _close_question(self) -> str | None:
+        """Its dialog takes only keys, so the answer follows as a message. No other is closed."""
+        conversation, pane = self._conversation, self._pane
+        if conversation.activity != "waiting" or conversation.detail != QUESTION:
+            return "it has no question open"
+        pane.press_escape()
+        self._loop.wait_until(lambda: box_on(pane.screen()) is not Box.ABSENT, PASTE_SECONDS)
         return None
 
     def _is_dealt_with(self, job: Job) -> bool:
@@ -127,6 +137,7 @@ class Messenger:
             finished=True,
             answer="" if now.cause else answer.text,
             gave_up=answer.gave_up,
+            marker=answer.marker,
             warnings=now.warnings[len(before.warnings) :],
             cost_usd=None,
             input_tokens=None,
@@ -137,6 +148,7 @@ class Messenger:
         job.peer.send({"report": msgspec.to_builtins(report)})
         conversation.stream.answer, conversation.stream.halt = job.hosts_answer, ""
         conversation.stream.note(answer=before.answer, gave_up=before.gave_up, denied=before.denied)
+        conversation.stream.note(marker=before.marker)
         if now.cause and before.finished:
             conversation.stream.note(finished=True, cause=None, detail="")
             conversation.become("finished")

@@ -41,6 +41,9 @@ class Pane:
     def press_enter(self) -> None:
         self._send("\r")  # send-keys would go to copy mode, if a person had scrolled back
 
+    def press_escape(self) -> None:
+        self._send("\x1b")
+
     def _send(self, text: str, *how: str) -> None:
         name = self._terminal.session
         paste = ("paste-buffer", *how, "-d", "-b", name, "-t", self._id)

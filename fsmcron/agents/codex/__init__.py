@@ -39,6 +39,7 @@ class Codex(Vendor):
         "AZURE_OPENAI_API_KEY",
     )
     project_settings = (".codex", ".agents")
+    instructions = ("AGENTS.md", "AGENTS.override.md")
     sandbox_programs = None
     efforts = ("minimal", "low", "medium", "high", "xhigh")
 

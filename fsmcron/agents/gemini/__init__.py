@@ -36,6 +36,7 @@ class Gemini(Vendor):
         "GOOGLE_VERTEX_BASE_URL",
     )
     project_settings = (".gemini",)
+    instructions = ("GEMINI.md",)
     filters_hosts = False
     project_variable = "GEMINI_PROJECT_DIR"
 

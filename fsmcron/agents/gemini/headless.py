@@ -108,7 +108,7 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     argv = ["gemini", "--skip-trust", *HEADLESS, "--approval-mode", mode]
     argv += [f"--model={model}"] if (model := task.flow.context.model) else []
     argv += [f"--resume={task.resume}"] if task.resume else []
-    argv += [f"--include-directories={folder}" for folder in (task.state_folder, task.folder)]
+    argv += [f"--include-directories={folder}" for folder in (task.state_folder, task.run_folder)]
     if tier == "elevated":
         return Invocation(argv)
     for folder in SYSTEM_POLICIES:

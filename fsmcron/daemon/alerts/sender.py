@@ -15,7 +15,8 @@ from zlib import crc32
 
 import msgspec
 
-from fsmcron.agents.task import ANSWER_FILE, task_in
+from fsmcron.agents.run_files import ANSWER_FILE
+from fsmcron.agents.task import task_in
 from fsmcron.base.children import ChildFailed
 from fsmcron.base.home import Home, private
 from fsmcron.base.regular import regular

@@ -1,4 +1,4 @@
-"""`python -m fsmcron.daemon.cleanup worktrees|runs HOME`. It prints what to log, as JSON."""
+"""`python -m fsmcron.daemon.cleanup worktrees|kept|runs HOME`. It prints what to log, as JSON."""
 
 import os
 import sys
@@ -13,6 +13,9 @@ from fsmcron.runner import worktrees
 
 def main(chore: str, home: Home) -> list[dict[str, object]]:
     os.nice(10)
+    if chore == "kept":  # their work may have been pushed since
+        worktrees.sweep(home, again=True)
+        return []
     if chore == "worktrees":
         return [
             {"event": "worktree_kept", "flow": t.flow, "run": t.run, "path": t.path, "holds": work}

@@ -60,6 +60,7 @@ def _surplus(sizes: Sizes, state: State, live: set[str], now: float) -> list[str
     """The oldest go first, but one chatty flow must not cost the others their latest output."""
     rules = state.config.retention
     awaited = {unread.run for unread in state.inbox}
+    awaited |= {slot.id for flow in state.flows.values() for slot in flow.undelivered}
     awaited |= {p.alert.run or "" for p in state.outbox.values() if p.alert.with_answer}
     latest = {flow.last_run_id for flow in state.flows.values() if flow.exists}
     free = sizes.keys() - live - awaited

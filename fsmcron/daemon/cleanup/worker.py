@@ -9,20 +9,24 @@ import msgspec
 
 from fsmcron.base.children import ChildFailed, in_background, module_command, run_child
 from fsmcron.base.home import Home
-from fsmcron.core.events import Configured, Ended, Event
+from fsmcron.core.events import Configured, DeliveryDropped, Ended, Event
 from fsmcron.core.state import State
 from fsmcron.daemon.worker import Worker, WorkerContext
 
 CHORE_SECONDS = 3600.0
 IDLE_SECONDS = 3600.0
+KEPT_SECONDS = 6 * 3600.0
 # After runs have ended, pruning rests at least this long, and this many times as long as it took.
 REST_SECONDS, REST_FACTOR = 30.0, 100
 
 
 def leaves_worktree(home: Home, events: Iterable[Event]) -> bool:
     """Whether these events end a slot that has a worktree."""
-    ran = (event for event in events if isinstance(event, Ended) and event.attempts)
-    paths = (home.worktree(event.flow, event.slot) for event in ran)
+    paths = (
+        home.worktree(event.flow, event.slot if isinstance(event, Ended) else event.run)
+        for event in events
+        if (isinstance(event, Ended) and event.attempts) or isinstance(event, DeliveryDropped)
+    )
     return any(os.path.exists(f"{path}.{stage}") for path in paths for stage in ("used", "making"))
 
 
@@ -33,6 +37,7 @@ class Cleanup(Worker):
         self._failed: set[str] = set()
         self._must_sweep = self._must_prune = False
         self._pruned_at, self._rest = time.monotonic(), 0.0
+        self._look_again_at = time.monotonic() + IDLE_SECONDS
 
     def start(self, state: State) -> None:
         self._must_sweep = os.path.isdir(self.context.home.worktrees)
@@ -54,6 +59,9 @@ class Cleanup(Worker):
         if rested >= (self._rest if self._must_prune else IDLE_SECONDS) and self._begin("runs"):
             self._must_prune = False
             self._must_sweep |= "worktrees" in self._failed
+        if time.monotonic() >= self._look_again_at and os.path.isdir(self.context.home.worktrees):
+            self._look_again_at = time.monotonic() + KEPT_SECONDS
+            self._begin("kept")
         self._sweep()
 
     def _sweep(self) -> None:

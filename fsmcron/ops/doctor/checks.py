@@ -7,7 +7,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache, cached_property, partial
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -33,7 +33,7 @@ from fsmcron.flow.validation import unknown_leaders
 from fsmcron.flow.variables import own_variables
 from fsmcron.flow.warnings import find_warnings
 from fsmcron.log.reader import Log
-from fsmcron.ops.doctor import alerting, sandboxing
+from fsmcron.ops.doctor import alerting, delivery, sandboxing
 from fsmcron.ops.doctor.protected import protected_paths
 from fsmcron.ops.missing_grants import job_warnings, missing_grants
 from fsmcron.ops.service import installed_service
@@ -77,6 +77,7 @@ def examine(home: Home, *, send_alert: bool = False) -> list[Result]:
         "tmux": exam.tmux,
         "alerts": lambda: alerting.check(home, exam.config, exam.specs, send=send_alert),
         "worktrees": exam.worktrees,
+        "delivery": exam.delivery,
     }
     results = []
     for name, check in checks.items():
@@ -239,7 +240,7 @@ class Exam:
     def _checkups(self) -> sandboxing.Checkups:
         """Flows that would get the same answer are asked for once."""
         cases: dict[str, list[Flow]] = {}
-        for f in (flow for flow in self.specs if flow.is_agent):
+        for f in (it for flow in self.specs for it in (flow, *flow.reviewers) if it.is_agent):
             case = (f.agent, f.interactive, f.safety, f.context, f.prompt, f.prompt_file, f.verify)
             cases.setdefault(repr(case), []).append(f)
         with ThreadPoolExecutor(AGENTS_AT_ONCE) as pool:
@@ -256,6 +257,13 @@ class Exam:
             {**os.environ, **own, "FSMCRON_HOME": self._home.path},
             (*self.config.pass_env, *own),
         )
+
+    def delivery(self) -> Found:
+        """By the code that asks before each run, in the flow's directory and with its variables."""
+        for file, _ in self._files.values():
+            if (flow := file.flow) and flow.pull_request:
+                with suppress(UserError, OSError):  # the check of the flows names what is missing
+                    yield delivery.access(flow, own_variables(flow, file.env or {}))
 
     def tmux(self) -> Found:
         lack: Status = "problem" if any(flow.interactive for flow in self.specs) else "note"

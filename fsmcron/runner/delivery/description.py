@@ -1,0 +1,60 @@
+"""The words of a commit and a pull request, from the run's answer. They are only ever text."""
+
+import re
+import shlex
+from pathlib import Path
+
+from fsmcron.agents.run_files import ANSWER_FILE
+from fsmcron.base.text import ESCAPES, plain, plural
+from fsmcron.flow.spec import Check, Flow
+from fsmcron.keeper.output import mask
+from fsmcron.runner.delivery.secrets import secrets_of
+from fsmcron.runner.own_task import OwnTask
+
+TITLE_CHARS = 100
+# GitHub takes 65,536.
+ANSWER_CHARS = 60_000
+# In a commit's message, one of these would keep CI from running.
+SKIP_CI = re.compile(r"\[((skip (ci|actions))|(ci|actions) skip|no ci)\]|^skip-checks:", re.I)
+
+
+def commit_message(task: OwnTask) -> str:
+    return f"{describe(task)[0]}\n"
+
+
+def describe(task: OwnTask) -> tuple[str, str]:
+    """A title and a body. The first line of the answer that has words in it is the title."""
+    secrets = secrets_of(task)
+    answer = _answer(task, secrets)
+    lines = (re.sub(r"^[#>*\s-]+|[*#\s]+$", "", SKIP_CI.sub("", it)) for it in answer.split("\n"))
+    title = next(
+        (it for it in lines if re.search(r"\w", it)), task.flow.name or f"{task.flow.id} {task.run}"
+    )
+    title = plain(title if len(title) <= TITLE_CHARS else f"{title[: TITLE_CHARS - 1]}…")
+    return title, f"{answer}\n\n---\n{mask(_footer(task), secrets)}\n".lstrip()
+
+
+def _answer(task: OwnTask, secrets: list[str]) -> str:
+    path = Path(task.folder, ANSWER_FILE)
+    text = path.read_text(errors="replace") if path.is_file() else ""
+    text = plain(mask(re.sub(ESCAPES, "", text), secrets), lines=True)
+    text = re.sub(r"(?m)^\W*FSMCRON-(NOTHING|PASS)\b.*", "", text).strip()
+    return text if len(text) <= ANSWER_CHARS else f"{text[:ANSWER_CHARS]}…"
+
+
+def _footer(task: OwnTask) -> str:
+    flow = task.flow
+    checks = ", ".join(_named(flow, check) for check in flow.checks)
+    checked = f"It passed {checks}." if checks else "The flow has no checks of its own."
+    cost = "" if task.cost_usd is None else f", and cost ${task.cost_usd:.2f}"
+    run = (
+        f"Run {task.run} of the fsmcron flow `{flow.id}` took {plural(task.rounds, 'round')}{cost}."
+    )
+    return f"{run} {checked}"
+
+
+def _named(flow: Flow, check: Check) -> str:
+    if check.command is None:
+        return f"a review by {check.agent or flow.agent}"
+    line = check.command if isinstance(check.command, str) else shlex.join(check.command)
+    return f"`` {plain(line)} ``" if "`" in line else f"`{plain(line)}`"

@@ -1,0 +1,64 @@
+"""Reach a remote through git. It runs in the user's own checkout, never in the agent's worktree."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fsmcron.base.errors import UserError
+from fsmcron.base.git import git
+
+# Whatever else git says of a remote may be the network's fault, and is tried again.
+REFUSED = re.compile(
+    r"rejected|declined|denied|authentication failed|could not read (username|password)|not found"
+    r"|protected branch|host key verification|error: 40[134]|no remote|no default branch"
+    r"|not on PATH|not a git repository \(|not a git command",
+    re.IGNORECASE,
+)
+
+
+class TryLater(UserError):
+    """It may work later, though not before `retry_at`."""
+
+    def __init__(self, message: str, retry_at: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_at = retry_at
+
+
+@contextmanager
+def over_network() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        if REFUSED.search(str(error)):
+            raise
+        raise TryLater(str(error)) from None
+
+
+def transfer(*arguments: str) -> str:
+    """Git tries the user's own credential helpers first, and then gh's login."""
+    with over_network():
+        return git(".", "-c", "credential.helper=!gh auth git-credential", *arguments)
+
+
+def head_of(remote: str, branch: str) -> str | None:
+    words = transfer("ls-remote", "--", remote, ref := f"refs/heads/{branch}").split()
+    return dict(zip(words[1::2], words[::2], strict=True)).get(ref)
+
+
+def fetch(remote: str, branch: str) -> None:
+    transfer(
+        "fetch",
+        "--quiet",
+        "--no-recurse-submodules",
+        "--no-tags",
+        "--",
+        remote,
+        f"refs/heads/{branch}",
+    )
+
+
+def push(remote: str, commit: str, branch: str, *options: str) -> None:
+    """Never forced, and with nothing else that the user's settings would send along."""
+    alone = ("--no-follow-tags", "--recurse-submodules=no", "--quiet", *options)
+    not_mirror = ("-c", f"remote.{remote}.mirror=false")
+    transfer(*not_mirror, "push", *alone, "--", remote, f"{commit}:refs/heads/{branch}")

@@ -1,0 +1,65 @@
+"""Keep the values of secrets out of whatever is sent."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from fsmcron.base.children import ChildFailed, run_child
+from fsmcron.base.errors import UserError
+from fsmcron.base.git import git
+from fsmcron.flow.env_file import read_env_file
+from fsmcron.flow.variables import SHORTEST_SECRET, credentials_in, masked_in
+from fsmcron.runner.delivery.limits import touched_files
+from fsmcron.runner.own_task import OwnTask
+from fsmcron.runner.worktree_files import Files
+from fsmcron.runner.worktree_record import read_notes, worktree_at
+
+TOKEN_SECONDS = 10
+ADDED = ("diff-tree", "-r", "-p", "-U0", "--text", "--no-ext-diff", "--no-textconv", "--no-renames")
+
+
+def secrets_of(task: OwnTask) -> list[str]:
+    """The flow's own, those that it inherits or has copied in, and gh's. Longest first."""
+    values = set(masked_in({name: os.environ.get(name, "") for name in task.masked}))
+    values.update(credentials_in({}))
+    for name in read_notes(tree := worktree_at(task.worktree)).copied:
+        if b"env" in os.path.basename(name):
+            with suppress(UserError):
+                values.update(credentials_in(read_env_file(f"{tree.path}/{os.fsdecode(name)}")))
+    if task.flow.pull_request:
+        with suppress(ChildFailed):
+            values.add(os.fsdecode(run_child(["gh", "auth", "token"], TOKEN_SECONDS)).strip())
+    return sorted((it for it in values if len(it) >= SHORTEST_SECRET), key=len, reverse=True)
+
+
+def check_secrets(task: OwnTask, files: Files, content: str) -> None:
+    """Raises UserError. A value that the base has already, such as a host's name, is no secret."""
+    tree = files.tree
+    # A diff marks each line, so a secret of several is known by its longest.
+    if not (signs := {max(each.splitlines(), key=len) for each in secrets_of(task)}):
+        return
+    for path, text in _additions(files, content):
+        for sign in [sign for sign in signs if sign in text]:
+            try:
+                git(tree.repository, "grep", "-q", "-F", "-f", "-", tree.base, input=sign)
+            except UserError:
+                place = f"{tree.path}/{path}"
+                raise UserError(
+                    f"nothing was sent, as {place} holds a secret's value; remove it"
+                ) from None
+            signs.remove(sign)
+
+
+def _additions(files: Files, content: str) -> Iterator[tuple[str, str]]:
+    tree = files.tree
+    patch = git(tree.repository, "-c", "core.quotePath=false", *ADDED, tree.base, content)
+    for part in patch.removeprefix("diff --git ").split("\ndiff --git ") if patch else ():
+        names = part.partition("\n")[0]
+        added = "\n".join(re.findall(r"(?m)^\+(.*)", part))
+        yield names.rpartition(" b/")[2], f"{names}\n{added}"
+    # The commit has only a pointer to each of these, and the push sends the file.
+    for path, name in files.filters_of(list(touched_files(tree, content))).items():
+        if name == "lfs" and (file := Path(tree.path, path)).is_file() and not file.is_symlink():
+            yield path, os.fsdecode(file.read_bytes())

@@ -1,0 +1,47 @@
+"""Each round of a run, with what it cost and how it ended, for `why` and `logs`."""
+
+from msgspec import Struct
+
+from fsmcron.core import events as e
+from fsmcron.log.reader import Log
+from fsmcron.views.history import Row
+from fsmcron.views.terminal import dollars
+
+
+class Round(Struct):
+    """Its cost includes that of its reviewers. `ending` says why another followed, if one did."""
+
+    round: int
+    cost_usd: float | None = None
+    ending: str = ""
+
+    def __str__(self) -> str:
+        cost = "" if self.cost_usd is None else f" ({dollars(self.cost_usd)})"
+        return f"round {self.round}{cost}: {self.ending}"
+
+
+def rounds_of(log: Log, row: Row) -> list[Round]:
+    """None for a run of one round, whose row says it all."""
+    if row.rounds < 2:
+        return []
+    rounds = [Round(1)]
+    for event in _events_of(log, row):
+        last = rounds[-1]
+        if type(event) is e.Charged:
+            last.cost_usd = round((last.cost_usd or 0.0) + event.usd, 6)
+        elif type(event) is e.Held and event.reason == "question":
+            last.ending = f"it asked: {event.detail}; "
+        elif type(event) is e.RoundBegan:
+            last.ending += event.feedback.detail
+            rounds.append(Round(len(rounds) + 1))
+    rounds[-1].ending = ": ".join(filter(None, (row.outcome, row.detail)))
+    return rounds
+
+
+def _events_of(log: Log, row: Row) -> list[e.Event]:
+    found: list[e.Event] = []
+    for record in log.backward(row.flow, containing=f'"slot":"{row.slot}"'.encode(), upto=row.seq):
+        found += (it for it in reversed(record.events) if getattr(it, "slot", None) == row.slot)
+        if found and type(found[-1]) is e.Opened:
+            break
+    return found[::-1]
