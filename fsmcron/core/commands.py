@@ -128,6 +128,7 @@ def on_set_cursor(d: Decision, request: SetCursor) -> None:
 def on_retry_item(d: Decision, request: RetryItem) -> None:
     flow = _controlled(d, request.flow, request.by)
     queue.check_idle(flow, request.key)
+    queue.drop_undelivered(d, flow, request.key, request.by)
     d.emit(ItemRetried(flow.id, request.key, request.by))
     slots.open_for_events(d, flow)
     d.wake(flow)
@@ -136,6 +137,7 @@ def on_retry_item(d: Decision, request: RetryItem) -> None:
 def on_drop_item(d: Decision, request: DropItem) -> None:
     flow = _controlled(d, request.flow, request.by)
     queue.check_idle(flow, request.key)
+    queue.drop_undelivered(d, flow, request.key, request.by)
     d.emit(ItemDropped(flow.id, request.key, request.by))
     d.wake(flow)
 

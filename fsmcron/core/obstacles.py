@@ -29,12 +29,12 @@ class Obstacle(NamedTuple):
 
 
 def first_obstacle(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
+    refused, delay = refusal(d, flow, slot), _delay(d, flow, slot)
+    # Or two slots that take turns at a gate would each cut the other's delay short, for ever.
+    if refused and delay and refused.reason == "overlap" and slot.durable:
+        return delay
     return (
-        refusal(d, flow, slot)
-        or _delay(d, flow, slot)
-        or _not_now(d, flow, slot)
-        or _unhealthy(d, slot)
-        or _taken(d, flow, slot)
+        refused or delay or _not_now(d, flow, slot) or _unhealthy(d, slot) or _taken(d, flow, slot)
     )
 
 

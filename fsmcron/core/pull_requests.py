@@ -40,7 +40,9 @@ def why_full(flow: FlowState, slot: Slot) -> str | None:
     if slot.force or not options or not options.max_open:
         return None
     coming = sum(
-        other is not slot and other.attempts > 0 and not other.delivery.pull_request
+        other is not slot
+        and other.state not in ("waiting", "at_gate")
+        and not other.delivery.pull_request
         for other in flow.slots
     )
     if (count := len(flow.pull_requests) + coming) < options.max_open:

@@ -7,9 +7,9 @@ found and set aside, and the rest go on.
 from fsmcron.base.errors import UserError
 from fsmcron.core import alerts
 from fsmcron.core.decision import Decision, backoff_seconds
-from fsmcron.core.events import Dequeued, Ended, EventsFailed
+from fsmcron.core.events import DeliveryDropped, Dequeued, Ended, EventsFailed
 from fsmcron.core.state import FlowState, Slot
-from fsmcron.core.values import ACCOUNT_REASONS
+from fsmcron.core.values import ACCOUNT_REASONS, Caller
 
 MAX_ATTEMPTS = 3
 NOT_EVENTS = ("schedule", "manual", "wakeup")
@@ -62,3 +62,10 @@ def check_idle(flow: FlowState, key: str) -> None:
     for slot in flow.slots:
         if slot.is_busy and key in slot.events:
             raise UserError(f"run {slot.id} has {key} now; fsmcron kill {flow.id} ends it")
+
+
+def drop_undelivered(d: Decision, flow: FlowState, key: str, by: Caller) -> None:
+    """The event is to be worked on afresh or not at all, so its earlier work must not be sent."""
+    for slot in flow.undelivered:
+        if key in slot.events:
+            d.emit(DeliveryDropped(flow.id, slot.id, by))

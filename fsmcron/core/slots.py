@@ -121,7 +121,7 @@ def _try(d: Decision, flow: FlowState, slot: Slot) -> None:
         detail = f"it became {format_duration(d.now - slot.due)} old{held}"
         if miss(d, flow, slot, "too_old", detail):
             return
-    if is_for_events(slot) and not flow.queue:
+    if is_for_events(slot) and not (flow.queue or slot.is_busy):
         merged = Verdict("skipped", "merged", "its events were dealt with")
         move(d, flow, slot, "merge", Cause(merged))
     elif d.offline and not slot.is_attended:

@@ -13,6 +13,7 @@ from fsmcron.errors import UserError
 from fsmcron.flow.document import convert
 from fsmcron.flow.spec import Flow
 from fsmcron.testing import YOU, Report, RunScript, StepScript
+from tests.core import work
 from tests.support.jobs import AGENT, inside, soon
 
 GATES = [
@@ -23,6 +24,7 @@ GATES = [
     StepScript(seconds=20, lost=True),
 ]
 CHECKS = [StepScript(seconds=20), StepScript(seconds=20, exit=1), StepScript(lost=True)]
+REVIEWS = [StepScript(never_started=True), RunScript(cause="unreachable")]
 RUNS = [
     *[RunScript(seconds=seconds, cursor="run", cost_usd=0.4) for seconds in (5, 20, 40, 200)],
     *[RunScript(seconds=20, exit=1)] * 3,
@@ -36,7 +38,7 @@ RUNS = [
 
 def play(sim, seed, actions=60):
     """Returns what was done (each step, row, alert, cursor and removal), and what was shown."""
-    story = _Story(sim, Random(seed))
+    story = _Story(sim, Random(seed), delivers=seed % 2 == 0)
     shown = []
     for _ in range(actions):
         story.act()
@@ -47,7 +49,8 @@ def play(sim, seed, actions=60):
 
 
 class _Story:
-    def __init__(self, sim, random):
+    def __init__(self, sim, random, delivers):
+        self.delivers = delivers
         self.sim, self.random, self.ids, self.work = sim, random, ["a", "b"], []
         sim.on_turn = self.note
         for id in self.ids:
@@ -61,23 +64,27 @@ class _Story:
 
     def script(self, id):
         self.sim.script_gates(id, *self.random.choices(GATES, k=30))
-        self.sim.script_runs(id, *self.random.choices(RUNS, k=30))
-        self.sim.script_verify(id, *self.random.choices(CHECKS, k=30))
+        runs, checks = RUNS, CHECKS
+        if self.delivers:
+            runs, checks = [*RUNS, *work.RUNS * 4], [*CHECKS, *CHECKS[:2] * 3, *REVIEWS]
+        self.sim.script_runs(id, *self.random.choices(runs, k=30))
+        self.sim.script_verify(id, *self.random.choices(checks, k=30))
+        if self.delivers:
+            work.script_work(self.sim, self.random, id)
 
     def edit(self, id):
         pick = self.random.choice
         safety = {"retries": pick((0, 2)), "max_failures": pick((2, 5)), "timeout_seconds": 100}
-        self.sim.add_flow(
-            {
-                "id": id,
-                **pick(({"prompt": "go"}, {"prompt": "go"}, {"command": "go"})),
-                "schedule": {"every": pick(("2m", "30m")), "catch_up_seconds": pick((60, 3600))},
-                "preflight": [{"command": "gate"}] * pick((0, 1, 2)),
-                "safety": safety | pick(({}, {"lock": "repo"})),
-                **pick(({}, {"verify": "check"})),
-                **pick(({}, {"on": [{"after": "a", "outcome": "any"}]}) if id != "a" else ({},)),
-            }
-        )
+        flow = {
+            "id": id,
+            **pick(({"prompt": "go"}, {"prompt": "go"}, {"command": "go"})),
+            "schedule": {"every": pick(("2m", "30m")), "catch_up_seconds": pick((60, 3600))},
+            "preflight": [{"command": "gate"}] * pick((0, 1, 2)),
+            "safety": safety | pick(({}, {"lock": "repo"})),
+            **pick(({}, {"verify": "check"})),
+            **pick(({}, {"on": [{"after": "a", "outcome": "any"}]}) if id != "a" else ({},)),
+        }
+        self.sim.add_flow(work.with_work(self.random, flow) if self.delivers else flow)
 
     def make_job(self):
         pick = self.random.choice
@@ -126,6 +133,7 @@ class _Story:
             lambda: self.change_files(id),
             lambda: sim.advance(400),
             self.make_job,
+            *[lambda: work.answer(sim, self.random, id)] * 8 * self.delivers,
         ]
         with suppress(UserError):
             pick(actions)()

@@ -10,13 +10,14 @@ from random import Random
 from fsmcron.base.errors import UserError
 from fsmcron.core import events as e
 from fsmcron.core.agenda import Agenda
-from fsmcron.core.inputs import DeleteJob, DropItem, RetryItem, SetWakeup
+from fsmcron.core.inputs import DeleteJob, DropItem, Kill, RetryItem, SetWakeup
 from fsmcron.core.values import Caller
 from fsmcron.log.reader import Log
 from fsmcron.log.record import LogError
 from fsmcron.testing import YOU, Report, RunScript, Simulation, StepScript
 from fsmcron.views.items import items
 from fsmcron.views.status import flow_faults
+from tests.core import work
 from tests.core.oracle import EVERY, FIXED_CRONS, WALL_CLOCK_CRONS, Oracle
 from tests.support.jobs import create, soon
 
@@ -50,6 +51,7 @@ RUNS = [
     RunScript(exit=1, report=Report(cause="usage_limit", limited_model="opus")),
     RunScript(exit=1, report=Report(cause="daily_budget", turns=1, tool_calls=1, cost_usd=60)),
 ]
+LOOKS = ("gate", "access", "follow")
 CHECKS = [StepScript(), StepScript(seconds=5), StepScript(exit=1)]
 
 
@@ -76,12 +78,17 @@ class Story:
         self.starts, self.stuck, self.queued = 0, {}, set()
         self.flows, self.oracles, self.launched = {}, defaultdict(Oracle), {}
         sim.on_turn = self.check_turn
+        self.delivers = random.random() < 0.4
         self.configure()
         sim.script_health(*random.choices(CHECKS, k=3), StepScript())
         limited = RunScript(usage_limit_until=iso(self.start + 5400))
         for id in IDS[: random.randint(1, 3)]:
             sim.script_gates(id, *random.choices(GATES, k=4), StepScript())
-            sim.script_runs(id, *random.choices([*RUNS, limited], k=4), random.choice(RUNS[:7]))
+            runs = [*RUNS, limited, *work.RUNS * 2 * self.delivers]
+            sim.script_runs(
+                id, *random.choices(runs, k=4 + 8 * self.delivers), random.choice(RUNS[:7])
+            )
+            work.script_work(sim, random, id)
             sim.script_verify(id, *random.choices(CHECKS, k=2))
             self.edit(id)
         self.ids = list(self.flows)
@@ -121,6 +128,8 @@ class Story:
             **maybe(0.15, verify="check"),
             **maybe(0.2 * (id != "a"), on=[{"after": "a", "outcome": pick(("any", "failed"))}]),
         }
+        if self.delivers and self.random.random() < 0.8:
+            self.flows[id] = work.with_work(self.random, self.flows[id])
         self.sim.add_flow(self.flows[id])
 
     def remove(self, id):
@@ -176,6 +185,7 @@ class Story:
             lambda: self.make_job(span),
             lambda: self.wake_up(span),
             lambda: self.change_item(id),
+            *[lambda: work.answer(sim, self.random, id)] * 6 * self.delivers,
         ]
         try:
             pick(actions)()
@@ -206,18 +216,25 @@ class Story:
                 if event.kind == "run" and slot.trigger == "schedule":
                     first = self.launched.setdefault((flow.id, slot.due), slot.id)
                     assert first == slot.id, "a slot was launched twice"
-                if event.kind != "verify" and not slot.force:
+                is_launch = event.kind in ("gate", "access", "setup") or (
+                    event.kind == "run" and slot.round == 1 and not slot.plan.spec.setup
+                )
+                if is_launch and not (slot.force or slot.restarts):
                     assert not flow.pause, "a paused flow was started"
                     assert state.settled <= state.at, "a step started just after a wake"
                 self.check_processes(slot)
 
     def check_processes(self, slot):
         live = [each for each in self.sim.keeper.live.values() if each.step]
-        locks = [each.spec.safety.lock for each in live if each.spec.safety.lock]
+        locks = [each for each in live if each.slot.lock]
         assert len({each.flow for each in live}) == len(live), "a flow overlaps itself"
         assert len(locks) <= 1, "two flows hold one lock"
         # A slot that has its place keeps it, even if the cap is lowered.
-        if slot.steps_started == 1 and slot.plan.spec.is_agent and not slot.force:
+        if (
+            slot.steps_started == 1
+            and slot.plan.spec.is_agent
+            and not (slot.force or self.delivers)
+        ):
             flows = self.sim.state.flows
             agents = sum(
                 each.spec.is_agent and not flows[each.flow].busy_slot.force for each in live
@@ -231,7 +248,7 @@ class Story:
             return
         assert self.sim.next_deadline > self.sim.now
         for flow in state.flows.values():
-            running = any(slot.process and slot.step.kind != "gate" for slot in flow.slots)
+            running = any(slot.process and slot.step.kind not in LOOKS for slot in flow.slots)
             assert (flow.state == "running") == running
             assert flow.state != "idle" or not (flow.slots or flow.pause)
             assert flow.state != "paused" or flow.pause
@@ -276,7 +293,14 @@ class Story:
         for id in sorted(sim.state.jobs):
             sim.submit(DeleteJob(id, YOU))
         self.tell_oracles()
+        sim.resume()
         sim.advance("1d")
+        for flow in list(sim.state.flows.values()):
+            for slot in (slot for slot in flow.slots if slot.held in ("paused", "invalid")):
+                assert slot.state == "resuming"
+                sim.submit(Kill(flow.id, YOU, slot.id))
+        sim.advance("4d")
+        assert max(sim.keeper.work.merges.values(), default=1) == 1, "one was merged twice"
         assert not sim.state.open_flows, "a slot was never closed"
         left = {(flow.id, row["key"]) for flow in sim.state.flows.values() for row in items(flow)}
         assert left == self.queued, "a queued event was lost or invented"

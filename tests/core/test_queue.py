@@ -195,3 +195,12 @@ def test_a_gate_and_a_verify_are_reported_with_their_own_last_line(sim):
         "CI is green",
         "1 failed, 4 passed",
     ]
+
+
+def test_two_slots_at_a_gate_that_is_not_ready_each_keep_their_delay(sim):
+    once = {"at": "2027-01-04T00:01"}
+    sim.add_flow({"id": "a", "command": "go", "schedule": once, "preflight": {"command": "gate"}})
+    sim.script_gates("a", {"exit": 75, "seconds": 1})
+    sim.queue("a")
+    sim.advance("10m")
+    assert len(sim.events(StepStarted)) < 12

@@ -8,31 +8,46 @@ import pytest
 from fsmcron.core.actions import ACTIONS
 from fsmcron.core.tables import ACCOUNT, FLOW, SLOT
 from fsmcron.log.ledger import Undecidable
+from fsmcron.log.record import LogError
 from fsmcron.testing import Simulation
 from tests.core.busy_stories import play
 
 SEEDS = 250
-# Every other row changes what is done. A flow that is paused while it has a held slot starts
-# nothing with this row or without it, and the row decides what `status` calls it.
-ONLY_SHOWN = ("flow", "gated", "pause")
+# Every other row changes what is done. A flow that is paused while it has a held slot, or whose run
+# waits, starts nothing with these rows or without them. They decide what `status` calls it.
+ONLY_SHOWN = [("flow", "gated", "pause"), ("flow", "running", "wait")]
 # Where a move can lead, by a state's first three letters. `=` stays and `.` is a refusal.
 SLOT_ANSWERS = """
-           start    hold  skip   supersede  merge  miss  kill  cancel  extend  exit
-waiting    at_,run  =     =,clo  clo        clo    clo   clo   .       .       .
-at_gate    .        .     .      .          .      .     =     .,=     .       at_,clo,run,wai
-running    .        .     .      .          .      .     =     .       =       clo,ret,ver,wai
-verifying  .        .     .      .          .      .     =     .       .       clo,ret
-retrying   run      =     =,clo  .          .      .     clo   .       .       .
-closed     .        .     .      .          .      .     .     .       .       .
+            start        hold  skip   supersede  merge  miss  kill
+waiting     at_,run      =     =,clo  clo        clo    clo   clo
+at_gate     .            .     .      .          .      .     =
+running     .            .     .      .          .      .     =
+verifying   .            .     .      .          .      .     =
+delivering  .            .     .      .          .      .     =
+retrying    run          =     =,clo  .          .      .     clo
+resuming    del,run,ver  =     clo    .          .      .     clo
+parked      .            .     .      .          .      .     clo
+closed      .            .     .      .          .      .     .
+
+            cancel  extend  approve  reply  expire    exit
+waiting     .       .       .        .      .         .
+at_gate     .,=     .       .        .      .         at_,clo,run,wai
+running     .       =       .        .      .         clo,par,res,ret,run,ver,wai
+verifying   .       .       .        .      .         clo,par,res,ret,ver
+delivering  .       .       .        .      .         clo,par,res
+retrying    .       .       .        .      .         .
+resuming    .       .       .,=      .,=    .         .
+parked      .       .       .,res    .,res  clo       .
+closed      .       .       .        .      .         .
 """
 FLOW_ANSWERS = """
-           due    skip     launch  retry  succeed  fail  settle   pause  resume  finish
-idle       .,gat  .        .       .      .        .     .        pau    .       =
-gated      .,=    idl,pau  run     .      .        fai   .        .,pau  .       .
-running    .      .        .       gat    suc      fai   .        .      .       .
-succeeded  .      .        .       .      .        .     idl,pau  .      .       .
-failed     .      .        .       .      .        .     idl,pau  .      .       .
-paused     .,gat  .        .       .      .        .     .        .      idl     =
+           due    skip     launch  retry  wait  succeed  fail  settle   pause  resume  finish
+idle       .,gat  .        .       .      .     .        .     .        pau    .       =
+gated      .,=    idl,pau  run     .      .     suc      fai   .        .,pau  .       .
+running    .      .        .       gat    gat   suc      fai   .        .      .       .
+succeeded  .      .        .       .      .     .        .     idl,pau  .      .       .
+failed     .      .        .       .      .     .        .     idl,pau  .      .       .
+paused     .,gat  .        .       .      .     .        .     .        .      idl     =
 """
 ACCOUNT_ANSWERS = """
              usage_limit  unreachable  auth  refuse  probe  reset  answer
@@ -46,11 +61,13 @@ TABLES = {"slot": SLOT, "flow": FLOW, "account": ACCOUNT}
 
 
 def possible(table, state, move):
-    """Under every combination of the facts that its rows name."""
+    """With the facts of each row, with and without those that rule a row out."""
     rows = [row for row in table.rows if (row.source, row.move) == (state, move)]
-    names = sorted({fact for row in rows for fact in f"{row.when} {row.unless}".split()})
-    for truths in product((False, True), repeat=len(names)):
-        row = table.choose(state, move, **dict(zip(names, truths, strict=True)))
+    for facts in [
+        "",
+        *(f"{a} {b}" for a, b in product([r.when for r in rows], ["", *(r.unless for r in rows)])),
+    ]:
+        row = table.choose(state, move, **dict.fromkeys(facts.split(), True))
         yield "." if row is None else (row.dest or "=")[:3]
 
 
@@ -58,12 +75,15 @@ def possible(table, state, move):
     ("name", "grid"), [("slot", SLOT_ANSWERS), ("flow", FLOW_ANSWERS), ("account", ACCOUNT_ANSWERS)]
 )
 def test_every_pair(name, grid):
-    table, (moves, *lines) = TABLES[name], (line.split() for line in grid.strip().splitlines())
-    assert set(moves) == {row.move for row in table.rows}
-    assert lines == [
-        [state, *(",".join(sorted(set(possible(table, state, move)))) for move in moves)]
-        for state in table.states
-    ]
+    table, listed = TABLES[name], set()
+    for part in grid.strip().split("\n\n"):
+        moves, *lines = (line.split() for line in part.splitlines())
+        listed.update(moves)
+        assert lines == [
+            [state, *(",".join(sorted(set(possible(table, state, move)))) for move in moves)]
+            for state in table.states
+        ]
+    assert listed == {row.move for row in table.rows}
 
 
 def test_each_action_has_a_row_and_each_row_its_action():
@@ -74,7 +94,7 @@ def outcome_of(seed):
     with Simulation() as sim:
         try:
             return play(sim, seed)
-        except (AssertionError, Undecidable) as error:  # the core finds that it cannot go on
+        except (AssertionError, Undecidable, LogError) as error:  # the core cannot go on
             return repr(error), None
 
 
@@ -97,7 +117,7 @@ def test_removing_any_one_row_changes_what_some_story_does(monkeypatch):
         for row in (rows := table.rows):
             table.load(other for other in rows if other != row)
             try:
-                part = 1 if (name, row.source, row.move) == ONLY_SHOWN else 0
+                part = 1 if (name, row.source, row.move) in ONLY_SHOWN else 0
                 seeds = seeds_that_use[name, row]
                 if all(outcome_of(seed)[part] == outcomes[seed][part] for seed in seeds):
                     idle.append((name, row, len(seeds)))

@@ -15,6 +15,8 @@ from fsmcron.flow.spec import Flow
 from fsmcron.log.record import RULES
 from fsmcron.testing import YOU, Simulation
 from tests.core.busy_stories import play
+from tests.core.test_delivery import BEYOND, MERGE, PENDING, RED, SEND
+from tests.core.test_rounds import ASK, FAIL, add
 from tests.support.jobs import create, inside, soon
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -63,7 +65,26 @@ def tell(sim):
     sim.submit(i.ReadInbox((sim.state.inbox[0].run,)))
     sim.submit(i.CreateJob(YOU, Flow(prompt="hi"), "talk", reopens=Origin("c", slot.id, "c")))
     sim.advance("5m")
+    deliver(sim)
     sim.submit(i.Stop(YOU))
+
+
+def deliver(sim):
+    checks = [{"command": "test"}, {"prompt": "review"}]
+    add(sim, setup="install", verify=checks, deliver=MERGE | SEND, notify={"on": []})
+    sim.resume("a")
+    sim.script_runs("a", {"never_started": True}, ASK, {}, BEYOND, {})
+    sim.script_verify("a", FAIL, {})
+    sim.script_deliver("a", {"exit": 1}, {"exit": 75}, {"exit": 1})
+    sim.script_pr_checks("a", PENDING, RED, {})
+    sim.run("a", force=True)
+    for answer in ("reply", "approve", "approve", "reject"):
+        sim.advance("5m")
+        sim.answer(answer, "a")
+    add(sim, deliver={"pull_request": True})
+    sim.run("a", force=True)
+    sim.advance("1m")
+    sim.close_pull_request("a")
 
 
 if __name__ == "__main__":
