@@ -10,14 +10,13 @@ from tests.support.world import ROOT
 def install(world):
     """Copy an example and link it into the home, as its page says, but to be run by hand."""
 
-    def install(id, **env):
+    def install(id):
         mine = world.user / "flows"
         shutil.copytree(ROOT / "flows" / id, mine / id)
         flow = json.loads((ROOT / "flows" / f"{id}.json").read_text())
         del flow["schedule"]
-        flow["context"].setdefault("env", {}).update(env)
         (mine / f"{id}.json").write_text(json.dumps(flow))
         (world.home / "flows" / f"{id}.json").symlink_to(mine / f"{id}.json")
-        return mine / id
+        return mine / f"{id}.json"
 
     return install
