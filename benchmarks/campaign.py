@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from tests.daemon import trials
@@ -50,10 +51,10 @@ def steps():
         return dict(zip(modes, pool.map(every_step, modes), strict=True))
 
 
-def kills():
+def kills(count=KILLS):
     def one_home(seed):
         with scratch_world() as world:
-            return trials.random_kills(world, KILLS // HOMES_AT_ONCE, seed)
+            return trials.random_kills(world, count // HOMES_AT_ONCE, seed)
 
     total, restarts = Counter(), []
     with ThreadPoolExecutor(HOMES_AT_ONCE) as pool:
@@ -99,6 +100,9 @@ if __name__ == "__main__":
     known = {trial.__name__: trial for trial in (steps, kills, log, readers, soak)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", nargs="*", metavar="|".join(known))
-    for name in parser.parse_args().trials or known:
+    parser.add_argument("--kills", type=int, default=KILLS, help="how many, in that trial")
+    args = parser.parse_args()
+    known["kills"] = partial(kills, args.kills)
+    for name in args.trials or known:
         began = time.monotonic()
         print(f"{name}: {known[name]()} in {time.monotonic() - began:.0f} s", flush=True)

@@ -22,6 +22,8 @@ from zlib import crc32
 from fsmcron.base import platform
 
 VERSION = 2
+# The most that may pass between making a journal and writing its first line.
+PREPARING_SECONDS = 1.0
 
 
 def mark_of(path: str, version: int = VERSION) -> str:
@@ -36,7 +38,7 @@ def prepare(path: str) -> None:
     """Make a journal that can prove, for as long as no keeper says otherwise, that none has run."""
     fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     try:
-        _append_line(fd, f'{{"prepared": "{_identity(fd)}"}}')
+        _append_line(fd, json.dumps({"prepared": _identity(fd)}))
     finally:
         os.close(fd)
 
@@ -49,12 +51,20 @@ def take(path: str) -> int:
 
 
 def never_started(fd: int, facts: dict[str, Any]) -> bool:
-    """Journals are not synced, so a restart voids the proof. So does a copy, as in a backup."""
-    return facts.get("prepared") == _identity(fd) and not facts.keys() & {"spawning", "crash"}
+    """Journals are not synced, so a restart voids the proof. So does a copy, as in a backup.
+
+    A restored file often gets its old inode back, but never its old time of change.
+    """
+    match facts.get("prepared"):
+        case [str(file), float(made)] if not facts.keys() & {"spawning", "crash"}:
+            this_file, changed = _identity(fd)
+            return file == this_file and abs(changed - made) <= PREPARING_SECONDS
+    return False
 
 
-def _identity(fd: int) -> str:
-    return f"{platform.boot_id() or os.urandom(8).hex()}:{os.fstat(fd).st_ino}"
+def _identity(fd: int) -> tuple[str, float]:
+    status = os.fstat(fd)
+    return f"{platform.boot_id() or os.urandom(8).hex()}:{status.st_ino}", status.st_ctime
 
 
 def open_existing(path: str) -> int:

@@ -18,6 +18,8 @@ from fsmcron.keeper import journal, strays
 from fsmcron.runner import leftovers
 
 KEPT_ELSEWHERE = "it runs on, but reports elsewhere: this home was copied, or its journal replaced"
+# A file in live/ that has none of these is not ours.
+JOURNAL_SIGNS = {"prepared", "job", "result"}
 
 _as_step = re.compile(r"([a-z0-9-]+)\.([0-9]+)").fullmatch
 
@@ -79,7 +81,7 @@ def unfiled_steps(home: Home, state: State) -> Iterator[str]:
         run = name if name == "health" else leftovers.run_named(home, state, name)
         if run and (step := f"{run}.{found[2]}") not in expected and os.path.isfile(path):
             with suppress(OSError):
-                if not journal.is_alive(path) and {"job", "result"} & journal.read_at(path).keys():
+                if not journal.is_alive(path) and JOURNAL_SIGNS & journal.read_at(path).keys():
                     yield step
 
 

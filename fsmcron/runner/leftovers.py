@@ -18,6 +18,7 @@ from fsmcron.keeper import journal
 WORKTREE_STAGES = ("making", "used", "kept")
 
 _as_run = re.compile(r"(r[1-9a-z][0-9a-z]*)(-[0-9]+)?").fullmatch
+_is_journal = re.compile(r"r[1-9a-z][0-9a-z]*(-[0-9]+)?\.[0-9]+").fullmatch
 _is_filed_journal = re.compile(r"step-[0-9]+\.jsonl").fullmatch
 _as_receipt = re.compile(r"([0-9]+)\.[0-9a-f]{8}").fullmatch
 
@@ -58,10 +59,11 @@ def forget_unlogged(home: Home, state: State) -> None:
     Receipts would silence the next alerts to have their ids, and journals would take runs' names.
     """
     expected = {home.name_on_disk(process.id) for _, _, process in state.live_slots()}
-    for name in set(names_in(home.live)) - expected:
+    for name in filter(_is_journal, set(names_in(home.live)) - expected):
         with suppress(OSError), open(path := f"{home.live}/{name}", "rb", opener=regular) as file:
-            is_over = _as_run(name.partition(".")[0]) and not journal.is_alive(path)
-            if is_over and journal.read(file.fileno()).keys() == {"prepared"}:
+            # A crash can come before even its first line.
+            is_unused = not file.read(1) or journal.read(file.fileno()).keys() == {"prepared"}
+            if is_unused and not journal.is_alive(path):
                 os.unlink(path)
     for path, id in receipts(home).items():
         if id > state.alerts_raised:

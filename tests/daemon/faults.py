@@ -1,6 +1,19 @@
 """Faults of the machine that a test cannot arrange for real, put into the real daemon."""
 
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
 from textwrap import dedent, indent
+
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import Home
+from fsmcron.control.protocol import ping
+from fsmcron.control.requests import ask_daemon
+from fsmcron.core.inputs import Run
+from fsmcron.core.values import Caller
+from tests.support.world import wait_for
 
 
 def before_daemon(world, code):
@@ -55,3 +68,24 @@ def refuse_threads(world):
         """,
     )
     return switch
+
+
+def run_until_death(world, moments, flow=None):
+    """Start dying_daemon.py, and ask it for a run of `flow`. False if a run ends and it lives."""
+    home, script = Home(world.home), Path(__file__).with_name("dying_daemon.py")
+    command = [*world.prefix, sys.executable, script, *moments]
+    daemon = subprocess.Popen(command, env=world.env, cwd=world.user)
+    if flow:
+        wait_for(lambda: ping(home), "the daemon")
+        with suppress(UserError):  # it may die before it answers
+            ask_daemon(home, Run(flow, Caller("tester")))
+    wait_for(lambda: daemon.poll() is not None or world.events("ended"), "a death or a result")
+    daemon.terminate()
+    return daemon.wait() == -signal.SIGKILL
+
+
+def die_around_steps(world, flow, moments=("before", "after")):
+    """See one run through as many daemons as that takes. Returns the moments and kinds of step."""
+    while run_until_death(world, moments, flow):
+        flow = None
+    return [tuple(line.split()[:2]) for line in (world.user / "deaths").read_text().splitlines()]

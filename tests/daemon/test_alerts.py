@@ -191,7 +191,7 @@ def test_a_real_one_shot_sends_its_whole_answer(world, agents):
 def test_a_pipe_in_place_of_a_runs_output_costs_only_the_alerts_body(world):
     heard = world.root / "heard"
     world.config(destinations={"hook": {"command": f"cat >> {heard}"}})
-    swap = 'cd "$(dirname "$FSMCRON_PAYLOAD")"; rm output; mkfifo output'
+    swap = 'echo said; cd "$(dirname "$FSMCRON_PAYLOAD")"; rm output; mkfifo output'
     world.flow("job", command=swap, notify={"on": ["success"], "to": ["hook"], "body": "answer"})
     world.start()
     world.cli("run", "job")

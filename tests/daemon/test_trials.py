@@ -18,7 +18,7 @@ from tests.support.world import require, wait_for
 )
 def test_a_fault_at_one_step(world, mode, number):
     found = trials.fault_at(world, mode, number)
-    assert found is not None and trials.is_clean(found), found
+    assert found is not None and trials.is_clean(found) and not found["never_started"], found
 
 
 def test_random_sigkills(world):
