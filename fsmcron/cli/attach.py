@@ -18,6 +18,7 @@ from fsmcron.core.rights import check_control
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
 from fsmcron.runner import sessions
+from fsmcron.views.waiting import refuse_if_waiting
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     log = Log.open(home)
     check_control(log.state, current_caller(home), None)
-    slot, process = sessions.interactive_run(home, flow := log.find(args.flow), args.named_run)
+    refuse_if_waiting(flow := log.find(args.flow), args.named_run, "is not running")
+    slot, process = sessions.interactive_run(home, flow, args.named_run)
     if not os.isatty(0):
         raise UserError(
             f"attach needs a terminal; over SSH, use ssh -t HOST fsmcron attach {args.flow}"

@@ -1,4 +1,4 @@
-"""Print a script that completes commands, options and flow ids.
+"""Print a script that completes commands, options, and the ids of flows and runs.
 
 examples:
   eval "$(fsmcron completion bash)"     # in ~/.bashrc
@@ -15,8 +15,10 @@ from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.cli.main import COMMANDS, NAMES, parser_for
+from fsmcron.core.state import FlowState
 from fsmcron.flow.spec import ID_PATTERN
 from fsmcron.log.reader import Log
+from fsmcron.views.waiting import waits_for
 
 # Each script passes the words up to the cursor, and gets `candidate TAB description` lines.
 # The exit status 3 asks the shell to complete a path.
@@ -96,7 +98,15 @@ def _candidates(typed: list[str], current: str, home: Home) -> dict[str, str] | 
         return dict.fromkeys(map(str, action.choices), "")
     if action.metavar in ("FILE", "DIR"):
         return None
-    return dict.fromkeys(_flow_ids(home), "") if "FLOW" in str(action.metavar) else {}
+    if action.metavar == "RUN" and action.dest == "flow":
+        return _waiting(home, or_flows=bool(current))
+    flows = dict.fromkeys(_flow_ids(home), "")
+    if action.metavar == "RUN":
+        return _runs(home) | ({} if action.option_strings else flows)
+    if "FLOW" not in str(action.metavar):
+        return {}
+    # A run's id stands for its flow too, but is offered only where no flow is meant.
+    return flows if any(id.startswith(current) for id in flows) else _runs(home)
 
 
 def _halves(word: str) -> list[str]:
@@ -118,11 +128,33 @@ def _action_for(actions: list[argparse.Action], words: list[str]) -> argparse.Ac
     return awaiting or next(iter(positionals), None)
 
 
+def _flows_in_log(home: Home) -> list[FlowState]:
+    with suppress(UserError, OSError):
+        return list(Log.open(home).state.flows.values())
+    return []
+
+
+def _waiting(home: Home, *, or_flows: bool) -> dict[str, str]:
+    found = {}
+    for flow in _flows_in_log(home):
+        for slot in (*flow.slots, *flow.undelivered):
+            if slot.id in flow.waiting_runs:
+                found[slot.id] = f"{flow.id} {waits_for(slot) or 'is under way'}"
+                found |= {flow.id: ""} if or_flows else {}
+    return found
+
+
+def _runs(home: Home) -> dict[str, str]:
+    """Each flow's latest, and any other that is not settled."""
+    flows = _flows_in_log(home)
+    return {run: it.id for it in flows for run in (*it.waiting_runs, it.last_run_id) if run}
+
+
 def _flow_ids(home: Home) -> list[str]:
     """Those in the log, and those in files that no daemon has seen yet."""
     ids = set()
     with suppress(UserError, OSError):
-        flows = [flow for flow in Log.open(home).state.flows.values() if flow.exists]
+        flows = [flow for flow in _flows_in_log(home) if flow.exists]
         names = set(os.listdir(home.flows))
         ids = {flow.id for flow in flows if flow.job or flow.source in names}
         for name in names - {flow.source for flow in flows}:

@@ -1,6 +1,8 @@
 """What agents have spent, by flow and day, and how the daily budgets stand.
 
 Failed, killed and timed-out runs count too. The dollars are the agent's own estimate.
+For a flow that delivers pull requests, it counts those opened, merged, and closed without a merge.
+The daemon asks GitHub every 15 minutes which of them people have merged or closed.
 
 examples:
   fsmcron cost
@@ -66,7 +68,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 
 def _print_days(rows: list[Spent], days: int) -> None:
-    if not rows:
+    if not (rows := [row for row in rows if row.runs or row.cost_usd is not None]):
         print(f"No agent has run in the last {plural(days, 'day')}.")
         return
     terminal.print_table(HEADERS, map(_cells, rows))
@@ -79,7 +81,7 @@ def _cells(row: Spent) -> list[str]:
     if row.cost_usd is not None and row.runs_without_cost:
         cost += f" ({row.runs_without_cost} unknown)"
     tokens = ("" if n is None else f"{n:,}" for n in (row.input_tokens, row.output_tokens))
-    return [row.day or "", row.flow, str(row.runs), cost, *tokens]
+    return [row.day or "", row.flow, str(row.runs or ""), cost, *tokens]
 
 
 def _print_pull_requests(rows: list[Spent]) -> None:
@@ -95,7 +97,7 @@ def _print_pull_requests(rows: list[Spent]) -> None:
         print()
         headers = ("PULL REQUESTS OF", "OPENED", "MERGED", "CLOSED", "SPENT FOR EACH MERGED")
         terminal.print_table(headers, cells)
-    if merged := [(url, usd) for row in rows for url, usd in row.merged_cost_usd.items()]:
+    if merged := [(url, usd) for row in rows for url, usd in row.merged_cost_usd.items() if usd]:
         print()
         terminal.print_table(
             ("MERGED", "ITS OWN COST"), ((url, terminal.dollars(usd)) for url, usd in merged)

@@ -1,34 +1,36 @@
-"""Show a run's change, through git's pager. A run with no worktree shows its answer.
+"""Show a run's change, through git's pager. In a pipe, it is a patch that git apply takes.
+
+A run with no worktree, or one that has changed no file, shows its answer on standard error.
 
 examples:
   fsmcron diff r4f
   fsmcron diff r4f --stat
+  fsmcron diff r4f | git apply
 """
 
 import argparse
 import os
-import re
+import signal
 import subprocess
 import sys
-from pathlib import Path
+from contextlib import suppress
 
 from fsmcron.agents.run_files import ANSWER_FILE
 from fsmcron.base.errors import UserError
 from fsmcron.base.git import git
 from fsmcron.base.home import Home
-from fsmcron.base.text import encodable, plain
-from fsmcron.cli.answering import add_run_argument, run_meant
+from fsmcron.base.regular import regular
+from fsmcron.base.text import encodable
+from fsmcron.cli.answering import add_run_argument
 from fsmcron.control.caller import current_caller
-from fsmcron.core.remedies import how_to_answer
 from fsmcron.core.rights import check_person
-from fsmcron.core.state import Slot
+from fsmcron.core.state import FlowState, Slot
+from fsmcron.core.verdicts import CANNOT_RUN
 from fsmcron.log.reader import Log
-from fsmcron.runner.snapshot import PATCH, current_tree
-from fsmcron.runner.worktree_record import worktree_at
 from fsmcron.views import terminal
 from fsmcron.views.history import find_run
-
-COLOURS = {"+": terminal.GREEN, "-": terminal.RED, "@": terminal.BLUE, "d": terminal.BOLD}
+from fsmcron.views.patch import EDITED, coloured_lines, harmless, worktree_change
+from fsmcron.views.waiting import answerable, headline, waits_for, ways_to_answer
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,56 +42,77 @@ def run(args: argparse.Namespace, home: Home) -> int:
     check_person(current_caller(home), "see another run's change")
     log = Log.open(home)
     flow = log.find(args.flow)
-    is_named = args.named_run or flow.waiting_runs or not flow.last_run_id
-    run = run_meant(args, log) if is_named else flow.last_run_id or ""
-    slot = next((each for each in (*flow.slots, *flow.undelivered) if each.id == run), None)
-    text, is_checked = _change(log, flow.id, run, slot, is_brief=args.stat)
-    change = slot.delivery.checked if slot and is_checked else None
+    run = args.named_run or _run_meant(flow)
+    slot, change = answerable(flow, run), worktree_change(home, flow.id, run)
+    if not change and (not slot or slot.plan.spec.context.worktree):
+        raise _no_worktree(log, run)
+    is_for_git = not (args.json or sys.stdout.isatty())
+    options = ["--binary"] if is_for_git else []
+    patch = "" if not change else change.stat() if args.stat else change.patch(*options)
+    is_edited = bool(change and change.is_edited(slot))
     if args.json:
-        terminal.print_json(
-            {"flow": flow.id, "run": run, "change": change, "diff": encodable(text)}
-        )
+        facts = {"flow": flow.id, "run": run, "change": slot and slot.delivery.checked}
+        more = {"edited": is_edited, "answer": _answer(home, run), "diff": encodable(patch)}
+        terminal.print_json(facts | more)
         return 0
-    _show(text)
-    if slot and not is_checked and slot.delivery.checked:
-        print(
-            "This has changed since it was checked, so it will be checked again.", file=sys.stderr
-        )
-    elif slot and slot.held == "approval":
-        print(*how_to_answer("approval", run, change)[1:], sep="\n", file=sys.stderr)
+    if not patch:
+        notes = _instead_of_patch(home, run, None if change else slot)
+    elif is_for_git:
+        sys.stdout.buffer.write(os.fsencode(f"{patch}\n"))
+        sys.stdout.flush()
+        notes = []
+    else:
+        _page(patch)
+        notes = []
+    if slot and waits_for(slot):
+        ways = (way for way in ways_to_answer(slot) if "fsmcron diff" not in way)
+        notes.append("\n".join([headline(flow, slot), *[EDITED] * is_edited, *ways]))
+    if notes:
+        print(harmless("\n" * bool(patch) + "\n\n".join(notes)), file=sys.stderr)
     return 0
 
 
-def _change(
-    log: Log, flow: str, run: str, slot: Slot | None, *, is_brief: bool
-) -> tuple[str, bool]:
-    """Its text, and whether that is still what was checked."""
-    if os.path.isdir(path := log.home.worktree(flow, run)):
-        content = current_tree(tree := worktree_at(path))
-        options = ("diff-tree", "-r", "--stat") if is_brief else PATCH
-        patch = git(tree.repository, *options, "--find-renames", tree.base, content)
-        return patch, slot is not None and content == slot.delivery.change.tree
-    if not slot:
-        row = find_run(log, run)
-        hint = f"; its change is in {row.pull_request}" if row and row.pull_request else ""
-        raise UserError(f"run {run} is over, and has no worktree{hint}")
-    answer = Path(log.home.run_folder(run), ANSWER_FILE)
-    parts = (
-        slot.delivery.change.summary,
-        answer.read_text(errors="replace") if answer.is_file() else "",
-    )
-    return "\n\n".join(filter(None, parts)), True
+def _run_meant(flow: FlowState) -> str:
+    if flow.waiting_runs:
+        return flow.run_meant()
+    if not flow.last_run_id:
+        raise UserError(f"{flow.id} has not run yet; fsmcron why {flow.id} says why")
+    return flow.last_run_id
 
 
-def _show(text: str) -> None:
-    """A pipe gets the patch as it is. A terminal must not obey what an agent wrote in a file."""
-    if not sys.stdout.isatty():
-        sys.stdout.buffer.write(os.fsencode(text + "\n" * bool(text)))
-        return
-    is_patch = text.startswith("diff --git")
-    lines = plain(encodable(re.sub(r"\r(?!\n)", "\ufffd", text)), lines=True).split("\n")
-    painted = (
-        terminal.paint(it, COLOURS[it[0]]) if is_patch and it[:1] in COLOURS else it for it in lines
-    )
+def _no_worktree(log: Log, run: str) -> UserError:
+    row = find_run(log, run)
+    if row and row.pull_request:
+        return UserError(f"run {run} has no worktree now; its change is in {row.pull_request}")
+    return UserError(f"run {run} has no worktree to show; see fsmcron why {run}")
+
+
+def _instead_of_patch(home: Home, run: str, in_directory: Slot | None) -> list[str]:
+    """What is left to judge is the answer, which `deliver.command` is given."""
+    files = f"Run {run} has changed no file."
+    if in_directory:
+        summary = in_directory.delivery.change.summary
+        files = f"Run {run} has no worktree, so there is no patch."
+        files += f" In its directory it has changed {summary}" if summary else ""
+    answer = _answer(home, run)
+    return [files, f"Its answer:\n{answer}"] if answer else [files]
+
+
+def _answer(home: Home, run: str) -> str | None:
+    with (
+        suppress(OSError),
+        open(f"{home.run_folder(run)}/{ANSWER_FILE}", "rb", opener=regular) as file,
+    ):
+        return file.read().decode(errors="replace").strip()
+    return None
+
+
+def _page(patch: str) -> None:
+    lines = (terminal.paint(it, colour) if colour else it for it, colour in coloured_lines(patch))
+    text = "\n".join([*lines, ""])
     pager, environment = git("/", "var", "GIT_PAGER"), {"LESS": "FRX", "LV": "-c", **os.environ}
-    subprocess.run(pager, shell=True, env=environment, input="\n".join([*painted, ""]).encode())
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is one of the pager's keys
+    done = subprocess.run(pager, shell=True, env=environment, input=text.encode())
+    if done.returncode in CANNOT_RUN:  # as git does where less is not installed
+        sys.stdout.write(text)
+        sys.stdout.flush()

@@ -7,7 +7,7 @@ from contextlib import chdir
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from fsmcron.agents.environment import agent_environment
 from fsmcron.agents.prompt import prompt_of
@@ -23,7 +23,7 @@ from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.flow.config import Config
 from fsmcron.flow.load import load_config
 from fsmcron.flow.plan import Plan, compile_steps
-from fsmcron.flow.spec import Flow
+from fsmcron.flow.spec import Check, Deliver, Flow, PullRequest, Setup
 from fsmcron.keeper.spec import StepSpec
 from fsmcron.keeper.step import environment_for
 from fsmcron.log.reader import Log
@@ -78,10 +78,7 @@ def _lines(preview: Preview, flow: Flow, config: Config) -> list[tuple[str, obje
         *in_words(flow, config, preview.policy),
     ]
     if not flow.is_agent:
-        lines += [
-            ("verify", shlex.join(facts["verify"] or ())),
-            ("argv", shlex.join(facts["argv"])),
-        ]
+        lines.append(("argv", shlex.join(facts["argv"])))
     else:
         lines += [("", ""), ("prompt", facts["prompt"]), ("argv", _abridged(facts["argv"]))]
         lines.append(("note", facts["note"]))
@@ -106,6 +103,11 @@ def _preview(home: Home, state: State, id: str, flow: Flow, env: dict[str, str])
         "timeout_seconds": flow.timeout_seconds,
         "preflight": [argv_of(gate.command) for gate in flow.gates],
         "verify": next((argv_of(check.command) for check in flow.checks if check.command), None),
+        "copy": flow.worktree.copy if flow.worktree else False,
+        "setup": _in_full(flow.setup_options),
+        "checks": list(map(_in_full, flow.checks)),
+        "rounds": flow.safety.rounds,
+        "deliver": _in_full(flow.deliver),
     }
     if flow.command is not None:
         return Preview(facts | {"argv": argv_of(flow.command), "environment": sorted(environment)})
@@ -130,6 +132,18 @@ def _preview(home: Home, state: State, id: str, flow: Flow, env: dict[str, str])
         "withheld": sorted(environment.keys() - kept.keys()),
     }
     return Preview(facts, task.policy)
+
+
+def _in_full(options: Setup | Check | Deliver | PullRequest | None) -> dict[str, Any] | None:
+    """With its defaults spelled out, and its command as the arguments that would be run."""
+    if options is None:
+        return None
+    fields = asdict(options)
+    if fields.get("command"):
+        fields["command"] = argv_of(fields["command"])
+    if chosen := fields.get("pull_request"):
+        fields["pull_request"] = _in_full(PullRequest() if chosen is True else chosen)
+    return fields
 
 
 def _step_spec(home: Home, state: State, id: str, flow: Flow, env: dict[str, str]) -> StepSpec:

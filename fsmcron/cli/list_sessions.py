@@ -16,6 +16,7 @@ from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import session_of
 from fsmcron.schedule.notation import format_duration
 from fsmcron.views import terminal
+from fsmcron.views.waiting import parked_slots, waits_for
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +38,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
         )
     else:
         print("Nothing is running.")
+    for id in () if args.json else sorted(state.open_flows):
+        for slot in parked_slots(state.flows[id]):
+            print(f"Run {slot.id} of {id} {waits_for(slot)}: fsmcron why {slot.id}")
     return 0
 
 
@@ -46,6 +50,7 @@ def _session(
     facts = journal.read_at(home.journal(process.id))
     in_tmux = slot.in_tmux
     began = slot.started or process.began
+    doing = "setup" if slot.step.kind == "setup" else slot.state
     return {
         "flow": flow.id,
         "run": slot.id,
@@ -53,7 +58,7 @@ def _session(
         "started": state.zone.iso(began),
         "seconds": round(time.time() - began),
         "interactive": in_tmux,
-        "activity": facts.get("activity", "working") if slot.state == "running" else slot.state,
+        "activity": facts.get("activity", "working") if slot.step.kind == "run" else doing,
         "attached": facts.get("attached", False),
         "session": session_of(home, flow, slot) if in_tmux else None,
         "socket": home.socket("tmux") if in_tmux else None,

@@ -1,9 +1,10 @@
-"""Print the output of a flow's latest run. An agent's is shown as a transcript.
+"""Print the output of a run, or of a flow's latest. An agent's is shown as a transcript.
 
 examples:
   fsmcron logs build-fixer
   fsmcron logs build-fixer -f
-  fsmcron logs build-fixer --run r7k2 --raw
+  fsmcron logs r7k2 --raw
+  fsmcron logs r7k2 --step checks
 """
 
 import argparse
@@ -11,7 +12,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from fsmcron.agents.run_files import DELIVERY_OUTPUT, SETUP_OUTPUT
+from fsmcron.agents.run_files import OUTPUT_FILE
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.base.text import plain
@@ -19,15 +20,27 @@ from fsmcron.cli.options import add_json_option
 from fsmcron.core.state import FlowState
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
+from fsmcron.views.history import Row, find_run
 from fsmcron.views.output import OutputPrinter
 from fsmcron.views.output_tail import OutputTail
+from fsmcron.views.rounds import rounds_of
+from fsmcron.views.step_outputs import STEPS, step_outputs
+from fsmcron.views.waiting import headline, ways_to_answer
 
-FAILED_STEP_OUTPUT = {"setup": SETUP_OUTPUT, "delivery": DELIVERY_OUTPUT}
+FAILED_CHECK = ("verify", "no_progress", "pr_checks")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("flow", metavar="FLOW")
-    parser.add_argument("-f", "--follow", action="store_true", help="keep printing until it ends")
+    parser.add_argument("flow", metavar="FLOW", help="or a run's id")
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument(
+        "-f", "--follow", action="store_true", help="keep printing until it ends or waits for you"
+    )
+    what.add_argument(
+        "--step",
+        choices=STEPS,
+        help="what that step printed; checks are verify, reviewers and CI, in every round",
+    )
     parser.add_argument("--run", metavar="RUN", help="a run's id, from fsmcron history")
     parser.add_argument("--raw", action="store_true", help="the bytes as the run wrote them")
     add_json_option(parser)
@@ -40,6 +53,11 @@ def run(args: argparse.Namespace, home: Home) -> int:
     is_live = any(slot.id == run_id for slot in flow.slots)
     if not is_live and not os.path.isdir(home.run_folder(run_id)):
         raise UserError(f"the output of run {run_id} is no longer kept")
+    if args.step:
+        row = find_run(log, run_id)
+        if not (row and _print_step(args, home, row, args.step)):
+            print(f"Run {run_id} has no output from its {args.step}.", file=sys.stderr)
+        return 0
     output = f"{home.run_folder(run_id)}/output"
     if os.path.exists(output) and not os.path.isfile(output):
         raise UserError(f"the output of run {run_id} is lost: {output} is not a regular file")
@@ -49,29 +67,58 @@ def run(args: argparse.Namespace, home: Home) -> int:
         _follow(log, flow, run_id, printer.print_more)
     if isinstance(printer, _JsonLines):
         printer.finish()
-    elif not args.raw:
-        _print_rest(log, run_id)
+    elif not args.raw and (row := find_run(log, run_id)):
+        _print_rest(args, log, row, printer)
     return 0
 
 
-def _print_rest(log: Log, run: str) -> None:
-    """What its other steps printed, if one of them failed it, and then each of its rounds."""
-    from fsmcron.views.history import find_run
-    from fsmcron.views.rounds import rounds_of
-
-    if not (row := find_run(log, run)):
-        return
-    if name := FAILED_STEP_OUTPUT.get(row.reason or "") if row.outcome == "failed" else None:
-        OutputPrinter(log.home, run, name=name).print_more()
+def _print_rest(args: argparse.Namespace, log: Log, row: Row, printer: OutputPrinter) -> None:
+    """What a step that failed it printed, each of its rounds, and where to go from here."""
+    if row.reason in STEPS or row.rounds > 1:
+        printer.end_line()
+    if row.reason in STEPS:
+        _print_step(args, log.home, row, row.reason)
     for round in rounds_of(log, row):
-        print(terminal.paint(f"-- {plain(str(round))}", terminal.DIM))
+        _print_heading(str(round))
+    sys.stdout.flush()
+    notes = []
+    may_have_failed = row.rounds > 1 or row.reason in FAILED_CHECK
+    if may_have_failed and step_outputs(log.home, row, "checks"):
+        notes.append(f"All that its checks said: fsmcron logs {row.slot} --step checks")
+    flow = log.find(row.flow)
+    if (slot := flow.slot_meant(row.slot)) and slot.state == "parked":
+        notes += [headline(flow, slot), *ways_to_answer(slot)]
+    for note in notes:
+        print(plain(note, lines=True), file=sys.stderr)
+
+
+def _print_step(args: argparse.Namespace, home: Home, row: Row, step: str) -> bool:
+    outputs, run = step_outputs(home, row, step), row.slot or ""
+    for title, name in outputs:
+        if args.json:
+            lines = _JsonLines(home, run, name, step=title)
+            lines.print_more()
+            lines.finish()
+        elif args.raw:
+            OutputPrinter(home, run, raw=True, name=name).print_more()
+        else:
+            _print_heading(f"{title}:")
+            printer = OutputPrinter(home, run, name=name)
+            printer.print_more()
+            printer.end_line()
+    return bool(outputs)
+
+
+def _print_heading(text: str) -> None:
+    print(terminal.paint(f"-- {plain(text)}", terminal.DIM))
 
 
 class _JsonLines:
     """One object for each line of the output."""
 
-    def __init__(self, home: Home, run: str) -> None:
-        self._run, self._tail, self._unfinished = run, OutputTail(home, run), b""
+    def __init__(self, home: Home, run: str, name: str = OUTPUT_FILE, **facts: str) -> None:
+        self._facts = {"run": run, **facts}
+        self._tail, self._unfinished = OutputTail(home, run, name), b""
 
     def print_more(self) -> None:
         while data := self._tail.read():
@@ -83,7 +130,7 @@ class _JsonLines:
 
     def _print(self, lines: list[bytes]) -> None:
         texts = (line.decode(errors="replace") for line in lines)
-        terminal.print_json_lines({"run": self._run, "line": text} for text in texts)
+        terminal.print_json_lines(self._facts | {"line": text} for text in texts)
         sys.stdout.flush()
 
 
@@ -91,8 +138,6 @@ def _choose_run(log: Log, flow: FlowState, asked: str | None) -> str:
     if not asked and not flow.last_run_id:
         raise UserError(f"{flow.id} has not run yet; fsmcron why {flow.id} says why")
     if asked and asked != flow.last_run_id:
-        from fsmcron.views.history import find_run
-
         row = find_run(log, asked)
         if not row or row.flow != flow.id:
             raise UserError(f"{flow.id} has no run {asked}; fsmcron history {flow.id} lists them")
@@ -108,5 +153,5 @@ def _follow(log: Log, flow: FlowState, run_id: str, print_more: Callable[[], Non
         slot = next((slot for slot in flow.slots if slot.id == run_id), None)
         is_alive = slot and slot.process and journal.is_alive(log.home.journal(slot.process.id))
         print_more()
-        if not slot or (not is_alive and daemon_pid(log.home) is None):
+        if not slot or slot.state == "parked" or (not is_alive and daemon_pid(log.home) is None):
             return

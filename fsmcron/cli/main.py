@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import re
 import sys
 from contextlib import suppress
 from importlib import import_module
@@ -69,8 +70,6 @@ COMMANDS = {
         "completion": "Print a shell completion script",
     },
 }
-# These may make or delete the flow that they name, so a run's id does not stand in for it.
-NAME_FILES = ("add", "rm")
 NAMES = [name for group in COMMANDS.values() for name in group]
 
 # Python's default of 700 collects dozens of times during the imports, and finds nothing.
@@ -166,7 +165,7 @@ def _dispatch(argv: list[str]) -> int:
             return forwarded
         if argv[0] not in ("validate", "simulate", "completion"):
             raise UserError(f"{argv[0]} cannot be used inside a run's sandbox")
-    if isinstance(getattr(args, "flow", None), str) and argv[0] not in NAME_FILES:
+    if isinstance(getattr(args, "flow", None), str):
         _take_run_for_flow(args, home)
     try:
         status: int = args._run(args, home)
@@ -174,16 +173,20 @@ def _dispatch(argv: list[str]) -> int:
         if error.id in (name.rpartition(".")[0] for name in home.flow_files()):
             hint = "the daemon loads its file when it starts, under the id that the file gives"
             raise UserError(f"the log has no flow named {error.id!r} yet; {hint}") from None
+        if _may_be_run(error.id) and not error.id.isalpha():
+            raise UserError(str(error).replace("no flow", "no run or flow", 1)) from None
         raise
     return status
+
+
+def _may_be_run(name: str) -> bool:
+    return re.fullmatch("r[0-9a-z]{1,12}", name) is not None
 
 
 def _take_run_for_flow(args: argparse.Namespace, home: Home) -> None:
     """A run's id stands for its flow too, and is left in `named_run`. A flow of that name wins."""
     name = args.flow
-    if not (name.startswith("r") and name.isalnum() and name.islower()):
-        return
-    if any(file.rpartition(".")[0] == name for file in home.flow_files()):
+    if not _may_be_run(name) or any(file.rpartition(".")[0] == name for file in home.flow_files()):
         return
     from fsmcron.views.history import flow_of_run
 

@@ -1,4 +1,4 @@
-"""End a run that is waiting, and deliver no more of it.
+"""End a run that is waiting, or give up one that was not delivered.
 
 Its worktree is kept if that holds work, and a pull request that it has opened stays open.
 
@@ -7,12 +7,15 @@ examples:
 """
 
 import argparse
+import os
 
 from fsmcron.base.home import Home
-from fsmcron.cli.answering import add_run_argument, answer, run_meant
+from fsmcron.cli.answering import add_run_argument, run_meant, submit_answer
+from fsmcron.cli.waiting import print_outcome, tidy_up
 from fsmcron.control.caller import current_caller
 from fsmcron.core.inputs import Reject
 from fsmcron.log.reader import Log
+from fsmcron.views.history import find_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,5 +23,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
-    run = run_meant(args, Log.open(home))
-    return answer(args, home, Reject(args.flow, current_caller(home), run), "Rejected")
+    log = Log.open(home)
+    run = run_meant(args, log)
+    submit_answer(log, Reject(args.flow, current_caller(home), run))
+    tidy_up(log, args.flow)
+    lines = [f"Rejected run {run} of {args.flow}."]
+    if os.path.isdir(home.worktree(args.flow, run)):
+        lines.append(f"Any work that it has not pushed is kept: fsmcron worktrees {args.flow}")
+    if (row := find_run(log, run)) and row.pull_request in log.find(args.flow).pull_requests:
+        lines.append(f"Its pull request stays open: {row.pull_request}")
+    print_outcome(args, log, run, "\n".join(lines))
+    return 0

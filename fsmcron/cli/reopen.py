@@ -35,6 +35,7 @@ from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import session_name
 from fsmcron.views.history import Row, find_run
+from fsmcron.views.waiting import refuse_if_waiting
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -71,8 +72,10 @@ def _finished_run(log: Log, name: str) -> Row:
             row = find_run(log, log.find(name).last_run_id or name)
     if not row or not row.run:
         raise UserError(f"there is no run {name}; fsmcron history lists them")
-    if row.outcome in ("running", "held"):
-        raise UserError(f"run {row.run} is not over; join it with fsmcron attach {row.flow}")
+    refuse_if_waiting(flow := log.find(row.flow), row.run, "is not over")
+    if slot := flow.slot_meant(row.run):
+        way = "join it with fsmcron attach" if slot.in_tmux else "see fsmcron why"
+        raise UserError(f"run {row.run} is not over; {way} {row.run}")
     if not row.report or not row.report.conversation:
         raise UserError(f"run {row.run} had no conversation with an agent")
     return row

@@ -1,7 +1,7 @@
 """Answer a run's question, or ask it for changes.
 
 The agent gets one more round in the same conversation, and its work is then checked again. This
-also answers a question that is open in tmux.
+also answers a question that is open in tmux. With the daemon down, it waits for that round.
 
 examples:
   fsmcron reply r4f "Use the second option, and keep the old flag"
@@ -13,8 +13,9 @@ import argparse
 from fsmcron.agents.channel import steer
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
-from fsmcron.cli.answering import add_run_argument, add_wait_option, answer, run_meant
-from fsmcron.cli.options import message_in, report
+from fsmcron.cli.answering import add_run_argument, add_wait_option, answer, run_meant, see_through
+from fsmcron.cli.options import message_in
+from fsmcron.cli.waiting import note_interrupts, print_outcome
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Note, Reply
@@ -33,11 +34,14 @@ def run(args: argparse.Namespace, home: Home) -> int:
     text, by, log = message_in(args), current_caller(home), Log.open(home)
     check_person(by, "reply to a run")
     slot = log.find(args.flow).slot_meant(run := run_meant(args, log))
+    done = f"Replied to run {run} of {args.flow}."
     if not (slot and slot.in_tmux and slot.step.agent):
         reply = Reply(args.flow, by, run, store_payload(home, "reply", text.encode()))
-        return answer(args, home, reply, "Replied to")
+        return answer(args, home, reply, done)
     if obstacle := steer(home.run_folder(run), text, is_reply=True):
         raise UserError(f"run {run} did not get the reply: {obstacle}; see fsmcron attach {run}")
     submit(home, Note(args.flow, by, "replied", run))
-    report(args, f"Replied to run {run} of {args.flow}.", flow=args.flow, run=run)
+    if args.wait:
+        return see_through(args, log, args.flow, run, note_interrupts())
+    print_outcome(args, log, run, done)
     return 0

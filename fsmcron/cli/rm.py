@@ -1,6 +1,6 @@
 """Remove a job, or move a flow's file to removed/ in the home, from where it can be moved back.
 
-A live run finishes, and the history stays.
+A live run finishes, one that waits for you goes on waiting, and the history stays.
 
 examples:
   fsmcron rm job-1x
@@ -22,6 +22,7 @@ from fsmcron.core.inputs import DeleteJob, Note
 from fsmcron.core.rights import check_control
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.log.reader import Log
+from fsmcron.views.waiting import parked_slots, waits_for
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +46,12 @@ def run(args: argparse.Namespace, home: Home) -> int:
         sentence = f"Removed {id}. Its file is now {moved_to}; move it back to {path} to undo."
     if id in state.flows and state.flows[id].state == "running":
         sentence += f" Its live run goes on; fsmcron kill {id} ends it."
-    report(args, sentence, removed=id, moved_to=moved_to)
+    waiting = parked_slots(state.flows[id]) if id in state.flows else []
+    for slot in waiting:
+        sentence += f" Run {slot.id} still {waits_for(slot)}; fsmcron reject {slot.id} ends it."
+        if slot.plan.spec.context.env and moved_to:
+            sentence += " It cannot go on without the file, which has its context.env."
+    report(args, sentence, removed=id, moved_to=moved_to, waiting=[slot.id for slot in waiting])
     return 0
 
 

@@ -20,6 +20,7 @@ from fsmcron.core.state import FlowState, State, spent_today
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
 from fsmcron.views.status import flow_faults, flow_status, listed_flows, next_due, remark
+from fsmcron.views.waiting import headline, parked_slots, ways_to_answer
 
 HEADERS = ("FLOW", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "FAILURES", "24H", "NOTE")
 
@@ -93,14 +94,14 @@ def _print_daemon(daemon: dict[str, Any]) -> None:
 
 
 def _cells(state: State, flow: FlowState, now: float) -> tuple[str, ...]:
-    is_live = flow.state == "running"
+    is_live = any(slot.id == flow.last_run_id for slot in flow.slots)
     last = (
         "started" if is_live else flow.last_result or "started",
         terminal.relative(flow.last_run, now),
     )
     return (
         flow.id,
-        flow.state,
+        "waiting" if parked_slots(flow) else flow.state,
         _schedule(flow),
         terminal.relative(next_due(flow), now),
         " ".join(last) if flow.last_run else "",
@@ -121,6 +122,8 @@ def _print_flow(state: State, flow: FlowState, now: float) -> None:
     for name, value in facts.items():
         if value:
             print(f"{name.lower():10}{terminal.paint(plain(value))}")
+    for slot in parked_slots(flow):
+        print("", plain(headline(flow, slot), lines=True), *ways_to_answer(slot), sep="\n")
 
 
 def _schedule(flow: FlowState) -> str:

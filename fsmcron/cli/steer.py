@@ -20,6 +20,7 @@ from fsmcron.core.inputs import Note
 from fsmcron.core.rights import check_steer
 from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import interactive_run
+from fsmcron.views.waiting import refuse_if_waiting
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +34,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     by, log = current_caller(home), Log.open(home)
     flow = log.find(args.flow)
     check_steer(by, flow, flow.slot_meant(args.named_run))
+    refuse_if_waiting(flow, args.named_run, "is not running")
     slot, _ = interactive_run(home, flow, args.named_run)
     attach = f"join it with fsmcron attach {args.flow}"
     if obstacle := steer(home.run_folder(slot.id), text):

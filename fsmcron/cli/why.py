@@ -4,6 +4,7 @@ For a failure it also shows what has changed since the last good run.
 
 examples:
   fsmcron why build-fixer
+  fsmcron why r4f
   fsmcron why nightly --at 2:30
   fsmcron why nightly --at 2027-03-14T03:00 --json
 """
@@ -20,11 +21,12 @@ from fsmcron.schedule.when import parse_time
 from fsmcron.schedule.zone import Zone
 from fsmcron.views import terminal
 from fsmcron.views.history import find_run
+from fsmcron.views.waiting import WAITS_FOR
 from fsmcron.views.why import Answer, why, why_row
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("flow", metavar="FLOW")
+    parser.add_argument("flow", metavar="FLOW", help="or a run's id")
     parser.add_argument("--at", metavar="TIME", help='such as 9:00, "friday 5pm" or "2h ago"')
     add_json_option(parser)
 
@@ -60,7 +62,7 @@ def _print(answer: Answer, zone: Zone) -> None:
     print(terminal.paint(plain(answer.summary), terminal.BOLD))
     for note in answer.notes:
         print(plain(note))
-    if row and row.evidence:
+    if row and row.evidence and row.reason not in WAITS_FOR:
         _section("Evidence", row.evidence.splitlines())
     elif row and row.report:
         _section("Its answer", row.report.answer.splitlines())

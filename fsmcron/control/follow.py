@@ -37,7 +37,7 @@ def wait_for_kills(log: Log, flow: str | None = None) -> None:
 
 def awaits_mending(flow: FlowState) -> bool:
     """With no daemon to watch the file, whoever waits for the run must look at it again."""
-    return any(slot.trigger == "manual" and slot.held == "invalid" for slot in flow.slots)
+    return any(slot.is_attended and slot.held == "invalid" for slot in flow.slots)
 
 
 def _has_news(log: Log) -> bool:

@@ -9,8 +9,8 @@ from fsmcron.base.home import Home
 from fsmcron.control.follow import awaits_mending
 from fsmcron.control.home_files import HomeFiles, see_machine_zone
 from fsmcron.core.events import Event
-from fsmcron.core.inputs import Approve, Input, Pause, Queue, Request, Run
-from fsmcron.core.state import State
+from fsmcron.core.inputs import Approve, Input, Pause, Queue, Reply, Request, Run
+from fsmcron.core.state import FlowState, State
 from fsmcron.flow.spec import Flow
 from fsmcron.keeper import journal
 from fsmcron.log.ledger import Ledger
@@ -66,6 +66,12 @@ def _take_turn(home: Home, request: Request | None) -> list[Event]:
     return turn.answer()
 
 
+def _has_env(flow: FlowState) -> bool:
+    """A run that has begun keeps its own definition, whatever the flow's is now."""
+    specs = (flow.spec, *(slot.plan.spec for slot in flow.slots))
+    return any(spec and spec.context.env for spec in specs)
+
+
 def _definitions(
     home: Home, files: HomeFiles, state: State, request: Request | None
 ) -> list[Input]:
@@ -87,10 +93,10 @@ def _definitions(
     )
     if named and (isinstance(request, Run | Queue) or not is_current):
         wanted.add(named)
-    if isinstance(request, Approve) and known and known.undelivered:  # an edit may have mended it
+    # An edit may have mended a delivery, or have broken the file that has the values of `env`.
+    if isinstance(request, Approve | Reply) and known and (known.undelivered or _has_env(known)):
         wanted.add(known.id)
-        flows.append(known)
-    if any(flow.spec and flow.spec.context.env for flow in flows):
+    if any(map(_has_env, flows)):
         list(files.read_flows(state))  # for the values of `env`, should this turn start a step
 
     def is_wanted(id: str, spec: Flow | None) -> bool:

@@ -21,9 +21,11 @@ from fsmcron.core.state import FlowState, State
 from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import interactive_run
 from fsmcron.top import drawing
-from fsmcron.top.dialogs import Confirm, Page, Prompt, Review
+from fsmcron.top.dialogs import Confirm, Page, Prompt
 from fsmcron.top.reading import Strips, output_tail
+from fsmcron.top.review import Review, review_text
 from fsmcron.views.status import listed_flows, remark
+from fsmcron.views.waiting import answerable, choices, headline, waits_for
 
 REFRESH_SECONDS = 0.5
 PING_SECONDS = 2.0
@@ -158,19 +160,23 @@ class Top(App[str]):
         if not (runs := flow.waiting_runs):
             self._tell(f"no run of {flow.id} is waiting", is_error=True)
             return
-        slot = next(each for each in (*flow.slots, *flow.undelivered) if each.id == runs[0])
-        said, has_failed = await self._output_of("diff", slot.id, "--json")
-        shown = {"diff": said, "change": None} if has_failed else json.loads(said)
-        text = plain("\n\n".join(filter(None, (slot.detail, shown["diff"]))), lines=True)
-        choice = await self.push_screen_wait(Review(f"{flow.id} {slot.id}", text))
+        slot = answerable(flow, run := runs[0])
+        assert slot is not None
+        offered, news = choices(slot), headline(flow, slot) if waits_for(slot) else ""
+        checked = slot.delivery.checked
+        said, has_failed = await self._output_of("diff", run, "--json")
+        if has_failed:  # what cannot be seen is not approved from here
+            text = Text(plain(f"{news}\n{said}".strip(), lines=True))
+            offered = [each for each in offered if each != "approve"]
+        else:
+            text = review_text(news, json.loads(said))
+        choice = await self.push_screen_wait(Review(f"{flow.id} {run}", text, offered))
         if choice == "approve":
-            self._call(
-                "approve", slot.id, f"--change={shown['change'] or slot.delivery.checked or ''}"
-            )
-        elif choice == "reject" and await self.push_screen_wait(Confirm(f"Reject run {slot.id}?")):
-            self._call("reject", slot.id)
+            self._call("approve", run, *([f"--change={checked}"] if checked else []))
+        elif choice == "reject" and await self.push_screen_wait(Confirm(f"Reject run {run}?")):
+            self._call("reject", run)
         elif choice == "reply" and (words := await self.push_screen_wait(Prompt("Your reply"))):
-            self._call("reply", slot.id, "--", words)
+            self._call("reply", run, "--", words)
 
     def action_attach(self) -> None:
         if not self._selected:
@@ -188,7 +194,7 @@ class Top(App[str]):
         said, has_failed = await self._output_of(command, flow, *more)
         said = plain(said, lines=True)
         if command == "why":
-            self.push_screen(Page(f"why {flow}", said))
+            self.push_screen(Page(f"why {flow}", Text(said)))
         else:
             self._tell(said.removeprefix("fsmcron: "), is_error=has_failed)
 

@@ -1,5 +1,7 @@
 """What opens over the view."""
 
+from collections.abc import Sequence
+
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -11,7 +13,7 @@ from textual.widgets import Input, Static
 class Page(ModalScreen[str]):
     """Some text to read and scroll."""
 
-    KEYS = "Esc closes"
+    AUTO_FOCUS = "VerticalScroll"
     BINDINGS = [Binding("escape,q,w,enter", "dismiss")]
     DEFAULT_CSS = """
     Page { align: center middle; }
@@ -21,25 +23,14 @@ class Page(ModalScreen[str]):
     }
     """
 
-    def __init__(self, title: str, text: str) -> None:
+    def __init__(self, title: str, text: Text, keys: Sequence[str] = ()) -> None:
         super().__init__()
-        self._heading, self._text = title, text
+        self._heading, self._text, self._keys = title, text, ", ".join([*keys, "Esc closes"])
 
     def compose(self) -> ComposeResult:
-        box = VerticalScroll(Static(Text(self._text)))
-        box.border_title, box.border_subtitle = Text(self._heading), self.KEYS
+        box = VerticalScroll(Static(self._text))
+        box.border_title, box.border_subtitle = Text(self._heading), self._keys
         yield box
-
-
-class Review(Page):
-    """A run's change or question. Its result is what the person chose to do."""
-
-    KEYS = "a approves, r replies, x rejects, Esc closes"
-    BINDINGS = [
-        Binding("a", "dismiss('approve')"),
-        Binding("r", "dismiss('reply')"),
-        Binding("x", "dismiss('reject')"),
-    ]
 
 
 class Prompt(ModalScreen[str]):

@@ -11,6 +11,7 @@ from fsmcron.core.state import FlowState, State, spent_today
 from fsmcron.top.reading import STRIP_LENGTH
 from fsmcron.views import output, terminal
 from fsmcron.views.status import next_due, remark
+from fsmcron.views.waiting import parked_slots
 
 STYLES = {
     terminal.GREEN: "green",
@@ -30,7 +31,9 @@ GAP, ROOM_FOR_NOTE = 2, 16
 def word_for(flow: FlowState) -> str:
     """Its state, made more exact where a person would want that."""
     slot = flow.busy_slot
-    if slot and slot.process and slot.process.progress.activity == "waiting":
+    if parked_slots(flow) or (
+        slot and slot.process and slot.process.progress.activity == "waiting"
+    ):
         return "waiting"
     if flow.error and flow.state != "running":
         return "broken"
@@ -86,10 +89,12 @@ def table(
 def output_title(flow: FlowState, now: float) -> Text:
     title = Text(flow.id, "bold")
     if flow.last_run_id:
-        is_live = any(slot.id == flow.last_run_id for slot in flow.slots)
-        word = "live" if is_live else flow.last_result or ""
+        slot = flow.slot_meant(flow.last_run_id)
+        word = (
+            "waiting" if slot and slot.state == "parked" else "live" if slot else flow.last_result
+        )
         title.append(f" · {flow.last_run_id} · ", "not bold")
-        title.append(word, _style("running" if is_live else word))
+        title.append(word or "", _style("running" if word == "live" else word or ""))
         title.append(f" · started {terminal.relative(flow.last_run, now)}", "not bold")
     return title
 

@@ -12,7 +12,7 @@ from fsmcron.agents.transcript import Piece, pieces_of
 from fsmcron.base.home import Home
 from fsmcron.base.text import ESCAPES, plain
 from fsmcron.log.reader import Log
-from fsmcron.views.history import rows_in
+from fsmcron.views.history import Row, rows_in
 
 STRIP_LENGTH = 12
 TAIL_BYTES, SCREEN_BYTES, MOST_LINES = 256 * 1024, 32 * 1024, 200
@@ -26,6 +26,7 @@ class Strips:
         self._home = home
         self._log: Log | None = None
         self._read_at: dict[str, int] = {}
+        self._rows: dict[str, list[Row]] = {}
         self.outcomes: dict[str, list[str]] = {}
 
     def update(self, ids: Iterable[str]) -> None:
@@ -37,8 +38,11 @@ class Strips:
             flow, since = log.state.flows.get(id), self._read_at.get(id, 0)
             if flow and flow.seq > since and time.monotonic() < deadline:
                 rows = islice(rows_in(log.backward(id, after=since), id), STRIP_LENGTH)
-                newer = [row.outcome for row in rows][::-1]
-                self.outcomes[id] = (self.outcomes.get(id, []) + newer)[-STRIP_LENGTH:]
+                newer = list(rows)[::-1]
+                again = {row.slot for row in newer if row.slot}  # delivered at a later try
+                older = [row for row in self._rows.get(id, ()) if row.slot not in again]
+                self._rows[id] = (older + newer)[-STRIP_LENGTH:]
+                self.outcomes[id] = [row.outcome for row in self._rows[id]]
                 self._read_at[id] = log.state.seq
 
 

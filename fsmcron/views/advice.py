@@ -1,9 +1,9 @@
 """What to do next, for each reason that a slot can have."""
 
-from fsmcron.core.remedies import HOLD_REMEDIES, how_to_answer
+from fsmcron.core.remedies import HOLD_REMEDIES
 from fsmcron.core.state import FlowState
-from fsmcron.core.values import PERSON_REASONS
 from fsmcron.views.history import Row
+from fsmcron.views.waiting import answerable, parked_slots, waits_for, ways_to_answer
 
 _READ_IT = "Read its output: fsmcron logs {flow} --run {run}"
 _WAITS = "Nothing: it goes ahead by itself once that is over."
@@ -39,27 +39,25 @@ ADVICE = HOLD_REMEDIES | {
     "tool_denied": "If the call is wanted, add it to safety.allowed_tools. " + _READ_IT,
     "mcp_unavailable": "Check that the MCP server starts: fsmcron doctor",
     "setup": "Mend the setup command. All that it printed is in: fsmcron logs {run}",
-    "no_progress": "More rounds would not help. " + _READ_IT,
+    "no_progress": "More rounds would not help. Read why: fsmcron logs {run} --step checks",
+    "verify": "Read all that its checks said: fsmcron logs {run} --step checks",
     "nothing": "Nothing: there was no work.",
     "rejected": "Nothing. Any work that it did not push is kept: fsmcron worktrees {flow}",
-    "delivery": "Its work was given up, or has been done again. See: fsmcron worktrees {flow}",
+    "delivery": "Nothing: it was rejected since, or a later run has done its work again.",
     "lost": "Its keeper ended without a result, as in a reboot. " + _READ_IT,
 }
 
 
 def advice(row: Row, flow: FlowState) -> list[str]:
-    text, slot = (
-        ADVICE.get(row.reason or "", _READ_IT if row.run else ""),
-        flow.slot_meant(row.slot),
-    )
-    if slot and row.reason in PERSON_REASONS:
-        return how_to_answer(row.reason, slot.id, slot.delivery.checked)
-    if any(each.id == row.slot for each in flow.undelivered):
-        text = "\n".join(how_to_answer(None, row.slot or ""))
-    elif row.reason == "overlap" and (busy := flow.busy_slot) and busy.state == "parked":
-        text = f"Run {busy.id} is waiting for you: fsmcron why {busy.id}"
+    text = ADVICE.get(row.reason or "", _READ_IT if row.run else "")
+    if (slot := answerable(flow, row.slot)) and waits_for(slot):
+        text = "\n".join(ways_to_answer(slot))
+    elif row.reason == "overlap" and (parked := parked_slots(flow)):
+        text = "\n".join([*ways_to_answer(parked[0]), f"Its story: fsmcron why {parked[0].id}"])
     elif row.reason in ("pr_checks", "delivery") and row.outcome == "held":
-        text = HOLD_REMEDIES[row.reason]
+        text = HOLD_REMEDIES[row.reason].format(flow=row.run)
+    elif row.reason == "needs_person" and not (row.report and row.report.conversation):
+        text = _RUN_IT
     elif row.reason == "pr_checks":
         text = "Its pull request is still open. Raise safety.rounds, or take it from there."
     elif row.reason == "budget" and row.outcome == "failed":
@@ -74,7 +72,7 @@ def advice(row: Row, flow: FlowState) -> list[str]:
         row.reason == "overlap" and not flow.busy_slot
     ):
         text = "Nothing: that is over. " + _RUN_IT
-    steps = [text.format(flow=flow.id, run=row.run)] if text else []
+    steps = text.format(flow=flow.id, run=row.run).splitlines()
     if flow.pause and row.reason != "paused":
         who = flow.pause.by or "the circuit breaker"
         steps.append(f"The flow is now paused by {who}. To resume it: fsmcron resume {flow.id}")

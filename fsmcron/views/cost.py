@@ -10,6 +10,7 @@ from fsmcron.core.events import (
     PullRequestOpened,
 )
 from fsmcron.log.reader import Log
+from fsmcron.views.history import open_rows
 
 Counted = Charged | Ended | PullRequestOpened | PullRequestClosed
 
@@ -68,6 +69,8 @@ def _add(spent: Spent, event: Counted) -> None:
         report = event.verdict.report
         spent.runs += 1
         spent.runs_without_cost += event.cost_usd is None
+        if event.cost_usd is not None:  # a run that waited may have spent it all on an earlier day
+            spent.cost_usd = spent.cost_usd or 0.0
         if report and report.input_tokens is not None:
             spent.input_tokens = (spent.input_tokens or 0) + report.input_tokens
             spent.output_tokens = (spent.output_tokens or 0) + (report.output_tokens or 0)
@@ -77,6 +80,10 @@ def _price_merged(log: Log, days: list[Spent]) -> None:
     """Read back until each has been opened. The run that did that ended later."""
     costs = {url: spent.merged_cost_usd for spent in days for url in spent.merged_cost_usd}
     unopened, counted = set(costs), set[str]()
+    for row in open_rows(log.state):
+        if (url := row.pull_request or "") in costs:
+            costs[url][url] = row.cost_usd
+            counted.add(row.slot or "")
     for record in log.backward(containing=b"pull_request") if costs else ():
         for event in record.events:
             if type(event) is PullRequestOpened:

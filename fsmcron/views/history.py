@@ -152,8 +152,9 @@ def find_run(log: Log, run: str) -> Row | None:
 
 
 def flow_of_run(home: Home, name: str) -> str | None:
+    """`name` has the shape of a run's id."""
     log = Log.open(home)
-    is_id = len(name) > 1 and name.isascii() and int(name[1:], 36) <= log.state.slots_opened
+    is_id = int(name[1:], 36) <= log.state.slots_opened
     row = find_run(log, name) if is_id and name not in log.state.flows else None
     return row.flow if row else None
 

@@ -29,17 +29,23 @@ class OutputPrinter:
     """Each `print_more` prints what has been added since the last."""
 
     def __init__(self, home: Home, run: str, *, raw: bool = False, name: str = OUTPUT_FILE) -> None:
-        self._home, self._run = home, run
+        self._home, self._run, self._is_mid_line = home, run, False
         self._tail = OutputTail(home, run, name)
         self._print: Callable[[bytes], object] | None = sys.stdout.buffer.write if raw else None
-        if name != OUTPUT_FILE:
+        if name != OUTPUT_FILE and not raw:
             self._print = _Text().print
 
     def print_more(self) -> None:
         self._print = self._print or self._choose()
         while self._print and (data := self._tail.read()):
             self._print(data)
+            self._is_mid_line = not data.endswith(b"\n")
         sys.stdout.flush()
+
+    def end_line(self) -> None:
+        if self._is_mid_line:
+            print()
+        self._is_mid_line = False
 
     def _choose(self) -> Callable[[bytes], object] | None:
         """Nothing, until the run has begun and its folder tells what kind it is."""

@@ -85,12 +85,16 @@ def _cause(
     if trigger == "due":
         if opened := latest.get((id, e.Opened)):
             return why_opened(opened, state), opened.slot
+        if again := latest.get((id, e.DeliveryRetried)):
+            return f"the delivery of run {again.slot} is tried again", again.slot
         return "a slot that was waiting has its turn", next((s.id for s in flow.slots), None)
     if trigger == "launch":
         step = next(x for x in events if type(x) is e.StepStarted and x.flow == id)
         if (id, e.StepQueued) in latest or step.kind not in ("setup", "run"):
-            return f"run {step.slot} goes on, at its {step.kind}", step.slot
-        passed = "its preflight passed" if (id, e.StepEnded) in latest else "every check passed"
+            approved = latest.get((id, e.Approved))
+            why = f"{approved.by} approved; " if approved else ""
+            return f"{why}run {step.slot} goes on", step.slot
+        passed = "its preflight passed" if (id, e.StepEnded) in latest else "nothing was in its way"
         return f"{passed}; run {step.slot} starts", step.slot
     if trigger == "retry":
         attempt = latest[id, e.StepEnded]

@@ -126,16 +126,14 @@ def rights_of(flow: Flow) -> str:
 def in_words(flow: Flow, config: Config, policy: Policy | None = None) -> list[tuple[str, str]]:
     """A label and a phrase for each thing that there is to say."""
     if not flow.is_agent:
-        return [("rights", rights_of(flow)), *_setup(flow), *_delivery(flow)]
+        return [("rights", rights_of(flow)), *(line for line in _steps(flow) if line[1])]
     rights = flow_rights(flow, policy)
     lines = [
         *_files(flow, rights, policy),
         *_shell(flow, rights),
         ("also allowed", ", ".join(rights.allowed_tools)),
         ("never allowed", ", ".join(rights.denied_tools)),
-        *_setup(flow),
-        *(("verify", _check_words(check)) for check in rights.checks),
-        *_delivery(flow),
+        *_steps(flow),
         ("may spend", _spend(flow, flow_limits(flow, config))),
     ]
     return [(label, text) for label, text in lines if text]
@@ -162,19 +160,33 @@ def _line(command: Command) -> str:
     return command if isinstance(command, str) else shlex.join(command)
 
 
-def _setup(flow: Flow) -> Lines:
+def _steps(flow: Flow) -> Lines:
+    """What is done before and after the run's own work, in order."""
+    if flow.worktree and (copy := flow.worktree.copy):
+        yield "copies in", "what .worktreeinclude names" if copy is True else ", ".join(copy)
     if setup := flow.setup_options:
         yield "setup", _check_words(CheckRights(_line(setup.command), flow.confines(setup), True))
+    for check, rights in zip(flow.checks, _checks(flow), strict=True):
+        yield (
+            "verify",
+            f"{rights.command}: {check.prompt}" if check.prompt else _check_words(rights),
+        )
+    if flow.safety.rounds > 1:
+        yield "rounds", f"up to {flow.safety.rounds}"
+    yield from _delivery(flow)
 
 
 def _delivery(flow: Flow) -> Lines:
-    if flow.safety.rounds > 1:
-        yield "rounds", f"up to {flow.safety.rounds}"
     if not (deliver := flow.deliver):
         return
     if pull_request := flow.pull_request:
-        ends = {"open": "", "green": ", until its checks pass", "merged": ", and merges it"}
-        yield "delivers", f"a pull request, with your gh login{ends[pull_request.until]}"
+        ends = {
+            "open": "",
+            "green": ", and follows it until its checks pass",
+            "merged": ", and merges it once its checks pass",
+        }
+        kind = "a draft pull request" if pull_request.draft else "a pull request"
+        yield "delivers", f"{kind}, with your gh login{ends[pull_request.until]}"
     if deliver.command:
         yield "delivers with", f"{_line(deliver.command)}  (not confined, with all of your rights)"
     limits = [f"a change outside {', '.join(deliver.paths)}"] if deliver.paths else []

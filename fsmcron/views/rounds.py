@@ -6,6 +6,7 @@ from fsmcron.core import events as e
 from fsmcron.log.reader import Log
 from fsmcron.views.history import Row
 from fsmcron.views.terminal import dollars
+from fsmcron.views.waiting import WAITS_FOR
 
 
 class Round(Struct):
@@ -31,10 +32,17 @@ def rounds_of(log: Log, row: Row) -> list[Round]:
             last.cost_usd = round((last.cost_usd or 0.0) + event.usd, 6)
         elif type(event) is e.Held and event.reason == "question":
             last.ending = f"it asked: {event.detail}; "
+        elif type(event) is e.Held and event.reason == "approval":
+            last.ending = "it passed, and waited for approval; "
+        elif type(event) is e.Approved:
+            last.ending = ""
         elif type(event) is e.RoundBegan:
-            last.ending += event.feedback.detail
+            last.ending += "failed " * (event.feedback.kind == "verify") + event.feedback.detail
             rounds.append(Round(len(rounds) + 1))
-    rounds[-1].ending = ": ".join(filter(None, (row.outcome, row.detail)))
+    waits = WAITS_FOR.get(row.reason or "") if row.outcome == "held" else None
+    outcome = f"it {waits}" if waits else row.outcome
+    separator = " " if (row.outcome, row.reason) == ("failed", "verify") else ": "
+    rounds[-1].ending = separator.join(filter(None, (outcome, row.detail)))
     return rounds
 
 

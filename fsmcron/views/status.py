@@ -4,6 +4,9 @@ from typing import Any
 
 from fsmcron.core.remedies import remedy_for
 from fsmcron.core.state import FlowState, State, spent_today
+from fsmcron.views.waiting import parked_slots, waits_for
+
+DETAIL_CHARS = 80
 
 
 def listed_flows(state: State) -> list[FlowState]:
@@ -47,7 +50,7 @@ def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:
         "spent_usd_24h": spent_today(flow.spend, now) if flow.spend else None,
         "job": flow.job is not None,
         "run": busy and busy.id,
-        "waiting": [slot.id for slot in flow.slots if slot.state == "parked"],
+        "waiting": [slot.id for slot in parked_slots(flow)],
         "undelivered": [slot.id for slot in flow.undelivered],
         "pull_requests": flow.pull_requests,
         "activity": in_tmux.progress.activity if in_tmux else None,
@@ -88,8 +91,9 @@ def remark(state: State, flow: FlowState) -> str:
             detail = f" ({progress.detail})" if progress.detail else ""
             notes.append(f"{doing}{detail}: fsmcron attach {flow.id}")
         elif slot.state == "parked":
-            command = f"reply {slot.id}" if slot.held == "question" else f"why {slot.id}"
-            notes.append(f"waits for you (fsmcron {command}), for {slot.held}: {slot.detail}")
+            command = "diff" if slot.held == "approval" else "why"
+            detail = _start_of(slot.detail or "")
+            notes.append(f"{slot.id} {waits_for(slot)} (fsmcron {command} {slot.id}): {detail}")
         elif slot.process and not slot.is_at_work and slot.state == "delivering":
             notes.append("held for pr_checks")
         elif slot.held and slot.held not in ("invalid", "paused", "preflight_error"):
@@ -108,3 +112,7 @@ def remark(state: State, flow: FlowState) -> str:
     if not notes and flow.last_result == "failed" and flow.state != "running":
         notes.append(f"{flow.last_reason}: fsmcron why {flow.id}")
     return "; ".join(notes)
+
+
+def _start_of(detail: str) -> str:
+    return detail if len(detail) <= DETAIL_CHARS else f"{detail[:DETAIL_CHARS]}…"

@@ -16,6 +16,7 @@ from fsmcron.views.changes import changes, last_good_run
 from fsmcron.views.history import EARLY_SECONDS, Row, open_rows, rows_in
 from fsmcron.views.replay import describe, why_opened
 from fsmcron.views.rounds import Round, rounds_of
+from fsmcron.views.waiting import WAITS_FOR, headline, parked_slots
 
 # timetable.LATEST_SECONDS, which cannot be imported without loading croniter.
 JITTER_SECONDS = 900
@@ -27,7 +28,16 @@ RULES = {
     4: "the last tool call was refused",
     5: "a failure pattern",
 }
-STEP_NAMES = {"access": "the check of GitHub", "send": "deliver.command"}
+STEP_NAMES = {"access": "check of GitHub", "follow": "wait for CI", "send": "deliver.command"}
+# A snapshot is told by its result, and there may be hundreds of looks at a pull request's checks.
+STARTS = {
+    "access": "asking GitHub whether a pull request can be opened",
+    "setup": "setup started",
+    "run": "run started",
+    "push": "pushing, for its pull request",
+    "merge": "merging its pull request",
+    "send": "deliver.command started",
+}
 REMOVALS = {"expired": "it expired", "session_ended": "the session that made it ended"}
 
 
@@ -144,6 +154,8 @@ def _summary(state: State, row: Row) -> str:
         return f"{row.count:,} slots of {row.flow} from {when(row.due)} on were missed{cause}"
     if row.outcome == "running":
         return f"{slot} is running, as {row.run}, since {when(row.started or row.at)}"
+    if row.outcome == "held" and row.reason in WAITS_FOR:
+        return f"{slot} is held, as run {row.run}. It {WAITS_FOR[row.reason]}: {row.detail}"
     if row.outcome == "held":
         return f"{slot} is held{f', as run {row.run}' if row.run else ''}{cause}"
     if row.started and row.ended:
@@ -156,10 +168,14 @@ def _summary(state: State, row: Row) -> str:
 def _notes(log: Log, flow: FlowState, row: Row) -> Iterator[str]:
     if row.rule in RULES:
         yield f"Verdict rule {row.rule} decided: {RULES[row.rule]}."
-    if row.reason == "overlap" and (blocker := _last_step(log, row)):
+    if row.reason == "overlap" and (parked := parked_slots(flow)):
+        yield headline(flow, parked[0])
+        yield "No later slot of the flow runs until you have answered."
+    elif row.reason == "overlap" and (blocker := _last_step(log, row)):
         at, step = blocker
+        name = STEP_NAMES.get(step.kind, step.kind)
         yield (
-            f"Run {step.slot} was in the way; its {step.kind} began at {log.state.zone.iso(at)}. "
+            f"Run {step.slot} was in the way; its {name} began at {log.state.zone.iso(at)}. "
             f"Its output: fsmcron logs {flow.id} --run {step.slot}"
         )
     if row.outcome == "missed" and not row.slot:
@@ -182,58 +198,72 @@ def _last_step(log: Log, row: Row) -> tuple[float, e.StepStarted] | None:
 
 def _story(log: Log, row: Row) -> list[tuple[float, str]]:
     """What happened to the slot, and to the machine while it was due or open."""
-    lines: list[tuple[int, int, float, str]] = []
+    found: dict[tuple[int, int], tuple[float, e.Event]] = {}
     first = row.seq
     needle = f'"slot":"{row.slot}"'.encode()
     for record in log.backward(row.flow, containing=needle, upto=row.seq) if row.slot else ():
-        mine = [each for each in record.events if getattr(each, "slot", None) == row.slot]
-        lines += _lines(log.state, record, mine)
+        mine = {n: it for n, it in enumerate(record.events) if getattr(it, "slot", "") == row.slot}
+        told = {n: it for n, it in mine.items() if _tell(log.state, it, record.at)}
+        found |= {(record.seq, n): (record.at, event) for n, event in told.items()}
         first = record.seq
-        if len(lines) >= STORY_LINES or any(type(each) is e.Opened for each in mine):
+        if len(found) >= STORY_LINES or any(type(each) is e.Opened for each in mine.values()):
             break
     # A late slot is opened just after the record that tells of the sleep or the downtime.
     for needle in (b'"type":"slept"', b'"type":"started"', b'"type":"clock_stepped"'):
         for record in log.backward(containing=needle, upto=row.seq, after=first - 1000):
             if record.seq < first and record.at <= row.due:
                 break
-            lines += _lines(log.state, record, record.events[:1])
-    return [(at, text) for _, _, at, text in sorted(set(lines))[-STORY_LINES:]]
+            found[record.seq, 0] = record.at, record.events[0]
+    return list(_lines(log.state, [found[place] for place in sorted(found)][-STORY_LINES:]))
 
 
-def _lines(
-    state: State, record: Record, events: list[e.Event]
-) -> list[tuple[int, int, float, str]]:
-    told = ((record.events.index(event), _tell(state, event, record.at)) for event in events)
-    return [(record.seq, index, record.at, text) for index, text in told if text]
+def _lines(state: State, events: list[tuple[float, e.Event]]) -> Iterator[tuple[float, str]]:
+    """The definition and the change are named once, and again only if they are others."""
+    version = change = None
+    for at, event in events:
+        text = _tell(state, event, at)
+        if type(event) is e.StepStarted and event.version != version:
+            text, version = f"{text}, under definition {event.version}", event.version
+        elif type(event) is e.Snapshotted:
+            text, change = text if event.change.id != change else None, event.change.id
+        if text:
+            yield at, text
 
 
 def _tell(state: State, event: e.Event, at: float) -> str | None:
     match event:
         case e.Opened():
             return why_opened(event, state)
-        # There may be hundreds of looks at a pull request's checks.
-        case e.Held(reason="pr_checks") | e.StepStarted(kind="follow"):
+        case e.Held(reason="pr_checks"):
             return None
         case e.PullRequestSeen(status=status):
             checks = f", and its checks are {status.checks}" if status.checks else ""
             moved = "; someone else has pushed to it" * event.has_moved
             return f"{status.url or 'its branch'} is {status.state}{checks}{moved}"
-        case e.RoundBegan():
-            return f"another round begins, after {event.feedback.detail}"
+        case e.RoundBegan(feedback=feedback):
+            return "failed " * (feedback.kind == "verify") + f"{feedback.detail}; another round"
         case e.Snapshotted(change=change) if change.summary:
             return f"its change: {change.summary}"
+        case e.Checked():
+            return "it is ready to be delivered"
         case e.Approved():
             return f"approved by {event.by}"
+        case e.DeliveryRetried():
+            return "its delivery is tried again"
         case e.StepEnded(never_started=True):
             return "that step never started"
+        case e.Held(reason=reason) if reason in WAITS_FOR:
+            return f"it {WAITS_FOR[reason]}: {event.detail}"
         case e.Held():
             return f"held ({event.reason}): {event.detail}"
         case e.StepStarted(kind="gate"):
             return f"preflight {event.index + 1} started"
+        case e.StepStarted(kind="verify"):
+            return f"verify {event.index + 1} started" if event.index else "verify started"
         case e.StepStarted():
-            name = STEP_NAMES.get(event.kind, event.kind)
-            return f"{name} started, under definition {event.version}"
-        case e.StepEnded(verdict=verdict) if verdict:
+            return STARTS.get(event.kind)
+        # Work that ends well has yet to be checked or answered, which the next line says.
+        case e.StepEnded(verdict=verdict) if verdict and verdict.outcome != "succeeded":
             return f"the attempt {describe(verdict)}"
         case e.Progressed(progress=progress):
             return (

@@ -54,7 +54,8 @@ def test_a_dry_run_gives_the_policy_in_words_and_as_data(world, app):
     assert words["may spend"].startswith("$2.00 a run; $100.00 in 24 hours")
     assert len(words["argv"]) < 600 < len(shlex.join(data["argv"]))
 
-    assert data.keys() == {*RELEASED_KEYS.split(), "rights", "limits"}
+    steps = "copy", "setup", "checks", "rounds", "deliver"
+    assert data.keys() == {*RELEASED_KEYS.split(), "rights", "limits", *steps}
     rights = data["rights"]
     assert str(app) in rights["write"] and str(app / "check.sh") in rights["protected"]
     assert str(env) in rights["hidden"] and "DB_URL" in rights["withheld_from_shell"]

@@ -19,7 +19,7 @@ def test_each_transition_has_its_cause(simulation):
     moves = ask(simulation, "replay", "job", "--json").lines
     assert [(move["dest"], move["cause"]) for move in moves] == [
         ("gated", "the slot of 2027-01-04T01:00:00+00:00 is due"),
-        ("running", "every check passed; run r1 starts"),
+        ("running", "nothing was in its way; run r1 starts"),
         ("failed", "run r1 failed (exit): exited with status 7"),
         ("paused", "circuit_breaker: 1 failed in a row"),
         ("idle", "resumed by you"),

@@ -103,6 +103,10 @@ class Dispatcher(Worker):
 
     def _delivery(self, state: State, alert: Alert) -> Delivery:
         flow = state.flows.get(alert.flow or "")
+        if alert.kind == "waiting" and not (flow and flow.slot_meant(alert.run)):
+            # It has waited for a daemon or a destination, and its run was answered meanwhile.
+            late = f"This comes late: run {alert.run} is over, and needs no answer now."
+            alert = replace(alert, text=f"{late}\n{alert.text}")
         if not (alert.with_answer and flow and flow.spec):
             return Delivery(alert, list, set(alert.to))
         env = self.context.files.env.get(flow.id, {})
