@@ -7,7 +7,8 @@ ASKS = (
 )
 EDITS = (
     "echo $FSMCRON_ROUND >> ~/rounds; echo first > src/app.txt; "
-    'if [ -n "$FSMCRON_FEEDBACK" ]; then cp "$FSMCRON_FEEDBACK" src/app.txt; fi; echo Edited the app'
+    'if [ -n "$FSMCRON_FEEDBACK" ]; then cp "$FSMCRON_FEEDBACK" src/app.txt; fi; '
+    "echo Edited the app"
 )
 SENDS = 'cat "$FSMCRON_WORKTREE/src/app.txt" >> ~/sent'
 
