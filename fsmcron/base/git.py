@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,10 @@ NO_HOOKS = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
 
 # An agent can write a replacement, and git would then show one commit and push another.
 UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1"}
+# Git tries the user's own credential helpers first.
+WITH_GH_LOGIN = ("-c", "credential.helper=!gh auth git-credential")
+# A remote's address may hold a token, as its user or as its password.
+LOGIN_IN_URL = re.compile(r"(?<=://)([^/\s]+)@")
 
 
 def git(
@@ -41,7 +46,8 @@ def git(
     except subprocess.TimeoutExpired:
         raise UserError(f"git {command} did not finish in {TIMEOUT_SECONDS} s") from None
     if done.returncode:
-        raise UserError(f"git {command}: {done.stderr.decode(errors='replace').strip()}")
+        said = LOGIN_IN_URL.sub("", done.stderr.decode(errors="replace"))
+        raise UserError(f"git {command}: {said.strip()}")
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 

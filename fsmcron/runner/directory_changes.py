@@ -7,7 +7,7 @@ hashed, and a list of those hashes grows from round to round.
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 
@@ -18,15 +18,14 @@ from fsmcron.agents.vendor import vendor
 from fsmcron.base.errors import UserError
 from fsmcron.base.git import git, paths_in
 from fsmcron.base.home import Home
-from fsmcron.base.regular import regular
 from fsmcron.core.values import Change
 from fsmcron.runner.delivery.limits import summary_of
 from fsmcron.runner.nested_repositories import harmless_git
 from fsmcron.runner.own_task import OwnTask
+from fsmcron.runner.worktree_record import hash_of
 
 HASHES_FILE = "touched"
 MOST_FILES = 200_000
-GONE = b""
 
 Hashes = dict[bytes, bytes]
 
@@ -50,7 +49,7 @@ def directory_change(task: OwnTask) -> Change:
         Path(task.folder, DIFF_FILE).write_bytes(os.fsencode(diff))
     # A command with no directory may have written anywhere.
     tree = _digest(work, state) if is_whole and (directory or flow.is_agent) else ""
-    id = _digest(work, _hash(f"{task.folder}/{ANSWER_FILE}"))
+    id = _digest(work, hash_of(f"{task.folder}/{ANSWER_FILE}"))
     summary = summary_of(dict.fromkeys(paths)) if paths else ""
     return Change(id, tree, len(paths) if is_whole else None, summary)
 
@@ -61,7 +60,7 @@ def _update(hashes: Hashes, directory: str, since: float) -> bool:
     for path in {*paths[:MOST_FILES], *map(os.fsdecode, hashes)}:
         name, whole = os.fsencode(path), f"{directory}/{path}"
         if _touched_at(whole) >= since or (name in hashes and not os.path.lexists(whole)):
-            hashes[name] = _hash(whole)
+            hashes[name] = hash_of(whole)
     return len(paths) <= MOST_FILES
 
 
@@ -84,17 +83,6 @@ def _touched_at(path: str) -> float:
         return os.lstat(path).st_ctime
     except OSError:
         return _touched_at(os.path.dirname(path))
-
-
-def _hash(path: str) -> bytes:
-    try:
-        if os.path.islink(path):
-            return os.fsencode(os.readlink(path))
-        with open(path, "rb", opener=regular) as file:
-            is_program = os.access(path, os.X_OK)
-            return file_digest(file, "sha256").digest() + bytes([is_program])
-    except OSError:
-        return GONE
 
 
 def _digest(*parts: object) -> str:

@@ -6,20 +6,23 @@ are taken up into it, so nothing can reach the remote that the limits have not s
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fsmcron.agents.run_files import DIFF_FILE
 from fsmcron.base.errors import UserError
-from fsmcron.base.git import commit_of, git, taking_turns
+from fsmcron.base.git import commit_of, git, is_ancestor, taking_turns
 from fsmcron.core.values import Change
+from fsmcron.runner.delivery import remote
 from fsmcron.runner.delivery.description import commit_message
-from fsmcron.runner.delivery.limits import concerns, summary_of, touched_files
+from fsmcron.runner.delivery.limits import concerns, some_of, summary_of, touched_files
 from fsmcron.runner.delivery.secrets import check_secrets
 from fsmcron.runner.directory_changes import directory_change
 from fsmcron.runner.own_task import OwnTask
+from fsmcron.runner.submodules import check_submodules
 from fsmcron.runner.worktree_files import Files
-from fsmcron.runner.worktree_record import Worktree, changing_notes, worktree_at
+from fsmcron.runner.worktree_record import Worktree, changing_notes, move_base, worktree_at
 
 PATCH = ("diff-tree", "-r", "-p", "--no-ext-diff", "--no-textconv")
 OWN_IDENTITY = ("-c", "user.name=fsmcron", "-c", "user.email=fsmcron@localhost")
@@ -44,36 +47,87 @@ def current_tree(tree: Worktree) -> str:
 
 
 def _of_worktree(task: OwnTask) -> Change:
-    files = Files(tree := worktree_at(task.worktree))
+    files, deliver = Files(tree := worktree_at(task.worktree)), task.flow.deliver
     id = content = files.write_tree()
-    if task.flow.deliver:
-        check_secrets(task, files, content)
-        id = _commit(task, tree, content, task.delivery.parent or tree.base)
-        if theirs := task.delivery.theirs:
-            merged = _merge(tree, id, theirs)
-            files.git("read-tree", "-m", "-u", content, merged)
-            id, content = _commit(task, tree, merged, theirs), merged
-        _check_out(files, id)
+    if deliver:
+        id, content = _commit_work(task, files, content)
     if task.flow.reviewers:
         patch = git(tree.repository, *PATCH, tree.base, content)
         Path(task.folder, DIFF_FILE).write_bytes(os.fsencode(patch))
     touched = touched_files(tree, content)
-    found = concerns(task.flow.deliver, tree, content, touched) if task.flow.deliver else ()
+    found = concerns(deliver, tree, content, touched) if deliver else ()
+    if task.flow.pull_request:
+        check_submodules(tree, set(touched))
+        if files.left_out:
+            loss = f"the work in {some_of(files.left_out)}, which is another git repository"
+            if not touched:
+                raise UserError(f"a pull request cannot hold {loss}; it is kept in {tree.path}")
+            found += (f"it leaves out {loss}",)
     return Change(id, content, len(touched), summary_of(touched), found)
 
 
-def _commit(task: OwnTask, tree: Worktree, content: str, parent: str) -> str:
+def _commit_work(task: OwnTask, files: Files, content: str) -> tuple[str, str]:
+    """The commit, and its tree, which also has whatever someone else has pushed."""
+    tree, parent, theirs = files.tree, task.delivery.parent, task.delivery.theirs
+    if unresolved := files.unresolved():
+        raise UserError(
+            f"a conflict is unresolved in {some_of(unresolved)}; mend it in {tree.path}"
+        )
+    if head := commit_of(files.records, "HEAD"):
+        _follow_base(task, tree, head)
+        if theirs and is_ancestor(tree.repository, theirs, head):  # it was merged by hand
+            parent, theirs = theirs, None
+    check_secrets(task, files, content)
+    commit = _commit(task, tree, content, parent)
+    if theirs:
+        merged = _merge(tree, commit, theirs)
+        _follow_base(task, tree, theirs)
+        files.git("read-tree", "-m", "-u", content, merged)
+        commit, content = _commit(task, tree, merged, theirs), merged
+    _check_out(files, commit, head)
+    return commit, content
+
+
+def _follow_base(task: OwnTask, tree: Worktree, commit: str) -> None:
+    """What a merge or a rebase has brought in from the target branch is no part of the change."""
+    if not (task.flow.pull_request and tree.remote and tree.target):
+        return
+    seems_newer = _newer_base(tree, commit, f"refs/remotes/{tree.remote}/{tree.target}")
+    # The agent can write that ref, so the remote has the last word.
+    if seems_newer and (newer := _newer_base(tree, commit, remote.fetch_target(tree))):
+        move_base(tree, newer)
+
+
+def _newer_base(tree: Worktree, commit: str, target: str) -> str | None:
+    with suppress(UserError):  # they have nothing in common
+        shared = git(tree.repository, "merge-base", commit, target)
+        if shared != tree.base and is_ancestor(tree.repository, tree.base, shared):
+            return shared
+    return None
+
+
+def _commit(task: OwnTask, tree: Worktree, content: str, parent: str | None) -> str:
     """The same content keeps its commit, and so its checks and its approval."""
-    if git(tree.repository, "rev-parse", f"{parent}^{{tree}}") == content:
-        return parent
+    parents = [parent or tree.base]
+    if parent and not is_ancestor(tree.repository, tree.base, parent):
+        parents.append(tree.base)
+    elif git(tree.repository, "rev-parse", f"{parents[0]}^{{tree}}") == content:
+        return parents[0]
     last = task.delivery.change
-    if last.tree == content and commit_of(tree.repository, f"{last.id}^") == parent:
+    if last.tree == content and _parents_of(tree, last.id) == parents:
         return last.id
-    command, message = ("commit-tree", "-p", parent, content), commit_message(task)
+    command = ("commit-tree", *(word for each in parents for word in ("-p", each)), content)
+    message = commit_message(task)
     try:
         return git(tree.repository, *command, input=message)
     except UserError:  # git has not been told who you are
         return git(tree.repository, *OWN_IDENTITY, *command, input=message)
+
+
+def _parents_of(tree: Worktree, commit: str) -> list[str]:
+    return git(tree.repository, "rev-list", "--ignore-missing", "-1", "--parents", commit).split()[
+        1:
+    ]
 
 
 def _merge(tree: Worktree, ours: str, theirs: str) -> str:
@@ -83,21 +137,20 @@ def _merge(tree: Worktree, ours: str, theirs: str) -> str:
     except UserError:
         raise UserError(
             f"someone else has pushed {theirs[:8]} to {tree.branch}, and it conflicts with the "
-            f"run's work; make the files in {tree.path} agree with it"
+            f"run's work; run git merge {theirs[:8]} in {tree.path}, and commit the result"
         ) from None
 
 
-def _check_out(files: Files, commit: str) -> None:
-    """Leave the worktree as if the agent had made this commit, wherever it had put HEAD."""
+def _check_out(files: Files, commit: str, head: str | None) -> None:
+    """Leave the worktree as if the agent had made this commit, wherever it had put `head`."""
     tree = files.tree
-    with changing_notes(tree) as notes:
-        head = commit_of(os.path.dirname(files.gits_index), "HEAD")
-        # What the agent left on another branch, or dropped, is not taken up, and stays work.
-        if head and head not in (commit, tree.base, *notes.replaced):
-            notes.replaced.append(head)
     with taking_turns(tree.repository):
         files.git("update-ref", "-m", "fsmcron: snapshot", f"refs/heads/{tree.branch}", commit)
         files.git("symbolic-ref", "HEAD", f"refs/heads/{tree.branch}")
     # By a rename, since the agent may have left a link there.
-    with TemporaryDirectory(dir=os.path.dirname(files.gits_index)) as folder:
-        os.replace(shutil.copy2(tree.index, folder), files.gits_index)
+    with TemporaryDirectory(dir=files.records) as folder:
+        os.replace(shutil.copy2(tree.index, folder), f"{files.records}/index")
+    with changing_notes(tree) as notes:
+        # What the agent left on another branch, or dropped, is not taken up, and stays work.
+        if head and head not in (commit, tree.base, *notes.replaced):
+            notes.replaced.append(head)

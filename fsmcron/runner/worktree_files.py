@@ -7,15 +7,19 @@ import os
 import re
 import shutil
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from fsmcron.base.errors import UserError
 from fsmcron.base.git import git, paths_in
+from fsmcron.runner.submodules import declared_submodules, edited_submodules
 from fsmcron.runner.worktree_record import (
     Notes,
     Worktree,
     changing_notes,
+    hash_of,
     is_as_left,
+    is_byproduct,
+    path_in,
     read_notes,
     stamp_of,
 )
@@ -25,7 +29,7 @@ FILTER_SETTING = re.compile(r"filter\.(.+?)\.(?:clean|smudge|process)\n(.+)", re
 # Any other filter may load a script or a module from the folder that it runs in.
 SAFE_FILTER = re.compile(r"""["']?(/\S*/)?git-(lfs|crypt)["']?( [\w %-]+)?""")
 STATUS = ("status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=dirty")
-UNTRACKED, IGNORED = "?", "!"
+UNTRACKED, IGNORED, DELETED = "?", "!", "D"
 
 
 class Files:
@@ -35,12 +39,13 @@ class Files:
         self.tree, self._index = tree, index or tree.index
         self._unsafe = _unsafe_filters(tree)
         self._here = (*harmless_here(tree, self._unsafe), "-c", "core.splitIndex=false")
-        records = self.git("rev-parse", "--absolute-git-dir")
-        if os.path.dirname(os.path.realpath(records)) != os.path.realpath(
-            f"{tree.repository}/worktrees"
-        ):
+        self.records = self.git("rev-parse", "--absolute-git-dir")
+        if not _are_records_of(tree, self.records):
             raise UserError(f"another repository has taken the place of {tree.path}")
-        self.gits_index = f"{records}/index"
+        # Repositories inside it, whose files the last `write_tree` could not take.
+        self.left_out: list[str] = []
+        with suppress(FileNotFoundError):  # a step was killed, and no two run at once
+            os.unlink(f"{self._index}.lock")
         if not os.path.exists(self._index):
             self.git("read-tree", tree.base)
 
@@ -55,15 +60,29 @@ class Files:
         """Take the agent's changes into the index, and return the id of the tree that results."""
         notes, tracked = read_notes(self.tree), set(paths_in(self.git("ls-files", "-z")))
         staged = set(paths_in(git(*self._here, "ls-files", "-z")))
-        # A path that ends in a slash is a repository of its own, which a commit cannot hold.
-        paths = [it for it in {*self.changes(), *(staged - tracked)} if not it.endswith("/")]
-        paths = sorted(path for path in paths if self._is_agents(path, notes))
-        self._check_filters(paths)
-        self._update(paths, "--add", "--remove", "--replace")
+        # Git then reads a file that was only touched once, and not in every later command.
+        self.git("update-index", "-q", "--ignore-submodules", "--refresh")
+        changes = dict.fromkeys(filter(self._is_file, staged - tracked), UNTRACKED) | self.changes()
+        paths = sorted(path for path in changes if self._is_agents(path, notes))
+        # A path that ends in a slash is a repository of its own.
+        nested = {path.removesuffix("/") for path in paths if path.endswith("/")}
+        added = nested and nested & declared_submodules(self.tree)
+        present = [it for it in paths if changes[it] != DELETED and not it.endswith("/")]
+        self._check_filters(present)
+        self._update([path for path in paths if changes[path] == DELETED], "--force-remove")
+        self._update([*present, *added], "--add", "--remove", "--replace")
         if unstaged := tracked - staged:  # as by `git rm --cached`, of a file that is now ignored
             ignored = paths_in(self.git("ls-files", "-z", "-c", "-i", "--exclude-standard"))
             self._update([path for path in ignored if path in unstaged], "--force-remove")
+        edited = (it for it in edited_submodules(self.tree) if self._is_agents(f"{it}/", notes))
+        self.left_out = sorted({*(nested - added), *edited})
         return self.git("write-tree")
+
+    def unresolved(self) -> list[str]:
+        """The files in which a merge or a rebase has left its conflict markers."""
+        entries = paths_in(git(*self._here, "ls-files", "-z", "--unmerged"))
+        paths = filter(self._is_file, sorted({entry.split("\t", 1)[1] for entry in entries}))
+        return [it for it in paths if b"\n>>>>>>> " in Path(self.tree.path, it).read_bytes()]
 
     def filters_of(self, paths: list[str]) -> dict[str, str]:
         listed = "".join(f"{path}\0" for path in paths)
@@ -74,14 +93,18 @@ class Files:
         folders = (f"{folder}/" for folder in PurePosixPath(path).parents)
         if notes.excluded and any(os.fsencode(it) in notes.excluded for it in (path, *folders)):
             return False
-        return not any(
-            is_as_left(self.tree, path, it) for it in (notes.byproducts, notes.check_edits)
+        return not (
+            is_byproduct(self.tree, path, notes) or is_as_left(self.tree, path, notes.check_edits)
         )
+
+    def _is_file(self, path: str) -> bool:
+        """Git's own index may name what is now gone, a folder, or on the far side of a link."""
+        whole = Path(os.path.realpath(self.tree.path), path)
+        return (whole.is_file() or whole.is_symlink()) and whole.parent.resolve() == whole.parent
 
     def _check_filters(self, paths: list[str]) -> None:
         """Without its filter, a file that should be encrypted would be committed as it is."""
-        present = [path for path in paths if os.path.lexists(f"{self.tree.path}/{path}")]
-        for path, name in self.filters_of(present).items() if self._unsafe else ():
+        for path, name in self.filters_of(paths).items() if self._unsafe else ():
             if name in self._unsafe:
                 cause = "which could run the agent's code, so fsmcron cannot commit it"
                 raise UserError(f"{path} goes through the git filter {name}, {cause}")
@@ -91,12 +114,23 @@ class Files:
             self.git("update-index", *how, "-z", "--stdin", input="".join(f"{p}\0" for p in paths))
 
 
+def _are_records_of(tree: Worktree, records: str) -> bool:
+    """Their link back leads nowhere if the home has just been moved."""
+    if not os.path.samefile(os.path.dirname(records), f"{tree.repository}/worktrees"):
+        return False
+    link = path_in(f"{records}/gitdir")
+    return not os.path.exists(link) or os.path.samefile(link, f"{tree.path}/.git")
+
+
 def harmless_here(tree: Worktree, unsafe: set[str] | None = None) -> tuple[str, ...]:
     """The first arguments for `git`. Named outright, its repository cannot be one further up."""
+    return (tree.path, "--git-dir=.git", "--work-tree=.", *without_filters(tree, unsafe))
+
+
+def without_filters(tree: Worktree, unsafe: set[str] | None = None) -> list[str]:
     names = _unsafe_filters(tree) if unsafe is None else unsafe
     settings = ("clean=", "smudge=", "process=", "required=false")
-    off = (word for name in names for it in settings for word in ("-c", f"filter.{name}.{it}"))
-    return (tree.path, "--git-dir=.git", "--work-tree=.", *off)
+    return [word for name in names for it in settings for word in ("-c", f"filter.{name}.{it}")]
 
 
 def _unsafe_filters(tree: Worktree) -> set[str]:
@@ -121,26 +155,42 @@ def copy_ignored(tree: Worktree, directory: str, wanted: bool | tuple[str, ...])
         for path in (path for path in matching if path in ignored and not path.endswith("/")):
             if not os.path.lexists(copy := f"{tree.path}/{path}"):
                 os.makedirs(os.path.dirname(copy), exist_ok=True)
-                shutil.copy2(f"{top}/{path}", copy, follow_symlinks=False)
+                _copy(top, path, copy)
                 notes.copied.add(name := os.fsencode(path))
                 notes.excluded.add(name)
                 notes.byproducts[name] = stamp_of(tree, path)
 
 
+def _copy(top: str, path: str, copy: str) -> None:
+    """A relative link that leads out of the checkout would lead nowhere from the worktree."""
+    if os.path.islink(original := f"{top}/{path}"):
+        target = os.path.normpath(os.path.join(os.path.dirname(original), os.readlink(original)))
+        if not target.startswith(f"{top}/"):
+            os.symlink(target, copy)
+            return
+    shutil.copy2(original, copy, follow_symlinks=False)
+
+
 def note_setup(tree: Worktree) -> None:
     with changing_notes(tree) as notes:
         for path, how in Files(tree).changes("--ignored=matching").items():
+            name = os.fsencode(path)
             if how in (UNTRACKED, IGNORED):
-                notes.excluded.add(os.fsencode(path))
-            if how != IGNORED:
-                notes.byproducts[os.fsencode(path)] = stamp_of(tree, path)
+                notes.excluded.add(name)
+            if how == UNTRACKED:
+                notes.byproducts[name] = stamp_of(tree, path)
+            elif how != IGNORED and os.path.isdir(f"{tree.path}/{path}"):  # a submodule
+                notes.excluded.add(name)
+            elif how != IGNORED:
+                notes.setup_edits[name] = hash_of(f"{tree.path}/{path}")
+        notes.excluded.update(os.fsencode(f"{path}/") for path in edited_submodules(tree))
 
 
 def note_check(tree: Worktree) -> None:
     """A snapshot came just before it, so whatever differs from that is the check's doing."""
     with changing_notes(tree) as notes:
         for path, how in Files(tree).changes().items():
-            if not is_as_left(tree, path, notes.byproducts):
+            if not is_byproduct(tree, path, notes):
                 stamps = notes.byproducts if how == UNTRACKED else notes.check_edits
                 stamps[os.fsencode(path)] = stamp_of(tree, path)
 

@@ -8,15 +8,15 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from fsmcron.base.errors import UserError
-from fsmcron.base.git import commit_of, git, paths_in
-from fsmcron.base.regular import regular
+from fsmcron.base.git import WITH_GH_LOGIN, commit_of, git, paths_in
 from fsmcron.runner.leftovers import names_in
 from fsmcron.runner.nested_repositories import harmless_git, has_own_commits, repositories_under
 from fsmcron.runner.worktree_files import harmless_here
-from fsmcron.runner.worktree_record import Worktree, is_as_left, read_notes
+from fsmcron.runner.worktree_record import Worktree, is_as_left, is_byproduct, path_in, read_notes
 
 OPERATIONS = {
     "MERGE_HEAD": "merge",
@@ -30,6 +30,8 @@ OPERATIONS = {
 # To see whether a submodule is dirty, git would run its filters. Its folder is examined instead.
 STATUS = ("status", "--porcelain", "-unormal", "--ignore-submodules=dirty")
 REFLOG = ("log", "--walk-reflogs", "--no-show-signature")
+# The newest entry comes first, and the commit that it names stands for this one.
+AMENDED = re.compile(r"^\w+ commit \(amend\).*\n(?=(\w+) commit)", re.MULTILINE)
 SUBMODULE_MODE = "160000"
 # Each of these lets git take a file as unchanged without reading it.
 SHORTCUTS = ("core.ignoreStat", "core.sparseCheckout", "core.fsmonitor", "core.splitIndex")
@@ -52,10 +54,11 @@ def work_in(tree: Worktree) -> str | None:
             records = git(tree.path, "--git-dir=.git", "rev-parse", "--absolute-git-dir")
             if not os.path.samefile(os.path.dirname(records), f"{tree.repository}/worktrees"):
                 return "another repository has taken its place"
-            found = [*_in_records(tree, records), *_on_disk(tree)]
+            found = [*_in_records(tree, records), *_on_disk(tree, records)]
         elif left := _records_of_missing(tree):
             staged = git(left, "--git-dir=.", "diff-index", "--cached", "--name-only", "HEAD", "--")
             found = [*_in_records(tree, left), _count(len(staged.splitlines()), "staged file")]
+            found.append("a submodule's repository" * bool(names_in(f"{left}/modules")))
             found.append(MISSING)  # it may have been moved, with any work in it
         else:
             return None
@@ -67,14 +70,15 @@ def work_in(tree: Worktree) -> str | None:
 def unpushed(tree: Worktree, commits: set[str]) -> set[str]:
     """Those of these commits that are not safely on a remote, nor taken up by one that is."""
     notes = read_notes(tree)
-    left = commits & _not_in(tree, commits, [tree.base, *notes.pushed, *notes.replaced])
+    left = commits & _not_in(tree, commits, [tree.base, *notes.proposed, *notes.replaced])
     if not left or left & _not_in(tree, left, [], "--remotes"):
         return left
     # The last fetch says that they are there. The branch may have been deleted since.
     tips: list[str] = []
     for remote in git(tree.repository, "remote").split():
         with suppress(UserError):
-            tips += git(tree.repository, "ls-remote", "--heads", "--", remote).split()[::2]
+            heads = git(tree.repository, *WITH_GH_LOGIN, "ls-remote", "--heads", "--", remote)
+            tips += heads.split()[::2]
     return left & _not_in(tree, left, tips)
 
 
@@ -103,14 +107,13 @@ def _in_records(tree: Worktree, records: str) -> Iterator[str]:
     visited = {line.partition(" ")[0] for line in reflog.split("\n") if line}
     own_refs = git(*here, "for-each-ref", "--format=%(objectname)", "refs/worktree").split()
     elsewhere = ("--not", tree.base, "--branches", "--remotes", "--tags", "--")
-    commits.update(git(*here, "rev-list", "HEAD", *visited, *own_refs, *elsewhere).split())
+    left = visited - set(AMENDED.findall(reflog))
+    commits.update(git(*here, "rev-list", "HEAD", *left, *own_refs, *elsewhere).split())
     yield _count(len(unpushed(tree, commits)), "commit")
     if not commits and not (visited and _has_reflog(here)):
         yield "perhaps commits, since its reflog is gone"
     yield _count(_stashes(tree, reflog, visited), "stash", "stashes")
     yield from _operations(records)
-    if names_in(f"{records}/modules"):
-        yield "a submodule's repository"
 
 
 def _operations(records: str) -> Iterator[str]:
@@ -139,21 +142,26 @@ def _stashes(tree: Worktree, reflog: str, visited: set[str]) -> int:
     return sum(parent in visited and branch in branches for parent, branch in entries)
 
 
-def _on_disk(tree: Worktree) -> Iterator[str]:
+def _on_disk(tree: Worktree, records: str) -> Iterator[str]:
     here = (tree.path, "--git-dir=.git", "--work-tree=.")
     entries = _index(here)
     yield _count(_own_changes(tree, entries), "changed or new file")
     yield _count(len(_filled_submodules(entries)), "submodule folder")
-    yield _count(len(_nested_with_work(tree, entries)), "nested repository", "nested repositories")
+    nested = _nested_with_work(tree, records, entries)
+    yield _count(len(nested), "nested repository", "nested repositories")
 
 
 def _own_changes(tree: Worktree, entries: list[Entry]) -> int:
     """What setup and the checks have left is no work, for as long as nobody has changed it."""
-    here = harmless_here(tree)
-    if not (byproducts := read_notes(tree).byproducts) or any(it.flag != "H" for it in entries):
+    here, notes = harmless_here(tree), read_notes(tree)
+    if not notes.has_leftovers or any(it.flag != "H" for it in entries):
         return _changes(here, entries)
-    listed = paths_in(git(*here, *STATUS, "-z", "-uall", "--no-renames"))
-    return sum(not is_as_left(tree, line[3:], byproducts) for line in listed)
+    listed = {it[3:] for it in paths_in(git(*here, *STATUS, "-z", "-uall", "--no-renames"))}
+    if by_checks := {path for path in listed if is_as_left(tree, path, notes.check_edits)}:
+        # Under a formatter's edit there may be the agent's, which then is in the snapshot.
+        beyond_head = ("diff-index", "--cached", "--name-only", "-z", "HEAD", "--")
+        listed -= by_checks - set(paths_in(git(*here, *beyond_head, index=tree.index)))
+    return sum(not is_byproduct(tree, path, notes) for path in listed)
 
 
 def _index(here: tuple[str, ...]) -> list[Entry]:
@@ -170,7 +178,9 @@ def _changes(here: tuple[str, ...], entries: list[Entry]) -> int:
 
 
 def _filled_submodules(entries: list[Entry]) -> list[str]:
-    return [each.path for each in entries if each.mode == SUBMODULE_MODE and names_in(each.path)]
+    """Those that have files, and no repository to answer for them."""
+    paths = (each.path for each in entries if each.mode == SUBMODULE_MODE)
+    return [path for path in paths if names_in(path) and not os.path.lexists(f"{path}/.git")]
 
 
 def _hidden_changes(here: tuple[str, ...]) -> int:
@@ -182,11 +192,12 @@ def _hidden_changes(here: tuple[str, ...]) -> int:
     return sum(not line.startswith(" D") for line in changes)
 
 
-def _nested_with_work(tree: Worktree, outer: list[Entry]) -> set[str]:
+def _nested_with_work(tree: Worktree, own_records: str, outer: list[Entry]) -> set[str]:
     """Their git directories. A dependency that a build cloned, and left as it was, has none."""
     found, began = set(), os.path.getmtime(f"{tree.path}/.git")
     tracked = {entry.path for entry in outer}
-    for folder, is_checkout in repositories_under(tree.path):
+    tops = filter(os.path.isdir, (tree.path, f"{own_records}/modules"))
+    for folder, is_checkout in chain.from_iterable(map(repositories_under, tops)):
         if not is_checkout and f"{folder}/HEAD" in tracked:
             continue  # such as a test's fixture, whose files `git status` has answered for
         here = harmless_git(folder, is_checkout=is_checkout)
@@ -195,7 +206,7 @@ def _nested_with_work(tree: Worktree, outer: list[Entry]) -> set[str]:
         tracked.update(entry.path for entry in entries)
         if (
             (is_checkout and _changes(here, entries))
-            or not all(os.path.lexists(f"{path}/.git") for path in _filled_submodules(entries))
+            or _filled_submodules(entries)
             or any(_operations(records))
             or has_own_commits(here, records, began)
         ):
@@ -212,13 +223,6 @@ def _records_of_missing(tree: Worktree) -> str | None:
             if os.path.realpath(named) == os.path.realpath(f"{tree.path}/.git"):
                 return records
     return None
-
-
-def path_in(link: str) -> str:
-    """Where a worktree's .git file leads, or the `gitdir` file that leads back to that."""
-    with open(link, "rb", opener=regular) as file:
-        named = os.fsdecode(file.read()).removeprefix("gitdir: ").removesuffix("\n")
-    return os.path.join(os.path.dirname(link), named)
 
 
 def _count(number: int, noun: str, nouns: str = "") -> str:

@@ -9,24 +9,26 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import chain, count
 
 import msgspec
 
 from fsmcron.base.disk import sync_folder, write_durably
 from fsmcron.base.errors import UserError
-from fsmcron.base.git import commit_of, git, taking_turns
+from fsmcron.base.git import WITH_GH_LOGIN, commit_of, git, taking_turns
 from fsmcron.base.home import Home
 from fsmcron.keeper import journal, strays
 from fsmcron.log.reader import Log
 from fsmcron.runner.leftovers import WORKTREE_STAGES, names_in
 from fsmcron.runner.own_task import WorktreeTask
 from fsmcron.runner.worktree_base import base_of, fetch_base
-from fsmcron.runner.worktree_files import copy_ignored
-from fsmcron.runner.worktree_record import Worktree, forget, read_notes, read_record
-from fsmcron.runner.worktree_work import path_in, unpushed, work_in
+from fsmcron.runner.worktree_files import copy_ignored, without_filters
+from fsmcron.runner.worktree_record import Worktree, forget, path_in, read_notes, read_record
+from fsmcron.runner.worktree_work import unpushed, work_in
 
 # Git adds to a reflog that exists, whatever its settings. Without one, commits can go unseen.
 WITH_REFLOG = ("-c", "core.logAllRefUpdates=true")
+PREFIX = "refs/heads/fsmcron"
 
 
 def prepare(
@@ -59,9 +61,7 @@ def _make(flow: str, run: str, path: str, directory: str, task: WorktreeTask) ->
             raise UserError(f"{path} is in the way; move it")
         base = base_of(directory, task.options.base, is_pushed=task.is_pushed)
         commit = fetch_base(directory, base)
-        branch = _free_branch(
-            directory, f"fsmcron/{flow}-{run}", base.remote if task.is_pushed else None
-        )
+        branch = _free_branch(directory, f"{flow}-{run}", base.remote if task.is_pushed else None)
         target = base.name if base.remote else None
         tree = Worktree(flow, run, path, repository, branch, commit, base.remote, target)
         forget(tree, "making")
@@ -148,9 +148,10 @@ def _remove_if_unchanged(tree: Worktree) -> str | None:
         return work
     try:
         with taking_turns(tree.repository):
-            # Unforced, git checks again. But it would take what setup has left for work.
-            force = ["--force"] if read_notes(tree).byproducts else []
-            git(tree.repository, "worktree", "remove", *force, tree.path)
+            # Unforced, git checks again. But it takes what setup has left for work, and submodules.
+            is_forced = read_notes(tree).has_leftovers or os.path.exists(f"{tree.path}/.gitmodules")
+            harmless = without_filters(tree) if exists else []
+            git(tree.repository, *harmless, "worktree", "remove", *["-f"] * is_forced, tree.path)
     except (UserError, OSError) as error:
         if exists:
             return f"it cannot be removed ({error})"
@@ -179,11 +180,13 @@ def _drop_branch(tree: Worktree) -> None:
             git(tree.repository, "branch", "-D", tree.branch)
 
 
-def _free_branch(directory: str, wanted: str, remote: str | None) -> str:
+def _free_branch(directory: str, name: str, remote: str | None) -> str:
     """Another home may have used the name in this repository, or on the remote that it goes to."""
-    listing = git(directory, "ls-remote", "--", remote, f"refs/heads/{wanted}*") if remote else ""
-    name, number, taken = wanted, 1, listing.split()
-    while f"refs/heads/{name}" in taken or commit_of(directory, f"refs/heads/{name}"):
-        number += 1
-        name = f"{wanted}-{number}"
-    return name
+    patterns = (PREFIX, f"{PREFIX}[-/]{name}*")
+    taken = git(directory, "for-each-ref", "--format=%(refname)", *patterns).split()
+    if remote:
+        taken += git(directory, *WITH_GH_LOGIN, "ls-remote", "--", remote, *patterns).split()
+    # A branch that is itself called fsmcron leaves no room for any under that name.
+    wanted = f"{PREFIX}{'-' if PREFIX in taken else '/'}{name}"
+    refs = chain([wanted], (f"{wanted}-{number}" for number in count(2)))
+    return next(ref for ref in refs if ref not in taken).removeprefix("refs/heads/")

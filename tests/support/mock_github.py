@@ -123,6 +123,8 @@ class MockGitHub:
         self.bare, self.checkout = world.root / "github/app.git", world.user / "code/app"
         self.requests, self.merges, self.issues, self.crashes = [], [], [], []
         self.ci = lambda sha: []
+        # Files that Actions cannot read. Each fails a run of its own, which has no job.
+        self.broken_workflows = []
         self.blocks_merge, self.knows_mergeable = False, True
         self.repository = {
             "id": 1,
@@ -540,6 +542,8 @@ class MockGitHub:
             run |= _progress(None if None in results else worst)
             if wanted.get("status", run["status"]) in (run["status"], run["conclusion"]):
                 runs.append(run)
+            for path in self.broken_workflows:
+                runs.append(run | {"name": path, "path": path} | _progress("failure"))
         return _page(call, runs[::-1], "workflow_runs")
 
     def _list_jobs(self, call, id):

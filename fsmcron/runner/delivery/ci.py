@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from fsmcron.base.errors import UserError
 from fsmcron.base.text import ESCAPES, plain
 from fsmcron.core.values import PullRequestStatus
 from fsmcron.runner.delivery.github import Json, Refused, Repository
@@ -29,6 +28,10 @@ class Check(NamedTuple):
     words: str = ""
     job: int | None = None
 
+    @property
+    def has_failed(self) -> bool:
+        return self.result not in (*GOOD, *UNFINISHED)
+
 
 def follow(task: OwnTask) -> PullRequestStatus:
     branch = Branch(task)
@@ -37,13 +40,11 @@ def follow(task: OwnTask) -> PullRequestStatus:
     if (status := branch.status(pull)).state != "open" or status.head != branch.commit:
         return status
     checks = checks_of(branch.github, branch.commit)
-    if failed := [check for check in checks if check.result not in (*GOOD, *UNFINISHED)]:
+    if failed := [check for check in checks if check.has_failed]:
         print(failure_report(branch.github, failed))
         return replace(status, checks="red")
     if not checks and pull.get("mergeable") is False:
-        raise UserError(
-            f"{status.url} conflicts with {branch.tree.target}, so GitHub runs no checks"
-        )
+        raise branch.conflict(status)  # GitHub runs no checks until that is resolved
     is_pending = any(check.result in UNFINISHED for check in checks)
     summary: Literal["none", "pending", "green"] = "pending" if is_pending else "green"
     return replace(status, checks=summary if checks else "none")
@@ -59,6 +60,8 @@ def checks_of(github: Repository, commit: str) -> list[Check]:
     # A run is cancelled when a newer one of the same name takes its place.
     live = {check.name for check in checks if check.result != "cancelled"}
     checks = [check for check in checks if check.result != "cancelled" or check.name not in live]
+    if any(check.has_failed for check in checks):
+        return checks
     return [*checks, *_workflows(github, commit)]
 
 
@@ -85,11 +88,10 @@ def _workflows(github: Repository, commit: str) -> Iterator[Check]:
     """A job that needs another has no check until then, and a broken workflow has none at all."""
     with suppress(Refused):  # Actions may be off, or closed to this login
         for run in github.pages(f"/actions/runs?head_sha={commit}", "workflow_runs"):
-            if run["status"] != "completed" or run.get("conclusion") in (
-                "startup_failure",
-                *UNFINISHED,
-            ):
-                yield Check(run.get("name") or "a workflow", run.get("conclusion"))
+            result = run.get("conclusion") if run["status"] == "completed" else None
+            if result in (*UNFINISHED, "failure", "startup_failure"):
+                words = f"{run.get('path')} did not start its jobs; see {run.get('html_url')}"
+                yield Check(run.get("name") or "a workflow", result, words)
 
 
 def _log(github: Repository, job: int) -> str:

@@ -27,9 +27,11 @@ RAW = "--allow-escape-sequences"
 NEEDS_LOGIN = 4  # gh's exit status
 QUIET = {"GH_NO_UPDATE_NOTIFIER": "1", "GH_PROMPT_DISABLED": "1", "NO_COLOR": "1", "GH_PAGER": ""}
 COLOURING = ("GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG", "DEBUG")
-ADDRESS = re.compile(
-    r"(?:(\w+)://)?(?:[^@/]+@)?([\w.-]+)(?::\d+/|[:/]+)([\w.-]+/[\w.-]+?)(?:\.git)?/?"
-)
+GITHUB = "github.com"
+NAME = r"(?P<name>[\w.-]+/[\w.-]+?)(?:\.git)?/?"
+URL = re.compile(rf"(?P<scheme>[\w+]+)://(?:[^/]+@)?(?P<host>[\w.-]+)(?::\d*)?/+{NAME}")
+SCP_ADDRESS = re.compile(rf"(?P<scheme>)(?:[^/]+@)?(?P<host>[\w.-]+):/?{NAME}")
+GH_REPO = re.compile(rf"(?:(?:https?://)?(?P<host>[\w.-]+)/)?{NAME}")
 
 Json = dict[str, Any]
 
@@ -83,6 +85,11 @@ class Repository(NamedTuple):
             raise self._error(status, headers, answer[3], f"{method} repos/{self.name}{path}")
         return headers, answer[3]
 
+    def token(self) -> str:
+        """gh's, for this host. It is empty if there is none."""
+        done = self._run(["gh", "auth", "token", f"--hostname={self.host}"], b"")
+        return os.fsdecode(done.stdout).strip()
+
     def _run(self, argv: list[str], data: bytes) -> subprocess.CompletedProcess[bytes]:
         env = {k: v for k, v in (self.env or os.environ).items() if k not in COLOURING} | QUIET
         try:
@@ -124,23 +131,29 @@ class Repository(NamedTuple):
 def repository_of(remote: str) -> Repository:
     """The one that this remote of the current directory is, unless GH_REPO names another."""
     if named := os.environ.get("GH_REPO"):
-        *hosts, owner, name = named.split("/")
-        return Repository(
-            hosts[-1] if hosts else os.environ.get("GH_HOST", "github.com"), f"{owner}/{name}"
-        )
-    # Either may be the true address: `insteadOf` can lead from a short name, or to a mirror.
-    for address in (
-        git(".", "config", f"remote.{remote}.url"),
-        git(".", "remote", "get-url", "--", remote),
-    ):
-        if not os.path.exists(address) and (found := ADDRESS.fullmatch(address)):
-            scheme, host, name = found.groups()
-            host = _real_host(host) if scheme in (None, "ssh") else host
-            if "." in host:
-                return Repository(re.sub(r"^(ssh|www)\.(?=github\.com$)", "", host), name)
-    raise UserError(
-        f"the remote {remote} is not on GitHub; if it is a mirror, set GH_REPO to OWNER/NAME"
-    )
+        if not (found := GH_REPO.fullmatch(named)):
+            raise UserError("GH_REPO names no repository; set it to OWNER/NAME")
+        return Repository(found["host"] or os.environ.get("GH_HOST") or GITHUB, found["name"])
+    remedy = "if it is a mirror, set GH_REPO to OWNER/NAME"
+    for address in addresses_of(remote):
+        if found := URL.fullmatch(address) or SCP_ADDRESS.fullmatch(address):
+            is_ssh = "ssh" in (found["scheme"] or "ssh")
+            host = (_real_host(found["host"]) if is_ssh else found["host"]).lower()
+            repository = Repository(
+                re.sub(r"^(ssh|www)\.(?=github\.com$)", "", host), found["name"]
+            )
+            # Only a login tells GitHub Enterprise from any other server, which must not be called.
+            if repository.host == GITHUB or repository.token():
+                return repository
+            remedy = f"if {host} is GitHub Enterprise, run gh auth login --hostname {host}"
+    raise UserError(f"the remote {remote} is not on GitHub; {remedy}")
+
+
+def addresses_of(remote: str) -> tuple[str, str]:
+    """Either may be the true one: `insteadOf` can lead from a short name, or to a mirror."""
+    used = git(".", "remote", "get-url", "--", remote)
+    written = git(".", "config", "--get-all", f"remote.{remote}.url")
+    return written.partition("\n")[0], used
 
 
 def status_of(pull: Json) -> PullRequestStatus:

@@ -8,9 +8,9 @@ from fsmcron.base.errors import UserError
 from fsmcron.base.git import is_ancestor
 from fsmcron.core.values import PullRequestStatus
 from fsmcron.runner.delivery import remote
-from fsmcron.runner.delivery.description import describe
+from fsmcron.runner.delivery.description import describe, with_update
 from fsmcron.runner.delivery.github import Json, Refused, pull_path, repository_of, status_of
-from fsmcron.runner.delivery.limits import touched_files
+from fsmcron.runner.delivery.limits import touched_paths
 from fsmcron.runner.delivery.remote import TryLater
 from fsmcron.runner.own_task import OwnTask
 from fsmcron.runner.worktree_files import Files
@@ -44,20 +44,29 @@ class Branch:
     def status(self, pull: Json) -> PullRequestStatus:
         """GitHub's head lags a push, so where it is not ours, git is asked whose it is."""
         status = status_of(pull)
-        if status.state == "merged" and self.commit not in (
-            status.head,
-            *read_notes(self.tree).pushed,
-        ):
-            raise UserError(f"{status.url} was merged before the run's last change was pushed")
+        if status.state == "merged" and status.head != self.commit:
+            pushed = read_notes(self.tree).pushed
+            if self.commit not in pushed or status.head in pushed:
+                raise UserError(
+                    f"{status.url} was merged without the run's last change, "
+                    f"which is kept on the branch {self.tree.branch}"
+                )
         if status.state != "open" or status.head == self.commit:
             return status
         if (head := remote.head_of(self.remote, self.tree.branch)) in (None, self.commit):
             raise TryLater(f"{status.url} does not show the pushed commit yet")
-        remote.fetch(self.remote, self.tree.branch)
+        remote.fetch_theirs(self.tree)
         return replace(status, head=head)
 
+    def conflict(self, status: PullRequestStatus) -> UserError:
+        remedy = f"git pull --no-rebase {self.remote} {self.tree.target} in {self.tree.path}"
+        return UserError(
+            f"{status.url} conflicts with {self.tree.target}; resolve that on GitHub, "
+            f"or run {remedy} and commit the result"
+        )
+
     def push(self) -> None:
-        filters = Files(self.tree).filters_of(list(touched_files(self.tree, self.commit)))
+        filters = Files(self.tree).filters_of(list(touched_paths(self.tree, self.commit)))
         if "lfs" in filters.values():  # its hook would do this, and hooks are off
             remote.transfer("lfs", "push", self.remote, self.commit)
         remote.push(self.remote, self.commit, self.tree.branch)
@@ -72,7 +81,7 @@ def push(task: OwnTask) -> PullRequestStatus:
         return branch.status(pull)
     head = remote.head_of(branch.remote, tree.branch)
     if head and not is_ancestor(tree.repository, head, branch.commit):
-        remote.fetch(branch.remote, tree.branch)
+        remote.fetch_theirs(tree)
         return PullRequestStatus(pull["html_url"] if pull else "", head=head)
     if head != branch.commit:
         branch.push()
@@ -81,8 +90,13 @@ def push(task: OwnTask) -> PullRequestStatus:
     title, body = describe(task)
     if not pull:
         pull = _open(branch, {"title": title, "body": body, "draft": options.draft})
-    elif head != branch.commit:  # the title stays, since a later round's answer is about a repair
-        github.call("PATCH", f"/pulls/{pull['number']}", {"body": body})
+    elif (updated := with_update(pull["body"] or "", body)) != pull["body"]:
+        pull = github.call("PATCH", f"/pulls/{pull['number']}", {"body": updated})
+    assert pull is not None
+    if pull["state"] != "open":  # a person was quicker than the push
+        return branch.status(pull)
+    with changing_notes(tree) as notes:
+        notes.proposed = list(notes.pushed)
     if options.labels and not task.delivery.pull_request:
         github.call("POST", f"/issues/{pull['number']}/labels", {"labels": options.labels})
     return PullRequestStatus(pull["html_url"], head=branch.commit)
@@ -100,7 +114,9 @@ def merge(task: OwnTask) -> PullRequestStatus:
     except Refused as refusal:
         if refusal.status == 409 or "was modified" in str(refusal) or "in progress" in str(refusal):
             raise TryLater(str(refusal)) from None
-        raise
+        if pull.get("mergeable") is False:
+            raise branch.conflict(status) from None
+        raise UserError(f"{status.url} cannot be merged: {refusal}") from None
     return replace(status, state="merged")
 
 

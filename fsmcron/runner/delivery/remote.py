@@ -5,13 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fsmcron.base.errors import UserError
-from fsmcron.base.git import git
+from fsmcron.base.git import WITH_GH_LOGIN, git, taking_turns
+from fsmcron.runner.worktree_base import Base, fetch_base
+from fsmcron.runner.worktree_record import Worktree
 
 # Whatever else git says of a remote may be the network's fault, and is tried again.
 REFUSED = re.compile(
     r"rejected|declined|denied|authentication failed|could not read (username|password)|not found"
     r"|protected branch|host key verification|error: 40[134]|no remote|no default branch"
-    r"|not on PATH|not a git repository \(|not a git command",
+    r"|not on PATH|not a git repository \(|not a git command|src refspec|not allowed"
+    r"|couldn't find remote ref",
+    re.IGNORECASE,
+)
+# A push is also "rejected" when it loses a race with a person's, or GitHub has a bad moment.
+PASSING = re.compile(
+    r"\((fetch first|non-fast-forward|failure|failed to update ref|internal server error)\)"
+    r"|rate limit",
     re.IGNORECASE,
 )
 
@@ -29,15 +38,14 @@ def over_network() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        if REFUSED.search(str(error)):
+        if REFUSED.search(str(error)) and not PASSING.search(str(error)):
             raise
         raise TryLater(str(error)) from None
 
 
 def transfer(*arguments: str) -> str:
-    """Git tries the user's own credential helpers first, and then gh's login."""
     with over_network():
-        return git(".", "-c", "credential.helper=!gh auth git-credential", *arguments)
+        return git(".", *WITH_GH_LOGIN, *arguments)
 
 
 def head_of(remote: str, branch: str) -> str | None:
@@ -45,16 +53,19 @@ def head_of(remote: str, branch: str) -> str | None:
     return dict(zip(words[1::2], words[::2], strict=True)).get(ref)
 
 
-def fetch(remote: str, branch: str) -> None:
-    transfer(
-        "fetch",
-        "--quiet",
-        "--no-recurse-submodules",
-        "--no-tags",
-        "--",
-        remote,
-        f"refs/heads/{branch}",
-    )
+def fetch_theirs(tree: Worktree) -> None:
+    """Someone else's commits on the run's branch, which may be a merge of its target."""
+    assert tree.remote
+    alone = ("--quiet", "--no-recurse-submodules", "--no-tags")
+    with taking_turns(tree.repository):
+        transfer("fetch", *alone, "--", tree.remote, f"refs/heads/{tree.branch}")
+    fetch_target(tree)
+
+
+def fetch_target(tree: Worktree) -> str:
+    assert tree.target
+    with over_network(), taking_turns(tree.repository):
+        return fetch_base(".", Base(tree.remote, tree.target))
 
 
 def push(remote: str, commit: str, branch: str, *options: str) -> None:

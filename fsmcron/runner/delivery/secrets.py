@@ -1,51 +1,75 @@
 """Keep the values of secrets out of whatever is sent."""
 
+import io
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from fsmcron.base.children import ChildFailed, run_child
 from fsmcron.base.errors import UserError
-from fsmcron.base.git import git
-from fsmcron.flow.env_file import read_env_file
+from fsmcron.base.git import LOGIN_IN_URL, git
 from fsmcron.flow.variables import SHORTEST_SECRET, credentials_in, masked_in
-from fsmcron.runner.delivery.limits import touched_files
+from fsmcron.keeper.output import mask
+from fsmcron.runner.delivery.github import addresses_of, repository_of
+from fsmcron.runner.delivery.limits import touched_paths
 from fsmcron.runner.own_task import OwnTask
 from fsmcron.runner.worktree_files import Files
-from fsmcron.runner.worktree_record import read_notes, worktree_at
+from fsmcron.runner.worktree_record import Worktree, read_notes, worktree_at
 
-TOKEN_SECONDS = 10
 ADDED = ("diff-tree", "-r", "-p", "-U0", "--text", "--no-ext-diff", "--no-textconv", "--no-renames")
+SETTINGS_FILE = re.compile(r"\.env.*|.*\.env|\.dev\.vars|\.npmrc|\.pypirc")
+KEY_FILE = re.compile(r".*\.(key|pem)")
+# What is shorter, before the @ of an address, is somebody's name.
+SHORTEST_TOKEN = 20
 
 
 def secrets_of(task: OwnTask) -> list[str]:
-    """The flow's own, those that it inherits or has copied in, and gh's. Longest first."""
+    """The flow's own, those that it inherits or has copied in, and GitHub's. Longest first."""
     values = set(masked_in({name: os.environ.get(name, "") for name in task.masked}))
-    values.update(credentials_in({}))
-    for name in read_notes(tree := worktree_at(task.worktree)).copied:
-        if b"env" in os.path.basename(name):
-            with suppress(UserError):
-                values.update(credentials_in(read_env_file(f"{tree.path}/{os.fsdecode(name)}")))
-    if task.flow.pull_request:
-        with suppress(ChildFailed):
-            values.add(os.fsdecode(run_child(["gh", "auth", "token"], TOKEN_SECONDS)).strip())
+    values.update(_copied_secrets(tree := worktree_at(task.worktree)))
+    if task.flow.pull_request and tree.remote:
+        with suppress(UserError):  # then nothing can be pushed
+            for login in LOGIN_IN_URL.findall(" ".join(addresses_of(tree.remote))):
+                user, _, password = login.partition(":")
+                values.update([password, user] if len(user) >= SHORTEST_TOKEN else [password])
+            values.add(repository_of(tree.remote).token())
     return sorted((it for it in values if len(it) >= SHORTEST_SECRET), key=len, reverse=True)
+
+
+def _copied_secrets(tree: Worktree) -> Iterator[str]:
+    """From the originals, since the agent may have moved its copies."""
+    copied = [Path(os.fsdecode(name)) for name in read_notes(tree).copied]
+    top = git(".", "rev-parse", "--show-toplevel") if copied else ""
+    for path in copied:
+        with suppress(OSError):
+            if KEY_FILE.fullmatch(path.name):
+                yield Path(top, path).read_text(errors="surrogateescape").strip()
+            elif SETTINGS_FILE.fullmatch(path.name):
+                text = Path(top, path).read_text("utf-8-sig", "surrogateescape")
+                yield from credentials_in(_variables_in(text))
+
+
+def _variables_in(text: str) -> dict[str, str]:
+    """The file is the project's, so a line that cannot be read must not hide the others."""
+    from dotenv.parser import parse_stream
+
+    return {it.key: it.value for it in parse_stream(io.StringIO(text)) if it.key and it.value}
 
 
 def check_secrets(task: OwnTask, files: Files, content: str) -> None:
     """Raises UserError. A value that the base has already, such as a host's name, is no secret."""
     tree = files.tree
     # A diff marks each line, so a secret of several is known by its longest.
-    if not (signs := {max(each.splitlines(), key=len) for each in secrets_of(task)}):
+    secrets = secrets_of(task)
+    if not (signs := {max(each.splitlines(), key=len) for each in secrets}):
         return
     for path, text in _additions(files, content):
         for sign in [sign for sign in signs if sign in text]:
             try:
                 git(tree.repository, "grep", "-q", "-F", "-f", "-", tree.base, input=sign)
             except UserError:
-                place = f"{tree.path}/{path}"
+                place = f"{tree.path}/{mask(path, secrets)}"
                 raise UserError(
                     f"nothing was sent, as {place} holds a secret's value; remove it"
                 ) from None
@@ -60,6 +84,6 @@ def _additions(files: Files, content: str) -> Iterator[tuple[str, str]]:
         added = "\n".join(re.findall(r"(?m)^\+(.*)", part))
         yield names.rpartition(" b/")[2], f"{names}\n{added}"
     # The commit has only a pointer to each of these, and the push sends the file.
-    for path, name in files.filters_of(list(touched_files(tree, content))).items():
+    for path, name in files.filters_of(list(touched_paths(tree, content))).items():
         if name == "lfs" and (file := Path(tree.path, path)).is_file() and not file.is_symlink():
             yield path, os.fsdecode(file.read_bytes())
