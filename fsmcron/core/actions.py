@@ -135,7 +135,8 @@ def _go_on(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) ->
 
 
 def _drop_answer(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
-    d.emit(e.StepEnded(flow.id, slot.id, dest=dest))
+    never_started = bool(cause.exit and cause.exit.never_started)
+    d.emit(e.StepEnded(flow.id, slot.id, dest=dest, never_started=never_started))
     resuming.wake_waiters(d, slot)
 
 

@@ -78,7 +78,7 @@ def _judge_pull_request(
         d.emit(PullRequestSeen(flow.id, slot.id, status, has_moved))
     if status.state == "closed":
         detail = f"{status.url} was closed without being merged"
-        return replace(_ending(slot, "rejected", detail), outcome="killed"), {}
+        return replace(_ending(slot, "rejected", detail), outcome="killed"), {"was_rejected": True}
     if has_moved:
         return _ending(slot, "delivery", "someone else has pushed"), {"has_moved": True}
     if slot.step.kind != "follow" or status.state == "merged":

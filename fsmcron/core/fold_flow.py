@@ -217,7 +217,7 @@ def _step_ended(state: State, flow: FlowState, event: e.StepEnded) -> None:
     _release(state, slot, event.dest in BETWEEN_STEPS and not slot.plan.spec.context.worktree)
     slot.state = event.dest
     slot.cursor = slot.cursor if event.cursor is None else event.cursor
-    slot.restarts += event.never_started
+    slot.restarts = slot.restarts + 1 if event.never_started else 0
     # What checks and deliveries write is not the run's work, and a snapshot has seen the rest.
     if slot.step.kind not in ("setup", "run") and slot.changes_since and not event.never_started:
         slot.changes_since = state.at

@@ -30,6 +30,7 @@ SLOT = Table(
         Row("at_gate", "exit", "closed", "call_killed", when="was_killed"),
         Row("at_gate", "exit", "waiting", "drop_answer", when="was_cancelled"),
         Row("at_gate", "exit", "waiting", "drop_answer", when="was_edited"),
+        Row("at_gate", "exit", "waiting", "drop_answer", when="never_started"),
         Row("at_gate", "exit", "waiting", "drop_answer", when="is_first_loss"),
         Row("at_gate", "exit", "closed", when="has_no_work"),
         Row("at_gate", "exit", "waiting", "ask_when_ready", when="is_not_ready"),
@@ -86,6 +87,7 @@ SLOT = Table(
         Row("delivering", "exit", "resuming", "deliver", when="has_passed"),
         Row("delivering", "exit", "closed", "call_stuck", when="is_fixable is_stuck"),
         Row("delivering", "exit", "resuming", "next_round", when="is_fixable has_rounds"),
+        Row("delivering", "exit", "closed", "save_cursor", when="was_rejected"),
         Row("delivering", "exit", "closed"),
         Row("delivering", "kill", STAY, "stop"),
         # It has passed its gates and has run, so it can be neither skipped nor missed.

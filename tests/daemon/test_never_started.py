@@ -47,6 +47,22 @@ def test_each_kind_of_step_starts_exactly_once(world, tmux, interactive):
     assert_clean_success(world)
 
 
+def test_a_run_may_have_any_number_of_steps_that_started_late(world):
+    gates = [{"command": marking(name)} for name in "ab"]
+    checks = [{"command": marking(name)} for name in "defg"]
+    fields = {"preflight": gates, "verify": checks, "safety": {"max_failures": 1}}
+    world.flow("job", command=marking("c"), **fields)
+    die_around_steps(world, "job", ["before"])
+    assert "".join(marks(world)).lstrip("a") == "bcdefg"  # the gates are asked from the first again
+    assert_clean_success(world)
+
+
+def test_a_first_step_that_starts_late_finds_its_files(world):
+    world.flow("job", command='cat "$FSMCRON_PAYLOAD" "$FSMCRON_GATE_OUTPUT"')
+    die_around_steps(world, "job", ["before"])
+    assert world.history()[0]["outcome"] == "succeeded"
+
+
 def test_one_that_is_killed_meanwhile_never_starts(world):
     world.flow("job", command=marking("run"))
     assert run_until_death(world, ["before"], "job")

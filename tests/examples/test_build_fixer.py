@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.daemon.faults import die_around_steps
 from tests.support.mock_api import bash, script, tool
 from tests.support.mock_github import check
 from tests.support.world import ROOT
@@ -19,6 +20,12 @@ test:
 \t@grep -q fixed src/app.txt || { echo "app.txt says $$(cat src/app.txt)"; exit 1; }
 """
 CI = 'make -s deps test && { grep -q portably src/app.txt || ! echo "not on the CI runner"; }'
+THREE_ROUNDS = [
+    "gate", "access", "setup",
+    "run", "snapshot", "verify",
+    "run", "snapshot", "verify", "verify", "push", "follow",
+    "run", "snapshot", "verify", "verify", "push", "follow", "merge",
+]  # fmt: skip
 
 
 @pytest.fixture
@@ -94,6 +101,16 @@ def test_a_fix_to_another_path_waits_through_a_restart_until_it_is_approved(
     assert (len(github.pulls), len(github.merges), len(agents.api.turns)) == (1, 1, turns)
     assert github.show("main", "README.md").endswith("Mind the app\n")
     world.cli("replay", "--verify")
+
+
+def test_the_story_is_the_same_with_the_daemon_killed_before_and_after_every_step(
+    world, agents, github, red
+):
+    agents.api.default = fixes("guessed", "fixed", "fixed portably")
+    deaths = die_around_steps(world, "build-fixer")
+    assert deaths == [(when, kind) for kind in THREE_ROUNDS for when in ("before", "after")]
+    assert_merged_in_three_rounds(world, agents, github)
+    assert not list(world.home.glob("live/*"))
 
 
 @pytest.fixture
