@@ -5,7 +5,7 @@ import re
 from msgspec import structs
 
 from fsmcron.core.values import Report
-from fsmcron.keeper.evidence import declared_failure, marker_in
+from fsmcron.keeper.evidence import MARKERS, declared_failure, marker_in
 
 # A gateway, or an older CLI, passes one of these on as if the model had said it.
 LIMIT_NOTICE = re.compile(
@@ -41,8 +41,9 @@ class Answer:
 
     @property
     def marker(self) -> str | None:
-        """Words before a tool call are not yet its conclusion. Of the rest, a question wins."""
-        return min(filter(None, map(marker_in, (*self._closings, self._open))), default=None)
+        """Words before a tool call are not yet its conclusion. Of the rest, the last question."""
+        found = filter(None, map(marker_in, (self._open, *reversed(self._closings))))
+        return min(found, key=lambda each: MARKERS.index(each.partition(":")[0]), default=None)
 
     def add(self, text: str) -> None:
         self._open += text

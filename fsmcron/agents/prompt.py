@@ -2,12 +2,14 @@
 
 import os
 import re
+import shlex
 import time
 from collections.abc import Collection
 
-from fsmcron.agents.feedback import feedback_prompt, review_prompt
+from fsmcron.agents.feedback import feedback_prompt, recap, review_prompt
 from fsmcron.agents.stream import Refusal
 from fsmcron.agents.task import AgentTask
+from fsmcron.agents.vendor import vendor
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError, did_you_mean
 from fsmcron.flow.document import read_bytes
@@ -25,9 +27,11 @@ def prompt_of(task: AgentTask) -> str:
     prompt = _filled_in(task.flow, task)
     if not (review := task.review):
         return prompt
-    command = review.flow.command
-    job = _filled_in(review.flow, task) if command is None else f"Run the command {command}"
-    return review_prompt(prompt, job, review.folder)
+    if (command := review.flow.command) is None:
+        job = _filled_in(review.flow, task)
+    else:
+        job = f"Run the command {command if isinstance(command, str) else shlex.join(command)}"
+    return f"{prompt}\n\n{vendor(task.flow.agent).literal(review_prompt(job, review))}"
 
 
 def opening_message(task: AgentTask, prompt: str) -> str:
@@ -36,8 +40,10 @@ def opening_message(task: AgentTask, prompt: str) -> str:
         return GO_ON
     if not task.round:
         return prompt
-    feedback = feedback_prompt(task.round)
-    return feedback if task.resume else f"{prompt}\n\nYou have worked on this before. {feedback}"
+    feedback, literal = feedback_prompt(task.round), vendor(task.flow.agent).literal
+    if task.resume:
+        return literal(feedback)
+    return "\n\n".join((prompt, literal(f"{recap(task.round, task.folder)}\n\n{feedback}")))
 
 
 def _filled_in(flow: Flow, task: AgentTask) -> str:

@@ -11,7 +11,7 @@ from fsmcron.agents import environment
 from fsmcron.agents.budget import DailyBudgets
 from fsmcron.agents.loop import Loop
 from fsmcron.agents.rights import Rights, all_mount_points, sandbox_obstacle
-from fsmcron.agents.run_files import ANSWER_FILE, TRANSCRIPT_FILE
+from fsmcron.agents.run_files import ANSWER_FILE, EARLIER_ANSWER_FILE, TRANSCRIPT_FILE
 from fsmcron.agents.stream import CannotResume, Refusal, Stream, one_line
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import vendor
@@ -41,7 +41,7 @@ class Run:
         self._credentials = masked_in({name: os.environ.get(name, "") for name in task.masked})
         self._secrets = secrets_in({n: os.environ[n] for n in task.pass_env if n in os.environ})
         with suppress(OSError):
-            os.unlink(f"{task.folder}/{ANSWER_FILE}")  # an earlier attempt's
+            os.replace(f"{task.folder}/{ANSWER_FILE}", f"{task.folder}/{EARLIER_ANSWER_FILE}")
 
     @contextmanager
     def confined(self) -> Iterator[None]:
@@ -98,6 +98,9 @@ class Run:
     def finish(self, report: Report) -> None:
         if report.cause == "auth" and (remedy := self._about_keys()):
             report = msgspec.structs.replace(report, detail=f"{report.detail}; {remedy}")
+        if report.cause in ("budget", "max_turns") and (self.task.round or self.task.review):
+            detail = f"{report.detail}, counting only what earlier steps had left of the limit"
+            report = msgspec.structs.replace(report, detail=detail)
         self._report(report)
         if report.answer:
             self._append(ANSWER_FILE, report.answer)

@@ -5,6 +5,7 @@ from fsmcron.flow.plan import Plan, Step, StepKind
 from fsmcron.keeper.spec import GATE_OUTPUT
 
 OUTPUT_FILE, ANSWER_FILE, DIFF_FILE = "output", "answer", "change.diff"
+EARLIER_ANSWER_FILE = "earlier-answer"
 SETUP_OUTPUT, DELIVERY_OUTPUT = "setup-output", "delivery-output"
 # A run in tmux has only screen drawing for its output, so its conversation is kept beside that.
 TRANSCRIPT_FILE = "transcript"
@@ -32,10 +33,14 @@ def review_folder(round: int) -> str:
     return _of_round("review", round)
 
 
+def reply_file(round: int) -> str:
+    return _of_round("reply", round)
+
+
 def feedback_file(plan: Plan, feedback: Feedback, round: int) -> str:
     """The file that has all that was said of this round."""
     if feedback.kind == "reply":
-        return _of_round("reply", round)
+        return reply_file(round)
     kind: StepKind = "verify" if feedback.kind == "verify" else "follow"
     steps = (step for step in plan.steps if (step.kind, step.index) == (kind, feedback.index))
     step = next(steps, Step(kind, None, None))  # an edit may have removed it

@@ -40,10 +40,11 @@ class Round(Struct, frozen=True):
 
 
 class Review(Struct, frozen=True):
-    """The flow whose work is to be reviewed, and its run's folder."""
+    """The flow whose work is to be reviewed, and its run's folder and round."""
 
     flow: Flow
     folder: str
+    round: int = 1
 
 
 class AgentTask(Struct, frozen=True, omit_defaults=True):

@@ -101,6 +101,10 @@ class Vendor(ABC):
         """Where its own sandbox puts an empty file or folder in the project, if there is none."""
         return []
 
+    def literal(self, text: str) -> str:
+        """Text for a prompt, from which it must take no orders of its own."""
+        return text
+
     def keys_read(self, environment: Mapping[str, str]) -> tuple[str, ...]:
         """The variables that it would take a key from, as it is set up."""
         return self.key_variables

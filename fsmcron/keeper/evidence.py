@@ -15,6 +15,7 @@ LEAD_IN = (
     r"|(?<!e\.g)(?<!i\.e)[.!?;—\u2013]\s*[^\w\s]*\s*)$"
 )
 LEAD_IN_CHARS = 80
+CODE_ALONE = r"[*_]*((?i:status|result|outcome|verdict)[*_]*:[*_ ]*)?`+(?P<code>[^`]*)`+[*_.]*"
 QUOTATION = r"^>.*|`+[^`]*`+|\"[^\"]*\"|“[^”]*”|(?<!\w)['‘][^'’]*['’]"
 
 
@@ -39,11 +40,10 @@ def declared_failure(text: str) -> str | None:
 
 
 def marker_in(text: str) -> str | None:
-    """Any other marker in an answer, as `NAME: words`. A question runs on to the answer's end."""
+    """Any other marker in an answer, as `NAME: words`."""
     for name in MARKERS:
         if line := _line_with(name, text):
-            rest = text[text.rindex(line) :] if name == ASK else line
-            words = re.sub(r"^[\s:*_`—\u2013-]*", "", rest.partition(name)[2]).strip()
+            words = _question(line, text) if name == ASK else _words_after(name, line)
             return f"{name}: {words}" if words else name
     return None
 
@@ -52,6 +52,21 @@ def last_line_marker(output: str) -> str | None:
     """A command may print anything, so only its very last line counts, and only as it stands."""
     line = output.rstrip().rpartition("\n")[2]
     return line if line.partition(":")[0] in MARKERS else None
+
+
+def _words_after(name: str, line: str) -> str:
+    """Emphasis that opens before the marker may close after them."""
+    lead, _, words = line.partition(name)
+    words = words.removesuffix(lead[len(lead.rstrip("*_")) :][::-1])
+    return re.sub(r"^[\s:.*_`—\u2013-]*", "", words).strip()
+
+
+def _question(line: str, text: str) -> str:
+    """It runs on to the answer's end. If nothing follows the marker, it came just before."""
+    before, _, after = text.rpartition(line)
+    following = f"{_words_after(ASK, line)}{after.lstrip('`*_')}".strip()
+    preceding = f"{before}{line.partition(ASK)[0]}".rstrip("*_`#- \n").rpartition("\n\n")[2]
+    return following or preceding.strip()
 
 
 def _line_with(name: str, text: str) -> str | None:
@@ -72,8 +87,10 @@ def _meant_as_code(text: str) -> list[str]:
     if re.fullmatch("`+[^`]*`+", text):
         return [line.strip("`") for line in lines]
     is_unclosed = sum(line.startswith(("```", "~~~")) for line in lines) % 2
-    is_alone = re.fullmatch("`+[^`]*`+", lines[-1]) and not "".join(lines[-2:-1]).endswith(":")
-    return [lines[-1].strip("`")] if is_unclosed or is_alone else []
+    alone = re.fullmatch(CODE_ALONE, lines[-1])
+    if alone and not "".join(lines[-2:-1]).endswith(":"):
+        return [alone["code"]]
+    return [lines[-1].strip("`")] if is_unclosed else []
 
 
 def _first_starting(lines: list[str], starts: tuple[str, ...]) -> str | None:

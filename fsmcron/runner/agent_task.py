@@ -24,8 +24,9 @@ def agent_task(
     """`own` are the flow's own variables, which its agent keeps whatever they are."""
     definition, pane = slot.step_spec, spec.get("pane")
     agent, safety = vendor(definition.agent), definition.safety
+    is_review = slot.step.agent and slot.step.kind == "verify"
     if safety.max_turns is None and not agent.reports_dollars:
-        used = slot.usage.turns if slot.usage else 0
+        used = slot.usage.turns if slot.usage and not is_review else 0
         safety = replace(safety, max_turns=max(TURNS_WITH_NO_COST - used, 1))
     named = slot.plan.spec.schedule.timezone if slot.plan.spec.schedule else None
     zone = state.zones.get(named or "", state.zone)
@@ -43,9 +44,9 @@ def agent_task(
         withheld=tuple(withheld_from_shell(definition, own, passed_on(definition, state.config))),
         is_budgeted=agent.reports_dollars and not slot.force,
     )
-    if slot.step.agent and slot.step.kind == "verify":
-        folder = f"{task.folder}/{review_folder(slot.round)}"
-        return replace(task, folder=folder, review=Review(slot.plan.spec, task.folder))
+    if is_review:
+        review = Review(_with_prompt(slot.plan.spec, slot), task.folder, slot.round)
+        return replace(task, folder=f"{task.folder}/{review_folder(slot.round)}", review=review)
     task = _in_conversation(task, home, flow, slot)
     return _reopened(task, flow.reopens) if flow.reopens else task
 
@@ -54,6 +55,10 @@ def passed_on(flow: Flow, config: Config) -> tuple[str, ...]:
     """To its shell. A key that config.json names is there to pay for all flows, and is not."""
     keys = {name for each in vendors() for name in each.key_variables}
     return (*(name for name in config.pass_env if name not in keys), *flow.context.pass_env)
+
+
+def _with_prompt(flow: Flow, slot: Slot) -> Flow:
+    return replace(flow, prompt=slot.prompt or flow.prompt)
 
 
 def _in_conversation(task: AgentTask, home: Home, flow: FlowState, slot: Slot) -> AgentTask:
@@ -71,7 +76,7 @@ def _in_conversation(task: AgentTask, home: Home, flow: FlowState, slot: Slot) -
         resume = resume or flow.conversation
     return replace(
         task,
-        flow=replace(task.flow, prompt=slot.prompt or task.flow.prompt),
+        flow=_with_prompt(task.flow, slot),
         resume=resume,
         fork=job.conversation if job and not resume else None,
         into=into,

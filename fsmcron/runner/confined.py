@@ -1,6 +1,6 @@
 """Run a check, or a setup, in its agent's sandbox.
 
-    python -m fsmcron.runner.confined TASK NETWORK ARGV...
+    python -m fsmcron.runner.confined TASK KIND NETWORK ARGV...
 
 The check runs code that the agent wrote. What it prints is passed on, with any denial last.
 """
@@ -25,12 +25,15 @@ from fsmcron.sandbox.session import scratch_folder
 from fsmcron.sandbox.wrapper import obstacle
 
 
-def main(task_file: str, network: str, *argv: str) -> int:
+def main(task_file: str, kind: str, network: str, *argv: str) -> int:
     with open(task_file, "rb") as file:
         task = json.decode(file.read(), type=AgentTask)
     path = path_with_fsmcron(os.environ.get("PATH", os.defpath), task.folder)
     environment = {**os.environ, "PATH": path}
     if why := obstacle(environment):
+        if kind == "setup":  # its agent would have been refused for this, and its slot held
+            report = {"cause": "sandbox", "detail": why}
+            journal.append_to(task.journal, findings={"report": report})
         raise UserError(why)
     with scratch_folder() as scratch:
         rights = Rights(task, environment, os.getcwd(), scratch)
@@ -66,5 +69,5 @@ if __name__ == "__main__":
     try:
         sys.exit(main(*sys.argv[1:]))
     except (UserError, OSError) as error:
-        print(f"fsmcron: the check could not be confined: {error}")
+        print(f"fsmcron: it could not be confined: {error}")
         sys.exit(NOT_PREPARED)

@@ -35,6 +35,8 @@ from fsmcron.runner.sessions import session_of
 from fsmcron.sandbox.policy import is_inside
 
 AGENT_MARK = "FSMCRON_AGENT"
+# Not the agent's own file, from which `logs` learns how to show the run.
+CONFINED_TASK_FILE = "confined.json"
 # They describe the terminal that the daemon was started from, which no run is in.
 NOT_INHERITED = dict.fromkeys(
     (DETACHED_MARK, AGENT_MARK, "FSMCRON_FEEDBACK", "TMUX", "TMUX_PANE", "OLDPWD")
@@ -115,13 +117,14 @@ def _argv(
     if not (step.agent or step.is_confined):
         return _session_gate(flow) if step.command is None else argv_of(step.command)
     task = agent_task(spec, home, state, flow, slot, own)
-    task_file, spec["env"][AGENT_MARK] = f"{task.folder}/{TASK_FILE}", "1"
+    name = TASK_FILE if step.agent else CONFINED_TASK_FILE
+    task_file, spec["env"][AGENT_MARK] = f"{task.folder}/{name}", "1"
     spec["files"][task_file.removeprefix(f"{spec['folder']}/")] = msgspec.json.encode(task)
     if step.command is None:
         spec["is_agent"] = True
         return module_command("fsmcron.agents.adapter", task_file)
-    network = "network" if step.has_network else ""
-    return module_command("fsmcron.runner.confined", task_file, network, *argv_of(step.command))
+    network, argv = "network" if step.has_network else "", argv_of(step.command)
+    return module_command("fsmcron.runner.confined", task_file, step.kind, network, *argv)
 
 
 def _env_of(home: Home, origin: Origin) -> Mapping[str, str]:
@@ -190,7 +193,7 @@ def _variables(home: Home, state: State, flow: FlowState, slot: Slot, id: str) -
 
 
 def _files(slot: Slot) -> dict[str, bytes | None]:
-    if slot.steps_started == 1:
+    if slot.steps_started == 1 + slot.restarts:
         return {"gate-output": b""}
     if slot.state in ("verifying", "delivering"):
         return {output_file(slot.step, slot.round): None}

@@ -10,10 +10,13 @@ that message. Past the end the answer is "Done.", or the last step again if that
 
 Any step takes `usage: [input, output]`, `headers`, `sleep` (seconds), and `after: NAME`, which
 holds the reply back until the test calls `release(NAME)`. `stop: "max_tokens"` cuts a reply short.
+`then: STEP` is played in its place once it has been, as when two conversations have one script.
+An error with `resets_in` is a subscription's limit that ends that many seconds after it is met.
 """
 
 import json
 import threading
+import time
 import uuid
 from collections import Counter
 from contextlib import suppress
@@ -68,7 +71,7 @@ class MockApi(ThreadingHTTPServer):
         self.default = [{"text": "OK"}]
         self.requests = []
         self.rejected = None
-        self.failures = Counter()
+        self.failures, self.plays = Counter(), Counter()
         self._released, self._closed = set(), False
         self._change = threading.Condition()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -129,6 +132,9 @@ class _Handler(BaseHTTPRequestHandler):
             step = {"text": "OK", "usage": [0, 0]}
         if self.server.rejected and self.server.rejected in json.dumps(body[messages]):
             step = {"http": 400}
+        if "then" in step:
+            self.server.plays[key := json.dumps(step)] += 1
+            step = step["then"] if self.server.plays[key] > 1 else step
         self.server.hold(step)
         if "http" in step:
             self.server.failures[key := json.dumps(step)] += 1
@@ -146,6 +152,8 @@ class _Handler(BaseHTTPRequestHandler):
         return self._send(200, stream, step.get("headers"), "text/event-stream")
 
     def _fail(self, step):
+        if "resets_in" in step:
+            step = usage_limit(time.time() + step["resets_in"])
         status = step["http"]
         error = {
             "type": step.get("type", ERROR_TYPES.get(status, "api_error")),

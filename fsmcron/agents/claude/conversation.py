@@ -34,6 +34,7 @@ KEPT = (
     "hook_stopped_continuation",
 )
 TRANSCRIPT_LAG_SECONDS = 2.0
+INPUT_TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class Conversation:
@@ -53,6 +54,7 @@ class Conversation:
         self.command_output: str | None = None
         self._closings: list[str] = []
         self._counted: str | None = None
+        self._tokens: dict[str, tuple[int, int]] = {}
         self._transcript: RecordFile | None = None
         self._copy = run.open_file(TRANSCRIPT_FILE)
 
@@ -127,6 +129,8 @@ class Conversation:
                 self._copy.write(b"\n")
                 was = self.stream.report
                 self.stream.feed(record)
+                with suppress(*MISSHAPEN):
+                    self._count_tokens(record["message"])
                 self.stream.report = structs.replace(
                     self.stream.report, finished=was.finished, cause=was.cause, detail=was.detail
                 )
@@ -177,6 +181,13 @@ class Conversation:
         if not self.has_started:
             self.has_started = True
             self.become("starting")
+
+    def _count_tokens(self, reply: Record) -> None:
+        """Each block of a reply comes with the count so far."""
+        usage, before = reply["usage"], self._tokens.get(reply["id"], (0, 0))
+        now = sum(usage.get(kind) or 0 for kind in INPUT_TOKENS), usage["output_tokens"]
+        self.stream.add_tokens(now[0] - before[0], now[1] - before[1])
+        self._tokens[reply["id"]] = now
 
     def _command_printed(self, said: str) -> None:
         if not said.startswith(FORKED):

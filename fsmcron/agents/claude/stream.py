@@ -69,6 +69,10 @@ class ClaudeStream(Stream):
     def is_over(self) -> bool:
         return self.report.finished and not self._has_background_tasks
 
+    @property
+    def _is_unanswered(self) -> bool:
+        return (self.report.denied or "").startswith("AskUserQuestion(")
+
     def is_own_turn(self, event: Record) -> bool:
         """Whether a hook's event tells of a turn that counts toward `max_turns`."""
         return event.get("agent_id") in (None, self.fork)
@@ -198,6 +202,8 @@ class ClaudeStream(Stream):
             return
         if is_from_a_person(record):
             self._was_told, self.fork = True, None
+            if self._is_unanswered:  # its dialog was closed, and this is the answer
+                self.note(denied=None)
         elif said.startswith(CUT_REPLY):
             self._is_cut = True
         elif said.startswith(STOP_HOOK_FEEDBACK):
@@ -278,7 +284,7 @@ class ClaudeStream(Stream):
                 self._was_refused(denial["tool_use_id"])
             else:  # a subagent's call that the stream did not show
                 self.warn(self._refusal(denial["tool_name"], denial["tool_input"]))
-        if not self.report.cause and (self.report.denied or "").startswith("AskUserQuestion("):
+        if not self.report.cause and self._is_unanswered:
             self.fail("needs_person", "it had a question, and a headless run has nobody to ask")
 
     def _succeeded(self, result: Record, said: str) -> None:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fsmcron.agents.run import Run
+from fsmcron.agents.run_files import DIFF_FILE
 from fsmcron.agents.stream import Refusal
 from fsmcron.agents.task import AgentTask
 from fsmcron.sandbox.denials import how_to_grant
@@ -20,7 +21,7 @@ ACCESS = {"write": "write", "read": "read", "none": "deny"}
 
 
 def settings(task: AgentTask, policy: Policy) -> dict[str, str]:
-    paths = _hiding_siblings(policy, real_path(task.folder))
+    paths = _hiding_siblings(policy, real_path(task.run_folder))
     for path in filter(os.path.isfile, policy.having("write")):
         if policy.access_to(folder := os.path.dirname(path)) != "write":
             raise Refusal(
@@ -40,7 +41,7 @@ def settings(task: AgentTask, policy: Policy) -> dict[str, str]:
         "shell_environment_policy.exclude": json.dumps(policy.withheld),
         "features.shell_snapshot": "false",  # which would bring every variable back
     }
-    variables = policy.variables | {name: link for name, _, link in _inputs(task)}
+    variables = policy.variables | {name: link for name, _, link in _inputs(task) if name}
     # At its top level, and with a socket for its input, bash would read ~/.bashrc for BASH_ENV.
     variables["SHLVL"] = "2"
     found |= {f"shell_environment_policy.set.{k}": toml(v) for k, v in variables.items()}
@@ -67,8 +68,12 @@ def toml(text: str) -> str:
 
 
 def _inputs(task: AgentTask) -> list[tuple[str, str, str]]:
-    """Each one's variable, path and link."""
+    """Each one's variable, if it has one, and its path and link."""
     paths = {"FSMCRON_PAYLOAD": task.payload_file, "FSMCRON_GATE_OUTPUT": task.gate_output_file}
+    if task.round:
+        paths["FSMCRON_FEEDBACK"] = task.round.file
+    if task.review:
+        paths[""] = f"{task.run_folder}/{DIFF_FILE}"
     folder = f"{task.folder}/{SHELL_FOLDER}"
     return [(name, path, f"{folder}/{os.path.basename(path)}") for name, path in paths.items()]
 

@@ -1,5 +1,6 @@
 """Gemini CLI, headless."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,11 @@ class Gemini(Vendor):
     def login_files(self, environment: Mapping[str, str]) -> list[str]:
         folders = (own_folder(environment), f"{environment.get('HOME', '')}/.gemini")
         return [f"{folder}/{name}" for folder in folders for name in LOGIN_FILES]
+
+    def literal(self, text: str) -> str:
+        """It takes any @word for an agent to call, or a file to attach whatever its policy says."""
+        escaped, count = re.subn(r"(?<!\\)@", r"\\@", text)
+        return f"{escaped}\n\n(Above, \\@ stands for a plain at sign.)" if count else text
 
     def perform(self, run: "Run", prompt: str) -> "tuple[int, Report]":
         from fsmcron.agents.gemini.headless import perform
