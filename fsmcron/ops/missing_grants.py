@@ -19,7 +19,7 @@ from fsmcron.base.errors import UserError
 from fsmcron.flow.config import Config
 from fsmcron.flow.document import read_bytes
 from fsmcron.flow.load import FlowFile
-from fsmcron.flow.spec import Check, Flow
+from fsmcron.flow.spec import Check, Flow, Setup
 from fsmcron.flow.validation import COMMAND_PATTERN
 from fsmcron.flow.variables import own_variables, withheld_from_shell
 from fsmcron.runner.agent_task import passed_on
@@ -81,10 +81,11 @@ def missing_grants(file: FlowFile, config: Config, *, is_portable: bool = False)
         yield f"{field}: {_cannot_work(needs)}; {grant}"
     withheld = _withheld(flow, file.env or {}, config)
     yield from _variable_warnings(_prompt_field(flow), "\n".join(_orders(flow)), withheld)
-    for check in filter(flow.confines, flow.checks):
-        scripts = _scripts_of(check, flow, os.path.dirname(file.real_path))
-        yield from _check_warnings(check, scripts, flow, config)
-        yield from _variable_warnings("verify", f"{_line_of(check)}\n{scripts}", withheld)
+    for field, step in (("setup", flow.setup_options), *(("verify", it) for it in flow.checks)):
+        if step and flow.confines(step):
+            scripts = _scripts_of(step, flow, os.path.dirname(file.real_path))
+            yield from _step_warnings(field, step, scripts, flow, config)
+            yield from _variable_warnings(field, f"{_line_of(step)}\n{scripts}", withheld)
 
 
 def job_warnings(job: Flow) -> list[str]:
@@ -130,9 +131,11 @@ def _works(call: str, flow: Flow, config: Config, *, has_network: bool) -> bool:
     return has_network and bool(may_log_in or is_git) and program != "docker"
 
 
-def _check_warnings(check: Check, scripts: str, flow: Flow, config: Config) -> Iterator[str]:
-    outside = flow.safety.grants.outside
-    calls = [" ".join(command_proper(words)) for words in simple_commands(_line_of(check), {})]
+def _step_warnings(
+    field: str, step: Check | Setup, scripts: str, flow: Flow, config: Config
+) -> Iterator[str]:
+    outside, has_network = flow.safety.grants.outside, isinstance(step, Setup) or step.network
+    calls = [" ".join(command_proper(words)) for words in simple_commands(_line_of(step), {})]
     # A script may call another program only now and then, as a build does to fetch itself.
     if re.search(rf"""\bgh ({PROGRAMS["gh"]})|\[["']gh["'],""", scripts):
         calls += [] if "gh" in map(_program, outside) else ["gh"]
@@ -140,12 +143,13 @@ def _check_warnings(check: Check, scripts: str, flow: Flow, config: Config) -> I
         _program(call)
         for call in calls
         if not _is_outside(call, outside)
-        if not _works(call, flow, config, has_network=check.network)
+        if not _works(call, flow, config, has_network=has_network)
     )
     if programs:
         key = "network" if programs.keys() <= {*DOWNLOADERS} else "outside"
-        line = f'"verify": {{"command": ..., "{key}": true}}'
-        yield f"verify: {_listed(programs)} cannot work in a confined check; write it as {line}"
+        line = f'"{field}": {{"command": ..., "{key}": true}}'
+        what = "check" if field == "verify" else field
+        yield f"{field}: {_listed(programs)} cannot work in a confined {what}; write it as {line}"
 
 
 def _variable_warnings(field: str, text: str, withheld: list[str]) -> Iterator[str]:
@@ -206,10 +210,10 @@ def _command_file(flow: Flow, name: str) -> str | None:
     return next((path for each in globs for path in iglob(each, recursive=True)), None)
 
 
-def _scripts_of(check: Check, flow: Flow, folder: str) -> str:
+def _scripts_of(step: Check | Setup, flow: Flow, folder: str) -> str:
     """The text of those that are the project's or the flow's own, without comments."""
     directory = flow.context.working_directory or folder
-    paths = named_scripts(check.command or "", directory, {"FSMCRON_FLOW_DIR": folder, "PATH": ""})
+    paths = named_scripts(step.command or "", directory, {"FSMCRON_FLOW_DIR": folder, "PATH": ""})
     own = (path for path in paths if is_inside(path, directory) or is_inside(path, folder))
     return re.sub(r"(?m)^\s*(#|//).*", "", "\n".join(map(_text_of, own)))
 
@@ -228,8 +232,8 @@ def _text_of(path: str) -> str:
     return ""
 
 
-def _line_of(check: Check) -> str:
-    return check.command if isinstance(check.command, str) else shlex.join(check.command or ())
+def _line_of(step: Check | Setup) -> str:
+    return step.command if isinstance(step.command, str) else shlex.join(step.command or ())
 
 
 def _is_outside(call: str, outside: Iterable[str]) -> bool:

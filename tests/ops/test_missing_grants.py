@@ -110,6 +110,14 @@ def test_a_flow_that_needs_nothing_more_gets_no_warning(warnings, flow):
     assert warnings(flow) == []
 
 
+def test_a_setup_is_warned_of_only_where_it_is_confined(warnings):
+    setup = {"setup": "curl -O https://a.example/x; docker pull x; psql $DB_URL"}
+    program, variable = warnings(standard(context=ENV_FILE) | setup)
+    assert program.startswith("setup: docker cannot work") and '"outside": true' in program
+    assert variable.startswith("setup: the sandbox withholds DB_URL")
+    assert warnings(standard(context=ENV_FILE | {"worktree": True}) | setup) == []
+
+
 def test_validate_and_doctor_both_point_at_it_and_neither_fails_for_it(world):
     world.script("claude", "exit 1")
     (world.user / "app").mkdir()
