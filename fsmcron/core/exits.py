@@ -49,7 +49,7 @@ def on_exit(d: Decision, exit: Exit) -> None:
         if report := exit.report:
             if report.cost_usd is not None:
                 d.emit(Charged(flow.id, slot.id, report.cost_usd, budgets.payer_of(flow)))
-            if slot.step.agent:
+            if slot.step.agent or slot.step.kind == "setup":
                 accounts.on_report(d, flow, slot.step_spec, process.began, report)
         verdict, facts = _JUDGES[slot.step.kind](d, flow, slot, process, exit)
         cause = Cause(verdict, exit=exit)
@@ -119,7 +119,14 @@ def _setup(
     d: Decision, flow: FlowState, slot: Slot, process: Process, exit: Exit
 ) -> tuple[Verdict, Facts]:
     verdict = judge_setup(slot.step, exit)
-    return verdict, _attempt(slot, verdict) | {"was_stopped": exit.stopped == "kill"}
+    if report := exit.report:
+        verdict = Verdict("failed", report.cause, report.detail, 2, report=report)
+    return verdict, _attempt(slot, verdict) | {
+        "was_stopped": exit.stopped == "kill",
+        "account_failed": verdict.reason in ACCOUNT_REASONS,
+        "is_manual": slot.trigger == "manual",
+        "is_retry": bool(slot.failed_attempts),
+    }
 
 
 def _run(

@@ -5,7 +5,7 @@ from typing import Any
 
 from fsmcron.core import events as e
 from fsmcron.core.state import FlowState, Slot, State
-from fsmcron.core.values import summed
+from fsmcron.core.values import Report, summed
 from fsmcron.flow.plan import Plan
 
 
@@ -28,7 +28,7 @@ def _round_began(state: State, flow: FlowState, event: e.RoundBegan) -> None:
 
 def _reviewed(state: State, flow: FlowState, event: e.Reviewed) -> None:
     slot = flow.slot(event.slot)
-    slot.usage = summed(event.report, slot.usage) if slot.usage else event.report
+    slot.usage = summed(event.report, slot.usage or Report())
 
 
 def _snapshotted(state: State, flow: FlowState, event: e.Snapshotted) -> None:

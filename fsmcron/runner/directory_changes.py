@@ -86,7 +86,9 @@ def _touched_at(path: str) -> float:
 
 
 def _digest(*parts: object) -> str:
-    return sha256(msgspec.msgpack.encode(parts, order="sorted")).hexdigest()[:40]
+    return sha256(
+        msgspec.msgpack.encode([sorted(p.items()) if isinstance(p, dict) else p for p in parts])
+    ).hexdigest()[:40]
 
 
 def _diff(directory: str, paths: list[str], since: float) -> str:
