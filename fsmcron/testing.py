@@ -30,15 +30,17 @@ from fsmcron.schedule.tzdb import load_zone
 from fsmcron.schedule.zone import Zone
 from fsmcron.simulator.driver import YOU, Simulator
 from fsmcron.simulator.expect import Expectation, difference
-from fsmcron.simulator.fake_keeper import PullRequestScript, RunScript, StepScript
+from fsmcron.simulator.fake_keeper import ListingScript, PullRequestScript, RunScript, StepScript
 from fsmcron.simulator.scenario import definition_of
 from fsmcron.views.history import Row, history
+from fsmcron.views.items import items
 from fsmcron.views.proof import Proof, verify
 from fsmcron.views.status import flow_status
 
 __all__ = [
     "YOU",
     "FakeClock",
+    "ListingScript",
     "PullRequestScript",
     "Report",
     "Row",
@@ -100,7 +102,10 @@ class Simulation(Simulator):
         self.see_config(convert(config, Config))
 
     def script_runs(self, flow: str, *runs: Script) -> None:
-        """What the flow's coming runs do, in turn. The last repeats."""
+        """What the flow's coming runs do, in turn. The last repeats.
+
+        Here and below, "FLOW/KEY" scripts the steps of one item alone.
+        """
         self.keeper.script("run", flow, [_script(each, RunScript) for each in runs])
 
     def script_gates(self, flow: str, *gates: Script) -> None:
@@ -110,6 +115,11 @@ class Simulation(Simulator):
     def script_verify(self, flow: str, *checks: Script) -> None:
         """What the flow's `verify` does each time. The last repeats."""
         self.keeper.script("verify", flow, [_script(each, StepScript) for each in checks])
+
+    def script_listings(self, flow: str, *listings: Script | list[Any]) -> None:
+        """What `items.command` does each time. A list is the items that it prints."""
+        scripts = ({"items": each} if isinstance(each, list) else each for each in listings)
+        self.keeper.script("list", flow, [_script(each, ListingScript) for each in scripts])
 
     def script_setup(self, flow: str, *setups: Script) -> None:
         self.keeper.script("setup", flow, [_script(each, StepScript) for each in setups])
@@ -181,6 +191,16 @@ class Simulation(Simulator):
     def reply(self, run: str, text: str) -> None:
         self.answer("reply", run, text)
 
+    def retry_item(self, flow: str, key: str) -> None:
+        is_done = self.listings.index(flow).last(key) is not None
+        self.submit(inputs.RetryItem(flow, YOU, key, is_done))
+
+    def drop_item(self, flow: str, key: str) -> None:
+        self.submit(inputs.DropItem(flow, YOU, key))
+
+    def skip_backlog(self, flow: str) -> None:
+        self.submit(inputs.Run(flow, YOU, force=True, skips_backlog=True))
+
     def edit_worktree(self, run: str) -> None:
         """Change a run's files by hand, as a person might before approving it."""
         self.keeper.work.change(run)
@@ -195,6 +215,10 @@ class Simulation(Simulator):
     def rows(self, flow: str | None = None) -> list[Row]:
         """The history, oldest first."""
         return history(self.log, flow)
+
+    def items(self, flow: str) -> list[dict[str, Any]]:
+        """The rows of `items --json`."""
+        return items(self.state.find(flow, past=True), self.listings.index(flow).finished())
 
     def status(self, flow: str) -> dict[str, Any]:
         """The flow's entry in `status --json`."""

@@ -10,6 +10,7 @@ from fsmcron.core import (
     budgets,
     holds,
     inbox,
+    items,
     pull_requests,
     queue,
     resuming,
@@ -19,7 +20,15 @@ from fsmcron.core import events as e
 from fsmcron.core.cause import Cause
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.state import STATE_AT, FlowState, Slot
-from fsmcron.core.values import ACCOUNT_REASONS, Report, Verdict, Wakeup, summed, with_counts
+from fsmcron.core.values import (
+    ACCOUNT_REASONS,
+    NO_MORE_TO_DO,
+    Report,
+    Verdict,
+    Wakeup,
+    summed,
+    with_counts,
+)
 from fsmcron.flow.plan import Step
 
 GATE_RETRY_SECONDS = (60, 300, 900)
@@ -38,6 +47,8 @@ def start_step(d: Decision, flow: FlowState, slot: Slot, step: Step, *, begins: 
     if is_work and flow.state != "running" and not d.move(flow, "launch"):
         raise AssertionError(f"a flow that is {flow.state} cannot launch")
     if state == "running":
+        if slot.item and not slot.attempts:
+            items.go_on_from_past(d, flow, slot)
         alerts.run_started(d, flow)
         if flow.hold and not accounts.troubled(d, flow, spec):  # or else this run is only a probe
             holds.end(d, flow)
@@ -60,7 +71,9 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
     was_asking = slot.state == "parked" and slot.delivery.checked is not None
     ran = slot.state not in ("waiting", "at_gate")
     counts = verdict.outcome in ("failed", "lost") and verdict.reason not in ACCOUNT_REASONS
-    counts = counts and not queue.has_failed_before(flow, slot)
+    counts = (
+        counts and not queue.has_failed_before(flow, slot) and items.counts_as_failure(flow, slot)
+    )
     row = e.Ended(
         flow.id,
         slot.id,
@@ -76,12 +89,16 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
         0 if ran and not slot.first_run else slot.round,
         pull_request.url if pull_request else None,
         verdict.reason == "delivery" or (verdict.reason == "needs_person" and was_asking),
+        *((slot.item.key, slot.item.version) if slot.item else (None, None)),
+        slot.past.place if slot.past else None,
     )
     d.emit(row)
     if len(flow.undelivered) > UNDELIVERED_KEPT:
         d.emit(e.DeliveryDropped(flow.id, flow.undelivered[0].id))
     inbox.slot_ended(d, flow, row)
-    if flow.hold and (ran or verdict.reason in ("preflight", "killed")):
+    # A listing that works says nothing of what holds its items.
+    is_clear = verdict.reason in (*NO_MORE_TO_DO, "killed") and not any(s.item for s in flow.slots)
+    if flow.hold and (ran or is_clear):
         holds.end(d, flow)
     if verdict.reason == "removed" and slot.trigger == "wakeup" and not (flow.job or flow.wakeup):
         words = slot.payload.text if slot.payload else None  # its file may be back in a moment
@@ -93,11 +110,14 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
     if slot.events and was_busy:
         queue.settle(d, flow, slot, row)
     alerts.slot_ended(d, flow, slot, row)
+    if slot.item:
+        items.settle(d, flow, slot, row)
     if not (ran and d.move(flow, "succeed" if verdict.outcome == "succeeded" else "fail")):
         return None
     if counts:
         _check_breaker(d, flow)
-    d.move(flow, "settle")
+    has_begun = flow.busy_slot is not None
+    d.move(flow, "settle", is_at_work=flow.is_at_work, has_begun=has_begun)
     return row
 
 
@@ -128,6 +148,12 @@ def _keep_cursor(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: s
 
 def _keep_verdict(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
     d.emit(e.StepEnded(flow.id, slot.id, cause.verdict, dest=dest))
+
+
+def _take_listing(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+    """The items are in the queue by now. Those left for later would be lost behind a cursor."""
+    if cause.exit and cause.exit.listing and not cause.exit.listing.left:
+        save_cursor(d, flow, slot, cause, dest)
 
 
 def _go_on(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
@@ -161,7 +187,7 @@ def _ask_after_error(d: Decision, flow: FlowState, slot: Slot, cause: Cause, des
 def _retry(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
     verdict, seconds = cause.verdict, backoff_seconds(slot.failed_attempts)
     d.emit(e.StepEnded(flow.id, slot.id, verdict, dest=dest))
-    d.move(flow, "retry")
+    d.move(flow, "retry", is_at_work=flow.is_at_work)
     holds.end(d, flow)
     resuming.wake_waiters(d, slot)
     detail = f"attempt {slot.failed_attempts}: {verdict.detail}"
@@ -174,7 +200,7 @@ def _defer(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) ->
     """It goes to the back of the line, so that flows take turns to try the account."""
     d.emit(e.StepEnded(flow.id, slot.id, cause.verdict, deferred=True, dest=dest))
     d.emit(e.SentBack(flow.id, slot.id))
-    d.move(flow, "retry")
+    d.move(flow, "retry", is_at_work=flow.is_at_work)
     resuming.wake_waiters(d, slot)
 
 
@@ -182,7 +208,7 @@ def _interrupt(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str
     """It keeps its place in the line, and the cursor that it has offered so far."""
     assert cause.exit is not None
     d.emit(e.StepEnded(flow.id, slot.id, cause.verdict, cause.exit.cursor, True, dest))
-    d.move(flow, "retry")
+    d.move(flow, "retry", is_at_work=flow.is_at_work)
     holds.end(d, flow)
     resuming.wake_waiters(d, slot)
 
@@ -229,6 +255,7 @@ ACTIONS: dict[str, Callable[[Decision, FlowState, Slot, Cause, str], None]] = {
     "halt": _halt,
     "save_cursor": save_cursor,
     "go_on": _go_on,
+    "take_listing": _take_listing,
     "wait_for_room": _wait_for_room,
     "restart": resuming.restart,
     "next_round": resuming.next_round,

@@ -55,6 +55,8 @@ def _deadline_of(flow: FlowState) -> float:
     deadline = inf if flow.fires is None else flow.fires
     if flow.redeliver_at:
         deadline = min(deadline, flow.redeliver_at)
+    if flow.backoffs:
+        deadline = min(deadline, *flow.backoffs.values())
     if flow.hold:
         deadline = min(deadline, holds.deadline_of(flow))
     if flow.wakeup and not flow.removed:

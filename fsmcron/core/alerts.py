@@ -1,5 +1,6 @@
 """What is worth telling a person. A cause is told once, until its trouble is over."""
 
+from shlex import quote
 from typing import get_args
 
 from fsmcron.core.decision import Decision, backoff_seconds
@@ -7,12 +8,20 @@ from fsmcron.core.events import AlertRaised, AlertTried, Ended, TroubleOver, Tro
 from fsmcron.core.inputs import AlertResult
 from fsmcron.core.remedies import how_to_answer, remedy_for
 from fsmcron.core.state import Account, FlowState, Slot
-from fsmcron.core.values import SERVICE_REASONS, Alert, Progress, QueuedEvent, Verdict
+from fsmcron.core.values import (
+    NO_MORE_TO_DO,
+    SERVICE_REASONS,
+    Alert,
+    Progress,
+    QueuedEvent,
+    Verdict,
+)
 from fsmcron.flow.config import DESKTOP
 from fsmcron.flow.spec import AlertKind, Notify
 
 DEFAULT_KINDS = tuple(kind for kind in get_args(AlertKind) if kind != "success")
 CHANGES_TOLD = 10
+KEY_CHARS = 60
 GATE_ERRORS_TO_ALERT = 3
 CAUSES_REMEMBERED = 20
 DELIVERY_TRIES = 12
@@ -26,9 +35,11 @@ def slot_ended(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
     elif row.is_undelivered:
         text, title = (
             "\n".join([detail, *how_to_answer(None, slot.id)]),
-            f"{flow.id} was not delivered",
+            f"{_named(flow, slot)} was not delivered",
         )
         _trouble(d, flow, "failure", f"delivery {slot.id}", title, text, slot.id)
+    elif slot.item and verdict.outcome != "skipped":
+        return  # it is told once, if the item is set aside
     elif verdict.outcome in ("failed", "lost"):
         # A person has heard of a limit or a logout, but not that it left work half done.
         did_work = bool(verdict.report and verdict.report.tool_calls)
@@ -40,7 +51,7 @@ def slot_ended(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
         _raise(d, flow, "missed", f"{flow.id} was missed", detail)
     elif verdict.reason == "budget":
         over_budget(d, flow, detail)
-    elif verdict.reason == "preflight":
+    elif verdict.reason in NO_MORE_TO_DO:
         gates_work(d, flow)
     elif verdict.reason == "preflight_error":
         gate_failed(d, flow)
@@ -106,18 +117,19 @@ def trigger_checked(d: Decision, flow: FlowState) -> None:
 
 
 def progressed(d: Decision, flow: FlowState, slot: Slot, was: Progress, now: Progress) -> None:
-    attach = f"Join it: fsmcron attach {flow.id}"
+    name = slot.id if slot.item else flow.id
+    attach = f"Join it: fsmcron attach {name}"
     if now.activity == "waiting" and was.activity != "waiting" and not now.attached:
         title = f"{flow.id} is waiting for a person"
         _raise(d, flow, "waiting", title, f"{now.detail}\n{attach}".strip(), slot.id)
     if now.near_timeout and not was.near_timeout:
-        text = f"{attach}\nGive it longer: fsmcron extend {flow.id} 30m"
+        text = f"{attach}\nGive it longer: fsmcron extend {name} 30m"
         _raise(d, flow, "near_timeout", f"{flow.id} is near its timeout", text, slot.id)
 
 
 def waiting(d: Decision, flow: FlowState, slot: Slot) -> None:
     news = {"question": "has a question", "approval": "waits for approval"}
-    title = f"{flow.id} {news.get(slot.held or '', 'may not have been delivered')}"
+    title = f"{_named(flow, slot)} {news.get(slot.held or '', 'may not have been delivered')}"
     pull_request, is_approval = slot.delivery.pull_request, slot.held == "approval"
     lines = [
         slot.detail,
@@ -149,6 +161,24 @@ def set_aside(d: Decision, flow: FlowState, event: QueuedEvent, verdict: Verdict
         f"To offer it again: fsmcron items {flow.id} --retry {event.id}"
     )
     _raise(d, flow, "failure", f"{flow.id}: the event {event.id} is set aside", text)
+
+
+def item_set_aside(
+    d: Decision, flow: FlowState, key: str, why: str, run: str | None = None
+) -> None:
+    text = (
+        f"{why[0].upper()}{why[1:]}\nThe other items go on. "
+        f"To try it again: fsmcron items {flow.id} --retry={quote(key)}"
+    )
+    _raise(d, flow, "failure", f"{flow.id}: the item {_short(key)} is set aside", text, run)
+
+
+def _named(flow: FlowState, slot: Slot) -> str:
+    return f"{flow.id} ({_short(slot.item.key)})" if slot.item else flow.id
+
+
+def _short(key: str) -> str:
+    return key if len(key) <= KEY_CHARS else f"{key[:KEY_CHARS]}…"
 
 
 def logged_out(d: Decision, account: Account, flow: FlowState, detail: str) -> None:
@@ -198,7 +228,7 @@ def _succeeded(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
         (has_news and bool(text or not verdict.is_silent), "success", "succeeded"),
     ]
     for applies, kind, news in kinds:
-        if applies and _raise(d, flow, kind, f"{flow.id} {news}", text, slot.id):
+        if applies and _raise(d, flow, kind, f"{_named(flow, slot)} {news}", text, slot.id):
             return
 
 

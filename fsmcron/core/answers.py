@@ -1,10 +1,11 @@
 """A person's answer to a run that waits: approve, reject or reply."""
 
 from fsmcron.base.errors import UserError
-from fsmcron.core import actions, rights, slots
+from fsmcron.core import actions, listing, rights, slots
 from fsmcron.core.cause import Cause
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import DeliveryDropped, DeliveryRetried, Dequeued
+from fsmcron.core.fold_work import plan_for
 from fsmcron.core.inputs import Approve, Reject, Reply
 from fsmcron.core.remedies import how_to_answer
 from fsmcron.core.state import BETWEEN_STEPS, FlowState, Slot
@@ -26,6 +27,8 @@ def on_reject(d: Decision, request: Reject) -> None:
     flow, slot = _find(d, request, "reject")
     if slot.state == "closed":
         d.emit(DeliveryDropped(flow.id, slot.id, request.by))
+        if slot.item:
+            listing.drop(d, flow, slot.item.key, request.by)
         if slot.events:
             d.emit(Dequeued(flow.id, slot.events, flow.redeliver_at))
         return
@@ -58,14 +61,18 @@ def _find(d: Decision, request: Approve | Reject | Reply, verb: str) -> tuple[Fl
 
 def _reopen(d: Decision, flow: FlowState, slot: Slot) -> None:
     """An edit may be what has mended the delivery, so it counts if the work is where it looks."""
-    if other := flow.busy_slot:
+    if other := flow.overlapped_by(slot):
         raise UserError(f"run {other.id} of {flow.id} is not over; approve {slot.id} once it is")
-    old, new = slot.plan.spec, flow.spec
+    old, new = slot.plan.spec, flow.spec and plan_for(flow, slot).spec
     is_same_place = new and (bool(new.context.worktree), new.context.working_directory) == (
         bool(old.context.worktree),
         old.context.working_directory,
     )
-    version = flow.version if new and new.deliver and is_same_place else slot.plan.version
+    version = (
+        flow.version
+        if new and new.deliver and is_same_place and new.has_items <= bool(slot.item)
+        else slot.plan.version
+    )
     d.emit(DeliveryRetried(flow.id, slot.id, version))
     d.move(flow, "due", is_forced=True)
 

@@ -2,12 +2,13 @@
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
-from fsmcron.core import definitions, queue, rights, slots
+from fsmcron.core import definitions, items, listing, queue, rights, slots
 from fsmcron.core.cause import Cause
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import (
     CursorSaved,
     ItemDropped,
+    ItemForgotten,
     ItemRetried,
     Noted,
     Paused,
@@ -27,7 +28,7 @@ from fsmcron.core.inputs import (
     SetCursor,
     Stop,
 )
-from fsmcron.core.state import FlowState, Slot
+from fsmcron.core.state import FlowState, Item, Slot
 from fsmcron.core.values import JOB_PREFIX, Caller, Verdict
 
 
@@ -37,8 +38,11 @@ def on_run(d: Decision, request: Run) -> None:
         rights.check_control(d.state, request.by, None)  # it would pass the budget
     if not flow.spec:
         raise UserError(f"{flow.id} is broken: {flow.error}")
+    if request.skips_backlog and not flow.spec.items:
+        raise UserError(f"{flow.id} has no items.command, and so no backlog")
+    force, payload, by, skips = request.force, request.payload, request.by, request.skips_backlog
     slots.open_slot(
-        d, flow, "manual", d.now, force=request.force, payload=request.payload, by=request.by
+        d, flow, "manual", d.now, force=force, payload=payload, by=by, skips_backlog=skips
     )
 
 
@@ -127,19 +131,35 @@ def on_set_cursor(d: Decision, request: SetCursor) -> None:
 
 def on_retry_item(d: Decision, request: RetryItem) -> None:
     flow = _controlled(d, request.flow, request.by)
-    queue.check_idle(flow, request.key)
-    queue.drop_undelivered(d, flow, request.key, request.by)
-    d.emit(ItemRetried(flow.id, request.key, request.by))
-    slots.open_for_events(d, flow)
+    if item := flow.items.get(request.key):
+        _check_not_begun(flow, item)
+        items.drop_undelivered(d, flow, request.key)
+        d.emit(ItemRetried(flow.id, request.key, request.by))
+    elif request.is_done:
+        d.emit(ItemForgotten(flow.id, request.key, request.by))
+    else:
+        queue.check_idle(flow, request.key)
+        queue.drop_undelivered(d, flow, request.key, request.by)
+        d.emit(ItemRetried(flow.id, request.key, request.by))
+        slots.open_for_events(d, flow)
     d.wake(flow)
 
 
 def on_drop_item(d: Decision, request: DropItem) -> None:
     flow = _controlled(d, request.flow, request.by)
+    if item := flow.items.get(request.key):
+        if not listing.drop(d, flow, request.key, request.by):
+            _check_not_begun(flow, item)
+        return
     queue.check_idle(flow, request.key)
     queue.drop_undelivered(d, flow, request.key, request.by)
     d.emit(ItemDropped(flow.id, request.key, request.by))
     d.wake(flow)
+
+
+def _check_not_begun(flow: FlowState, item: Item) -> None:
+    if item.slot and flow.slot(item.slot).is_busy:
+        raise UserError(f"run {item.slot} has that item now; fsmcron kill {item.slot} ends it")
 
 
 def _controlled(d: Decision, id: str, by: Caller | None) -> FlowState:

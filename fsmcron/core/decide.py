@@ -23,7 +23,7 @@ from fsmcron.core import (
 )
 from fsmcron.core.agenda import Agenda
 from fsmcron.core.decision import Decision
-from fsmcron.core.events import Event, Resumed
+from fsmcron.core.events import Event, ItemDue, Resumed
 from fsmcron.core.state import FlowState, State
 
 
@@ -88,6 +88,8 @@ def _meet_deadlines(d: Decision, flow: FlowState) -> None:
         jobs.open_wakeup(d, flow, flow.wakeup)
     if flow.redeliver_at is not None and flow.redeliver_at <= d.now:
         slots.redeliver(d, flow)
+    for key in [key for key, at in flow.backoffs.items() if at <= d.now] if flow.backoffs else ():
+        d.emit(ItemDue(flow.id, key))
 
 
 _RULES: dict[type, Callable[[Decision, Any], None]] = {

@@ -2,6 +2,8 @@
 once they are safely in the log: StepStarted, HealthAsked, KillOrdered, Extended and AlertRaised.
 """
 
+from typing import Literal
+
 from msgspec import Struct
 
 from fsmcron.core.values import (
@@ -10,6 +12,8 @@ from fsmcron.core.values import (
     Change,
     Feedback,
     Job,
+    Listed,
+    Past,
     Payload,
     Progress,
     PullRequestStatus,
@@ -252,7 +256,7 @@ class Voided(FlowEvent, frozen=True):
 
 
 class Opened(FlowEvent, frozen=True):
-    """A slot has come. One that is `durable` is held where others would be skipped."""
+    """A slot has come, perhaps for an `item`. One that is `durable` is held, and not skipped."""
 
     slot: str
     trigger: str
@@ -264,6 +268,9 @@ class Opened(FlowEvent, frozen=True):
     payload: Payload | None = None
     prompt: str | None = None
     by: Caller | None = None
+    item: str | None = None
+    item_version: str | None = None
+    skips_backlog: bool = False
 
 
 class Held(FlowEvent, frozen=True):
@@ -461,7 +468,8 @@ class Charged(FlowEvent, frozen=True):
 class Ended(FlowEvent, frozen=True):
     """A slot's account, whole: its row in the history. `failures` is the flow's count after it.
 
-    The work of a run that `is_undelivered` can still be approved.
+    The work of a run that `is_undelivered` can still be approved. One that went on in an earlier
+    run's worktree has that run as its `place`.
     """
 
     slot: str
@@ -477,6 +485,9 @@ class Ended(FlowEvent, frozen=True):
     rounds: int = 1
     pull_request: str | None = None
     is_undelivered: bool = False
+    item: str | None = None
+    item_version: str | None = None
+    place: str | None = None
 
 
 class Paused(FlowEvent, frozen=True):
@@ -517,8 +528,66 @@ class EventsFailed(FlowEvent, frozen=True):
     set_aside: bool = False
 
 
+class ItemQueued(FlowEvent, frozen=True):
+    """This version is to be worked on. If another is at work, it waits for that."""
+
+    item: Listed
+
+
+class ItemsHurried(FlowEvent, frozen=True):
+    """A person is waiting for all that are queued, so none waits out its backoff."""
+
+    force: bool = False
+
+
+class ItemContinued(FlowEvent, frozen=True):
+    """The slot goes on from its item's `past`. If it `must_ask`, someone else has pushed since."""
+
+    slot: str
+    past: Past
+    must_ask: bool = False
+
+
+class ItemFailed(FlowEvent, frozen=True):
+    """It is tried again at the instant `again`. With none, it is set aside."""
+
+    key: str
+    attempts: int
+    past: Past | None = None
+    again: float | None = None
+
+
+class ItemDue(FlowEvent, frozen=True):
+    """Its backoff is over."""
+
+    key: str
+
+
+class ItemSettled(FlowEvent, frozen=True):
+    """The one fate of this version. Only one that is withdrawn or superseded can be queued again."""
+
+    key: str
+    fate: Literal["done", "rejected", "dropped", "withdrawn", "superseded"]
+    version: str | None = None
+    attempts: int = 0
+    past: Past | None = None
+
+
+class ItemBacklogSkipped(FlowEvent, frozen=True):
+    """Each of these keys, at its version, counts as done."""
+
+    versions: tuple[tuple[str, str | None], ...]
+
+
+class ItemForgotten(FlowEvent, frozen=True):
+    """No version of it counts as done any more, so the next listing takes it again."""
+
+    key: str
+    by: Caller
+
+
 class ItemRetried(FlowEvent, frozen=True):
-    """A queued event starts again with no attempts."""
+    """An item or a queued event starts again with no attempts."""
 
     key: str
     by: Caller
@@ -618,6 +687,14 @@ Event = (
     | Queued
     | Dequeued
     | EventsFailed
+    | ItemQueued
+    | ItemsHurried
+    | ItemContinued
+    | ItemFailed
+    | ItemDue
+    | ItemSettled
+    | ItemBacklogSkipped
+    | ItemForgotten
     | ItemRetried
     | ItemDropped
     | FollowedUp

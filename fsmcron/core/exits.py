@@ -11,6 +11,8 @@ from fsmcron.core import (
     delivery,
     health,
     holds,
+    items,
+    listing,
     obstacles,
     pull_requests,
     queue,
@@ -23,7 +25,7 @@ from fsmcron.core.events import Charged, Progressed, Reviewed, Snapshotted
 from fsmcron.core.inputs import Exit, Observe
 from fsmcron.core.next_step import next_step
 from fsmcron.core.state import STATE_AT, FlowState, Process, Slot
-from fsmcron.core.values import ACCOUNT_REASONS, Change, Verdict
+from fsmcron.core.values import ACCOUNT_REASONS, Change, Listing, Verdict
 from fsmcron.core.verdicts import (
     judge_check,
     judge_gate,
@@ -90,9 +92,13 @@ def _gate(
     detail = f"preflight {slot.step.index + 1} {sentence}" if gates > 1 else f"preflight {sentence}"
     evidence = "\n".join(filter(None, (exit.output, exit.stderr))) or None
     is_manual, is_full = slot.trigger == "manual", False
-    if slot.step.kind == "access":
+    if slot.step.kind == "list":
+        detail = f"items: {sentence}"
+    elif slot.step.kind == "access":
         detail = f"deliver.pull_request: {sentence}"
         pull_requests.note_closed(d, flow, exit.pull_requests)
+        if answer == "pass":
+            items.go_on_from_past(d, flow, slot, exit.pull_requests)
         if answer == "pass" and (full := pull_requests.why_full(flow, slot)):
             answer, detail, is_full = "max_open", full, True
     # An event can be what its gate fails on, as when its payload is gone, and must not block it.
@@ -113,6 +119,16 @@ def _gate(
         "is_obstructed": (d.offline and not is_manual)
         or obstacles.obstacle_after_gate(d, flow, slot) is not None,
     }
+
+
+def _list(
+    d: Decision, flow: FlowState, slot: Slot, process: Process, exit: Exit
+) -> tuple[Verdict, Facts]:
+    verdict, facts = _gate(d, flow, slot, process, exit)
+    is_wanted = not (facts["was_cancelled"] or facts["was_edited"])
+    if verdict.reason == "pass" and is_wanted:
+        return listing.take(d, flow, slot, exit.listing or Listing()), {"has_listed": True}
+    return verdict, facts
 
 
 def _setup(
@@ -219,6 +235,7 @@ _JUDGES: dict[
     StepKind, Callable[[Decision, FlowState, Slot, Process, Exit], tuple[Verdict, Facts]]
 ] = {
     "gate": _gate,
+    "list": _list,
     "access": _gate,
     "setup": _setup,
     "run": _run,

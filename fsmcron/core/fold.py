@@ -132,6 +132,7 @@ def _clock_stepped(state: State, event: e.ClockStepped) -> None:
     for flow in state.flows.values():
         flow.spend = [(at + step, usd) for at, usd in flow.spend]
         flow.redeliver_at = moved(flow.redeliver_at)
+        flow.backoffs = {key: at + step for key, at in flow.backoffs.items()}
         if flow.wakeup:
             flow.wakeup = structs.replace(flow.wakeup, at=flow.wakeup.at + step)
         for slot in flow.slots:

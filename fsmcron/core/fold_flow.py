@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from fsmcron.core import events as e
-from fsmcron.core import fold_work
+from fsmcron.core import fold_items, fold_work
 from fsmcron.core.state import (
     BETWEEN_STEPS,
     STATE_AT,
@@ -20,8 +20,15 @@ from fsmcron.core.state import (
     State,
     Unsettled,
 )
-from fsmcron.core.values import PERSON_REASONS, SERVICE_REASONS, QueuedEvent, Verdict, summed
-from fsmcron.flow.plan import Plan, compile_steps
+from fsmcron.core.values import (
+    NO_MORE_TO_DO,
+    PERSON_REASONS,
+    SERVICE_REASONS,
+    QueuedEvent,
+    Verdict,
+    summed,
+)
+from fsmcron.flow.plan import compile_steps
 from fsmcron.schedule.zone import DAY
 
 DEFINITIONS_KEPT = 8
@@ -29,7 +36,7 @@ SPANS_KEPT = 8
 # Recurring slots are whole seconds, so half of one separates a slot from its neighbours.
 HALF_SECOND = 0.5
 # A slot held for one of these is not stuck: it is up to a person, work is going on, or it is brief.
-HARMLESS_HOLDS = ("paused", "overlap", "waking", "health_check", *PERSON_REASONS)
+HARMLESS_HOLDS = ("paused", "overlap", "waking", "health_check", "parallel", *PERSON_REASONS)
 
 
 def just_after(instant: float) -> float:
@@ -140,7 +147,11 @@ def _opened(state: State, flow: FlowState, event: e.Opened) -> None:
             event.prompt,
         )
     )
-    if event.trigger == "schedule":
+    if event.item is not None:
+        fold_items.opened(flow, flow.slots[-1], event.item, event.item_version)
+    elif event.skips_backlog:
+        flow.slots[-1].skips_backlog = True
+    elif event.trigger == "schedule":
         if event.durable:
             flow.once_done += (event.due,)
         else:
@@ -188,8 +199,7 @@ def _step_started(state: State, flow: FlowState, event: e.StepStarted) -> None:
     is_attempt = slot.state in ("waiting", "retrying")
     is_launch = is_attempt or STATE_AT[slot.step.kind] == "at_gate"
     if is_attempt:
-        assert flow.spec is not None
-        slot.plan = Plan(flow.spec, flow.version, flow.steps)
+        slot.plan = fold_work.plan_for(flow, slot)
         slot.cursor_was_moved &= slot.state == "retrying"
     slot.position = slot.plan.position_of(event.kind, event.index)
     slot.state, slot.process = STATE_AT[event.kind], Process(event.step, state.at, event.into)
@@ -249,7 +259,7 @@ def reserve(state: State, flow: FlowState, slot: Slot) -> None:
     spec = slot.plan.spec
     state.live[slot.id] = flow.id
     is_agents = (spec.command is None and slot.state != "delivering") or slot.step.agent
-    if is_agents and not flow.reopens:  # that may stand open for days
+    if is_agents and not (flow.reopens or slot.is_listing):  # the first may stand open for days
         state.agents_busy.add(slot.id)
     if spec.safety.lock and slot.lock:
         state.locks[slot.lock] = slot.id
@@ -301,6 +311,10 @@ def _spend(spend: Spend, at: float, usd: float) -> None:
 
 def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
     slot, verdict = flow.slot(event.slot), event.verdict
+    if event.item is not None:
+        fold_items.ended(flow, event)
+    elif slot.process and slot.step.kind == "list" and verdict.reason in NO_MORE_TO_DO:
+        flow.listed_at = slot.process.began
     _release(state, slot)
     slot.state = "closed"
     flow.slots.remove(slot)
@@ -310,8 +324,10 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
     if not flow.slots:
         state.open_flows.discard(flow.id)
     flow.failures = event.failures
+    if flow.failed_items and not flow.failures:
+        flow.failed_items = ()
     if verdict.outcome == "skipped":
-        if verdict.reason == "preflight":
+        if verdict.reason in NO_MORE_TO_DO:
             flow.gate_errors, flow.gate_error = 0, None
         elif verdict.reason == "preflight_error" and not slot.held:  # else it is counted already
             flow.gate_errors, flow.gate_error = flow.gate_errors + 1, verdict.detail
@@ -338,7 +354,7 @@ def _resumed(state: State, flow: FlowState, event: e.Resumed) -> None:
         pause.ended = pause.until if pause.ran_out else state.at
         flow.pause, flow.last_pause = None, pause
     if event.reset:
-        flow.failures = 0
+        flow.failures, flow.failed_items = 0, ()
 
 
 def _queued(state: State, flow: FlowState, event: e.Queued) -> None:
@@ -363,6 +379,9 @@ def _events_failed(state: State, flow: FlowState, event: e.EventsFailed) -> None
 
 
 def _item_retried(state: State, flow: FlowState, event: e.ItemRetried) -> None:
+    if event.key in flow.items:
+        fold_items.retried(flow, event.key)
+        return
     [found] = (each for each in (*flow.queue, *flow.set_aside) if each.id == event.key)
     _forget_item(flow, event.key)
     flow.queue.insert(0, replace(found, attempts=0))
@@ -428,4 +447,5 @@ APPLY: dict[type, Callable[[State, FlowState, Any], None]] = {
     e.CursorSaved: _cursor_saved,
     e.WakeupSet: _wakeup_set,
     **fold_work.APPLY,
+    **fold_items.APPLY,
 }

@@ -9,6 +9,15 @@ from fsmcron.core.values import Report, summed
 from fsmcron.flow.plan import Plan
 
 
+def plan_for(flow: FlowState, slot: Slot) -> Plan:
+    """The flow's latest. An item that is a directory has only itself as its definition's."""
+    spec = flow.spec
+    assert spec is not None
+    if slot.item and slot.item.payload.kind == "directory":
+        spec = spec.in_directory(slot.item.key)
+    return Plan(spec, flow.version, flow.steps)
+
+
 def _step_queued(state: State, flow: FlowState, event: e.StepQueued) -> None:
     slot = flow.slot(event.slot)
     if (position := slot.plan.position_of(event.kind, event.index)) != slot.position:
@@ -57,8 +66,10 @@ def _delivery_retried(state: State, flow: FlowState, event: e.DeliveryRetried) -
         assert flow.spec is not None
         if flow.spec.verify != slot.plan.spec.verify:
             slot.delivery.checked = None
-        slot.plan = Plan(flow.spec, flow.version, flow.steps)
+        slot.plan = plan_for(flow, slot)
         slot.position = slot.plan.position_of("run")
+    if slot.item and (item := flow.items.get(slot.item.key)):
+        item.slot, item.is_set_aside = slot.id, False
     flow.slots.append(slot)
     state.open_flows.add(flow.id)
 

@@ -8,6 +8,7 @@ from fsmcron.core.decision import Decision
 from fsmcron.core.events import (
     Dequeued,
     Ended,
+    ItemFailed,
     Missed,
     Moved,
     Opened,
@@ -48,6 +49,10 @@ def on_repair(d: Decision, repair: Repair) -> None:
             facts = slot.started, None, slot.attempts, slot.cost_usd, slot.version, flow.failures
             d.emit(row := Ended(flow.id, slot.id, slot.trigger, slot.due, verdict, *facts))
             inbox.slot_ended(d, flow, row)
+        # Whether its run delivered is not known, so a person must say whether it runs again.
+        for key, item in flow.items.items():
+            if item.slot and not flow.slot_meant(item.slot):
+                d.emit(ItemFailed(flow.id, key, item.attempts + 1, item.listed.past))
         if (state := _true_state(flow)) != flow.state:
             d.emit(Moved(flow.id, "repair", flow.state, state))
         if not flow.slots:  # a job may be over, and queued events may have lost their slot
@@ -66,5 +71,5 @@ def _write_off(d: Decision, flow: FlowState, table: Timetable, after: float, upt
 
 def _true_state(flow: FlowState) -> str:
     if flow.busy_slot:
-        return "running" if any(slot.is_at_work for slot in flow.slots) else "gated"
+        return "running" if flow.is_at_work else "gated"
     return "paused" if flow.pause else "gated" if flow.slots else "idle"

@@ -10,7 +10,7 @@ from fsmcron.core.values import Unread
 
 def slot_ended(d: Decision, flow: FlowState, row: Ended) -> None:
     if flow.job and not flow.reopens and row.verdict.outcome not in ("skipped", "killed"):
-        directory = flow.spec.context.working_directory if flow.spec else None
+        directory = flow.spec.context.directory if flow.spec else None
         d.emit(InboxAdded(Unread(flow.id, row.slot, directory, flow.job.by.run)))
         if oldest := d.state.inbox[:-UNREAD_ANSWERS]:
             d.emit(InboxRead(tuple(unread.run for unread in oldest)))

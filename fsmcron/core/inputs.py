@@ -5,6 +5,7 @@ from msgspec import Struct
 from fsmcron.core.values import (
     Caller,
     Change,
+    Listing,
     Origin,
     Payload,
     Progress,
@@ -132,6 +133,7 @@ class Exit(_Input, frozen=True):
     change: Change | None = None
     pull_requests: tuple[PullRequestStatus, ...] = ()
     retry_at: float | None = None
+    listing: Listing | None = None
 
 
 class SeePullRequests(_Input, frozen=True):
@@ -190,12 +192,13 @@ class Repair(_Input, frozen=True):
 
 
 class Run(_Input, frozen=True):
-    """Run a flow now."""
+    """Run a flow now. If it `skips_backlog`, all that it lists is marked as done."""
 
     flow: str
     by: Caller
     force: bool = False
     payload: Payload | None = None
+    skips_backlog: bool = False
 
 
 class Queue(_Input, frozen=True):
@@ -283,15 +286,16 @@ class SetCursor(_Input, frozen=True):
 
 
 class RetryItem(_Input, frozen=True):
-    """Offer a queued event again, now."""
+    """Offer an item or a queued event again, now. `is_done` says that only the log has it."""
 
     flow: str
     by: Caller
     key: str
+    is_done: bool = False
 
 
 class DropItem(_Input, frozen=True):
-    """Give a queued event up."""
+    """Give an item or a queued event up."""
 
     flow: str
     by: Caller

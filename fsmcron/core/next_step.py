@@ -13,7 +13,8 @@ def first_step(slot: Slot, steps: Iterable[Step]) -> Step:
     for step in steps:
         if step.kind == "run" or (step.kind == "setup" and not slot.first_run):
             return step
-        if not is_retry and (step.kind == "access" or (step.kind == "gate" and not slot.force)):
+        is_own = step.kind == "access" or (step.kind == "list" and not slot.item)
+        if not is_retry and (is_own or (step.kind == "gate" and not (slot.force or slot.item))):
             return step
     raise AssertionError("a plan has a run")
 
@@ -28,25 +29,35 @@ def next_step(slot: Slot, verdict: Verdict) -> Step | None:
 
 def is_nothing(slot: Slot, verdict: Verdict) -> bool:
     """It found nothing to do, and the tree bears that out."""
+    return verdict.reason == "nothing" and _is_unchanged(slot)
+
+
+def _is_unchanged(slot: Slot) -> bool:
+    """Since the base, or since the commit that an earlier run of its item delivered."""
     delivery = slot.delivery
-    return verdict.reason == "nothing" and delivery.change.files == 0 and not delivery.pull_request
+    if delivery.pull_request:
+        return delivery.change.id == delivery.start
+    return delivery.change.files == 0
 
 
 def _is_needed(slot: Slot, step: Step, verdict: Verdict) -> bool:
     spec, delivery = slot.plan.spec, slot.delivery
     match step.kind:
-        case "gate" | "access" | "run":
+        case "gate" | "list" | "access" | "run":
             return True
         case "setup":
             return not slot.first_run
         case "snapshot":
             is_compared = spec.verify and (spec.safety.rounds > 1 or spec.reviewers)
-            return bool(spec.deliver or is_compared or verdict.reason == "nothing")
+            # A flow that follows may start from this tree after the item's next run has changed it.
+            is_shared = slot.item and slot.item.version is not None and spec.context.worktree
+            return bool(spec.deliver or is_compared or is_shared or verdict.reason == "nothing")
         case "verify":
             return delivery.checked != delivery.change.id
         case "push":
-            return bool(delivery.change.files or delivery.pull_request)
+            return not _is_unchanged(slot)
         case "follow" | "merge":
-            return delivery.pull_request is not None and delivery.pull_request.state == "open"
+            is_open = delivery.pull_request is not None and delivery.pull_request.state == "open"
+            return is_open and not _is_unchanged(slot)
         case "send":
             return not is_nothing(slot, verdict)

@@ -53,6 +53,11 @@ def obstacle_to_resuming(d: Decision, flow: FlowState, slot: Slot) -> Obstacle |
     agent = slot.step_spec if slot.step.agent else None
     if agent and not slot.force and (obstacle := _over_budget(d, flow)):
         return obstacle._replace(skips=False)
+    # In a worktree of its own, only its work takes a place, and an approval need not wait for one.
+    if (slot.step.kind == "run" or not slot.plan.spec.context.worktree) and (
+        obstacle := _crowded(flow, slot)
+    ):
+        return obstacle
     return _unready(d, flow, slot, agent) or _reserved(d, slot, slot.lock, is_agent=bool(agent))
 
 
@@ -71,14 +76,21 @@ def refusal(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
         return None
     if pause := _pause_when_due(flow, slot):
         return Obstacle("paused", _describe_pause(d, pause), skips=True)
-    return _over_budget(d, flow) if flow.spec and flow.spec.is_agent else None
+    is_agents = flow.spec and flow.spec.is_agent and not _lists(flow, slot)
+    return _over_budget(d, flow) if is_agents else None
+
+
+def _lists(flow: FlowState, slot: Slot) -> bool:
+    """A listing needs no agent, lock or money. Its items do, and wait for them."""
+    return flow.spec is not None and flow.spec.has_items and not slot.item
 
 
 def _not_let_in(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     """The flow's table decides. This only puts its refusal into words."""
-    other = busy if (busy := flow.busy_slot) is not slot else None
+    other = flow.overlapped_by(slot)
     facts = {"is_taken": bool(other), "is_paused": bool(flow.pause), "is_forced": slot.force}
-    if FLOW.choose(flow.state, "due", **facts):
+    has_items = flow.state == "running" and any(each.item for each in flow.slots)
+    if FLOW.choose(flow.state, "due", has_items=has_items, **facts):
         return None
     if flow.pause and not other:
         return Obstacle("paused", _describe_pause(d, flow.pause), skips=True)
@@ -123,7 +135,7 @@ def _not_now(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
         return Obstacle("invalid", flow.error or "the flow has no definition")
     if d.state.folder_error and not flow.job:
         return Obstacle("invalid", d.state.folder_error)
-    return _unready(d, flow, slot, flow.spec)
+    return _unready(d, flow, slot, None if _lists(flow, slot) else flow.spec)
 
 
 def _unready(d: Decision, flow: FlowState, slot: Slot, spec: Flow | None) -> Obstacle | None:
@@ -151,7 +163,19 @@ def _unhealthy(d: Decision, slot: Slot) -> Obstacle | None:
 
 def _taken(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     assert flow.spec is not None
-    return _reserved(d, slot, flow.spec.safety.lock, is_agent=flow.spec.is_agent)
+    if _lists(flow, slot):
+        return None
+    lock = flow.spec.safety.lock
+    return _crowded(flow, slot) or _reserved(d, slot, lock, is_agent=flow.spec.is_agent)
+
+
+def _crowded(flow: FlowState, slot: Slot) -> Obstacle | None:
+    if not slot.item or not flow.spec:
+        return None
+    most = flow.spec.item_options.parallel
+    if sum(bool(s.item and s.process) and s.step.kind != "follow" for s in flow.slots) < most:
+        return None
+    return Obstacle("parallel", f"items.parallel is {most}, and that many are at work")
 
 
 def _reserved(d: Decision, slot: Slot, lock: str | None, *, is_agent: bool) -> Obstacle | None:

@@ -37,7 +37,7 @@ def note_closed(d: Decision, flow: FlowState, statuses: Iterable[PullRequestStat
 def why_full(flow: FlowState, slot: Slot) -> str | None:
     """Those that other runs are on their way to opening count too."""
     options = flow.spec and flow.spec.pull_request
-    if slot.force or not options or not options.max_open:
+    if slot.force or slot.delivery.pull_request or not options or not options.max_open:
         return None
     coming = sum(
         other is not slot

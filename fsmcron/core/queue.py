@@ -9,10 +9,10 @@ from fsmcron.core import alerts
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.events import DeliveryDropped, Dequeued, Ended, EventsFailed
 from fsmcron.core.state import FlowState, Slot
-from fsmcron.core.values import ACCOUNT_REASONS, Caller
+from fsmcron.core.values import ACCOUNT_REASONS, NO_MORE_TO_DO, Caller
 
 MAX_ATTEMPTS = 3
-NOT_EVENTS = ("schedule", "manual", "wakeup")
+NOT_EVENTS = ("schedule", "manual", "wakeup", "item")
 
 
 def is_for_events(slot: Slot) -> bool:
@@ -21,9 +21,14 @@ def is_for_events(slot: Slot) -> bool:
 
 def events_to_take(flow: FlowState, slot: Slot) -> tuple[str, ...]:
     """Any run takes events that are left over, but not from under a slot that waits for them."""
-    if not flow.queue or (not is_for_events(slot) and any(map(is_for_events, flow.slots))):
+    if (
+        slot.item
+        or not flow.queue
+        or (not is_for_events(slot) and any(map(is_for_events, flow.slots)))
+    ):
         return ()
-    if any(event.attempts for event in flow.queue):
+    worktree = flow.spec and flow.spec.worktree
+    if (worktree and worktree.inherit) or any(event.attempts for event in flow.queue):
         return (flow.queue[0].id,)
     return tuple(event.id for event in flow.queue)
 
@@ -39,7 +44,7 @@ def settle(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
     if row.is_undelivered:  # their work is done, and waits for `approve`
         d.emit(EventsFailed(flow.id, slot.id, slot.events, set_aside=True))
         d.emit(Dequeued(flow.id, again=d.now if flow.queue and not flow.removed else None))
-    elif verdict.outcome == "succeeded" or verdict.reason in ("preflight", "rejected"):
+    elif verdict.outcome == "succeeded" or verdict.reason in (*NO_MORE_TO_DO, "rejected"):
         is_left = any(event.id not in taken for event in flow.queue)
         is_left = is_left and not any(map(is_for_events, flow.slots))
         d.emit(Dequeued(flow.id, slot.events, d.now if is_left and not flow.removed else None))

@@ -3,7 +3,7 @@
 from math import inf
 
 from fsmcron.base.limits import QUEUED_EVENTS
-from fsmcron.core import actions, holds, obstacles
+from fsmcron.core import actions, holds, items, obstacles
 from fsmcron.core.budgets import HALTED
 from fsmcron.core.cause import Cause
 from fsmcron.core.decision import Decision
@@ -13,7 +13,7 @@ from fsmcron.core.obstacles import Obstacle
 from fsmcron.core.queue import is_for_events
 from fsmcron.core.state import STATE_AT, FlowState, Slot
 from fsmcron.core.tables import SLOT, STEP_STATES
-from fsmcron.core.values import Caller, Payload, Verdict, base36, queued_event_id
+from fsmcron.core.values import Caller, Leader, Listed, Payload, Verdict, base36, queued_event_id
 from fsmcron.flow.plan import Step
 from fsmcron.schedule.notation import format_duration
 
@@ -29,7 +29,7 @@ def move(d: Decision, flow: FlowState, slot: Slot, name: str, cause: Cause, **fa
         assert cause.step is not None
         actions.start_step(d, flow, slot, cause.step, begins=row.source in ("waiting", "retrying"))
     elif row.dest == "closed" and (ended := actions.close(d, flow, slot, cause)):
-        _fire_followers(d, flow, ended)
+        _fire_followers(d, flow, slot, ended)
     assert slot.state == dest
     return True
 
@@ -50,17 +50,19 @@ def open_slot(
     payload: Payload | None = None,
     prompt: str | None = None,
     by: Caller | None = None,
+    item: Listed | None = None,
+    skips_backlog: bool = False,
 ) -> Slot:
     """A new slot. Unless it is durable, it replaces one that is held and takes its place."""
     old = None
-    if not durable and not flow.busy_slot:
+    if not durable and not flow.overlapped_by(None):
         # A forced slot may be the only one that the obstacles would let through.
         old = next((s for s in flow.slots if not s.durable and (force or not s.force)), None)
     id = "r" + base36(d.state.slots_opened + 1)
     replaces = old.id if old else None
-    d.emit(
-        Opened(flow.id, id, trigger, due, expires, durable, force, replaces, payload, prompt, by)
-    )
+    terms = expires, durable, force, replaces, payload, prompt, by
+    which = (item.key, item.version) if item else (None, None)
+    d.emit(Opened(flow.id, id, trigger, due, *terms, *which, skips_backlog))
     if old:
         move(d, flow, old, "supersede", Cause(_superseded(old)))
     d.wake(flow)
@@ -98,14 +100,16 @@ def advance(d: Decision, flow: FlowState) -> None:
     for slot in tuple(flow.slots):
         if not slot.process:
             _TRIES.get(slot.state, _try)(d, flow, slot)
-    if flow.state == "running" and not any(slot.is_at_work for slot in flow.slots):
-        d.move(flow, "wait")
+    if flow.items and (item := items.next_to_open(d, flow)):  # which wakes the flow for the next
+        open_slot(d, flow, "item", d.now, durable=True, force=item.force, item=item.listed)
+    if flow.state == "running":
+        d.move(flow, "wait", is_at_work=flow.is_at_work)
     if flow.state == "gated" and not flow.slots:
         d.move(flow, "skip")
     elif flow.pause:
         is_forced = any(slot.force for slot in flow.slots)
         d.move(flow, "pause", is_taken=flow.busy_slot is not None, is_forced=is_forced)
-    elif flow.slots:
+    elif flow.slots and flow.state != "running":
         d.move(flow, "due")
     if flow.hold:
         holds.review(d, flow)
@@ -187,12 +191,14 @@ def _superseded(slot: Slot) -> Verdict:
     return Verdict("skipped", "superseded", f"a newer slot came{held}", evidence=slot.evidence)
 
 
-def _fire_followers(d: Decision, leader: FlowState, row: Ended) -> None:
+def _fire_followers(d: Decision, leader: FlowState, slot: Slot, row: Ended) -> None:
     outcome = row.verdict.outcome
     wanted = ("any", outcome, "failed") if outcome == "lost" else ("any", outcome)
     for id in d.state.followers.get(leader.id, ()):
         flow = d.state.flows[id]
         triggers = flow.spec.on if flow.spec else ()
         if any(on.after == leader.id and (on.outcome or "succeeded") in wanted for on in triggers):
-            text = f'{{"flow": "{leader.id}", "run": "{row.slot}", "outcome": "{outcome}"}}'
-            queue_event(d, flow, Payload("after", text))
+            place = slot.place if slot.plan.spec.context.worktree else None
+            tree = (slot.delivery.change.tree or None) if place and outcome == "succeeded" else None
+            about = Leader(leader.id, row.slot, outcome, row.item, place, tree)
+            queue_event(d, flow, Payload("after", leader=about))

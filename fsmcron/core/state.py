@@ -13,7 +13,9 @@ from fsmcron.core.values import (
     Change,
     Feedback,
     Job,
+    Listed,
     Origin,
+    Past,
     Payload,
     Progress,
     PullRequestStatus,
@@ -35,6 +37,7 @@ LEAST_USD = 0.000001  # no limit at all is what zero would mean
 # The state that a slot is in while a step of each kind is alive.
 STATE_AT: dict[StepKind, str] = {
     "gate": "at_gate",
+    "list": "at_gate",
     "access": "at_gate",
     "setup": "running",
     "run": "running",
@@ -69,7 +72,8 @@ class Delivery(Mutable):
     """How far a run's work has got. `checked` and `approved` are ids of changes.
 
     `parent` is the last commit that may be on the remote, and `theirs` one that someone else has
-    put there. The step that is being tried has had `tries`, the first at the instant `since`.
+    put there. `start` is one that an earlier run delivered. The step that is being tried has had
+    `tries`, the first at the instant `since`.
     """
 
     change: Change = Change()
@@ -79,9 +83,25 @@ class Delivery(Mutable):
     may_merge: bool = False
     parent: str | None = None
     theirs: str | None = None
+    start: str | None = None
     pull_request: PullRequestStatus | None = None
     since: float = 0.0
     tries: int = 0
+
+
+class Item(Mutable):
+    """One that is not yet settled. `listed` is the version to work on, and `newer` waits for that.
+
+    `slot` is its open slot. If it `is_attended`, a person's `run` took it, perhaps by `force`.
+    """
+
+    listed: Listed
+    newer: Listed | None = None
+    attempts: int = 0
+    slot: str | None = None
+    is_set_aside: bool = False
+    is_attended: bool = False
+    force: bool = False
 
 
 class Slot(Mutable):
@@ -135,6 +155,20 @@ class Slot(Mutable):
     answered_at: float | None = None
     changes_since: float | None = None
     delivery: Delivery = field(default_factory=Delivery)
+    item: Listed | None = None
+    past: Past | None = None  # that of its item, if it goes on from there
+    was_asked_for: bool = False
+    skips_backlog: bool = False
+
+    @property
+    def place(self) -> str:
+        """The run that its worktree and its branch are named for."""
+        return self.past.place if self.past else self.id
+
+    @property
+    def is_listing(self) -> bool:
+        """Of a slot that has begun. It reserves nothing, as items may be at work meanwhile."""
+        return not self.item and self.plan.spec.has_items
 
     @property
     def step(self) -> Step:
@@ -157,13 +191,16 @@ class Slot(Mutable):
     @property
     def is_attended(self) -> bool:
         """A person asked for it, so it goes on with no daemon too."""
-        return self.trigger == "manual" or self.answered_at is not None
+        return self.trigger == "manual" or self.was_asked_for or self.answered_at is not None
 
     @property
     def lock(self) -> str | None:
         """The one that its step needs. Talking to GitHub needs none."""
         lock = self.plan.spec.safety.lock
-        return lock if lock and self.step.kind not in ("push", "follow", "merge") else None
+        is_needed = (
+            lock and not self.is_listing and self.step.kind not in ("push", "follow", "merge")
+        )
+        return lock if is_needed else None
 
     @property
     def failure(self) -> str | None:
@@ -267,6 +304,10 @@ class FlowState(Mutable):
     pull_requests: tuple[str, ...] = ()  # those that are open
     queue: list[QueuedEvent] = []
     set_aside: tuple[QueuedEvent, ...] = ()
+    items: dict[str, Item] = {}  # those that are settled are only in the log
+    backoffs: dict[str, float] = {}  # when each item that has failed is tried again
+    failed_items: tuple[str, ...] = ()  # those that the breaker has counted
+    listed_at: float = 0.0  # when its last listing began
     failed_event: str | None = None  # the first of those that a run last failed with
     follow_ups: int = 0
     redeliver_at: float | None = None
@@ -305,6 +346,20 @@ class FlowState(Mutable):
         return None
 
     @property
+    def is_at_work(self) -> bool:
+        for slot in self.slots:  # noqa: SIM110, as this is asked at every step
+            if slot.process and slot.is_at_work:
+                return True
+        return False
+
+    def overlapped_by(self, slot: Slot | None) -> Slot | None:
+        """The slot that has begun and that this one would overlap. Items overlap nothing."""
+        for other in () if slot and slot.item else self.slots:
+            if other.is_busy and not other.item:
+                return other if other is not slot else None
+        return None
+
+    @property
     def waiting_runs(self) -> list[str]:
         """Those that a person may be answering, of the likeliest kind that there is."""
         parked = [slot for slot in self.slots if slot.state == "parked"]
@@ -320,10 +375,15 @@ class FlowState(Mutable):
         return runs[0]
 
     def slot_meant(self, run: str | None) -> Slot | None:
-        """The open slot that a person means, by this id or by the flow's name alone."""
+        """The open slot that a person means, by this id or by the flow's name. Raises UserError."""
         if run:
             return next((slot for slot in self.slots if slot.id == run), None)
-        return self.busy_slot or next(iter(self.slots), None)
+        if len(runs := [slot for slot in self.slots if slot.attempts]) > 1:
+            runs = [slot for slot in runs if slot.is_at_work] or runs
+        if len(runs) > 1:
+            named = ", ".join(f"{s.id} ({s.item.key[:40]})" if s.item else s.id for s in runs[:10])
+            raise UserError(f"{self.id} has {len(runs)} runs; name one, such as {named}")
+        return next(iter(runs), None) or self.busy_slot or next(iter(self.slots), None)
 
     def slot(self, id: str) -> Slot:
         for slot in self.slots:

@@ -24,6 +24,7 @@ SLOT = Table(
         Row("waiting", "supersede", "closed"),
         Row("waiting", "merge", "closed"),
         Row("waiting", "miss", "closed"),
+        Row("waiting", "withdraw", "closed"),
         Row("waiting", "kill", "closed"),
         # A gate that was stopped gave no answer, and one since edited gave a stale one. One that
         # is lost, as in a reboot, is asked again at once the first time, and is an error after.
@@ -32,6 +33,7 @@ SLOT = Table(
         Row("at_gate", "exit", "waiting", "drop_answer", when="was_edited"),
         Row("at_gate", "exit", "waiting", "drop_answer", when="never_started"),
         Row("at_gate", "exit", "waiting", "drop_answer", when="is_first_loss"),
+        Row("at_gate", "exit", "closed", "take_listing", when="has_listed"),
         Row("at_gate", "exit", "closed", when="has_no_work"),
         Row("at_gate", "exit", "waiting", "ask_when_ready", when="is_not_ready"),
         Row("at_gate", "exit", "waiting", "ask_after_error", when="has_failed has_tries"),
@@ -126,14 +128,23 @@ FLOW = Table(
         Row("gated", "succeed", "succeeded"),
         Row("gated", "fail", "failed"),
         Row("gated", "pause", "paused", unless="is_taken is_forced"),
-        Row("running", "retry", "gated"),
-        Row("running", "wait", "gated"),
+        Row("running", "due", STAY, when="has_items", unless="is_taken is_paused"),
+        Row("running", "due", STAY, when="has_items is_forced", unless="is_taken"),
+        Row("running", "retry", "gated", unless="is_at_work"),
+        Row("running", "wait", "gated", unless="is_at_work"),
         Row("running", "succeed", "succeeded"),
         Row("running", "fail", "failed"),
-        Row("succeeded", "settle", "paused", when="is_paused"),
-        Row("succeeded", "settle", "idle", unless="is_paused"),
-        Row("failed", "settle", "paused", when="is_paused"),
-        Row("failed", "settle", "idle", unless="is_paused"),
+        # The runs of other items may still be at work, or waiting.
+        *(
+            row
+            for state in ("succeeded", "failed")
+            for row in (
+                Row(state, "settle", "running", when="is_at_work"),
+                Row(state, "settle", "gated", when="has_begun"),
+                Row(state, "settle", "paused", when="is_paused"),
+                Row(state, "settle", "idle", unless="is_paused"),
+            )
+        ),
         Row("paused", "due", "gated", when="is_forced"),
         Row("paused", "resume", "idle"),
         Row("paused", "finish", STAY),

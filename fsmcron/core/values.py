@@ -20,6 +20,8 @@ SERVICE_REASONS = ("usage_limit", "auth", "unreachable")
 SETUP_REASONS = ("incompatible", "sandbox")
 # These are no fault of the flow, so they hold its slots and never count toward its breaker.
 ACCOUNT_REASONS = (*SERVICE_REASONS, *SETUP_REASONS)
+# A slot that is skipped for one of these has done all that it could: its gates or listing work.
+NO_MORE_TO_DO = ("preflight", "listed")
 # A run that is held for one of these waits for a person.
 PERSON_REASONS = ("approval", "question", "uncertain")
 
@@ -49,12 +51,28 @@ class Caller(Value, frozen=True):
         return f"run {self.run} of {self.flow}" if self.run else self.name
 
 
+class Leader(Value, frozen=True):
+    """The run that an `after` event is about. `tree` is what it left in the worktree `place`."""
+
+    flow: str
+    run: str
+    outcome: str
+    item: str | None = None
+    place: str | None = None
+    tree: str | None = None
+
+
 class Payload(Value, frozen=True):
-    """What a trigger of this `kind` hands to a run: `text`, or `file` in the home's payloads/."""
+    """What a trigger of this `kind` hands to a run: `text`, or `file` in the home's payloads/.
+
+    The items of one listing share a file, and each has its `span` of it: a start and a size.
+    """
 
     kind: str
     text: str | None = None
     file: str | None = None
+    span: tuple[int, int] | None = None
+    leader: Leader | None = None
 
 
 class QueuedEvent(Value, frozen=True):
@@ -169,6 +187,46 @@ class PullRequestStatus(Value, frozen=True):
     state: Literal["open", "merged", "closed"] = "open"
     head: str = ""
     checks: Literal["none", "pending", "red", "green"] | None = None
+
+
+class Past(Value, frozen=True):
+    """What an item's earlier runs leave to its next. Their worktree is named for the run `place`.
+
+    `parent` is the last commit that they pushed. If the last one `is_done`, it succeeded. `echoes`
+    counts the versions in a row that came straight after a delivery, the last at `delivered_at`.
+    """
+
+    place: str
+    run: str
+    conversation: str | None = None
+    pull_request: str | None = None
+    parent: str | None = None
+    is_done: bool = False
+    delivered_at: float | None = None
+    echoes: int = 0
+
+
+class Listed(Value, frozen=True):
+    """One version of one item. It `was_active` if the listing saw another of its versions at work."""
+
+    key: str
+    version: str | None = None
+    payload: Payload = Payload("item")
+    past: Past | None = None
+    was_active: bool = False
+
+
+class Listing(Value, frozen=True):
+    """How a listing of `total` items differs from what the log knew. `left` must wait for later.
+
+    `gone` are the keys whose queued versions it does not have. A `backlog` is to be marked as done.
+    """
+
+    total: int = 0
+    new: tuple[Listed, ...] = ()
+    gone: tuple[str, ...] = ()
+    left: int = 0
+    backlog: tuple[tuple[str, str | None], ...] = ()
 
 
 class Feedback(Value, frozen=True):

@@ -100,7 +100,7 @@ def judge_gate(gate: Step, exit: Exit) -> tuple[str, str]:
             return "preflight", f"printed {gate.skip_when!r}, which is its skip_when"
         return "pass", "passed"
     said = _last_line(failure)
-    if gate.kind == "access" and failure.exit_code and said:
+    if gate.kind != "gate" and failure.exit_code and said:
         return "not_ready" if failure.exit_code == NOT_YET else "preflight_error", said[2:]
     if failure.exit_code == NOT_YET:
         return "not_ready", f"exited with status {NOT_YET}, for not yet{said}"

@@ -83,10 +83,11 @@ def _for_the_log(flow: Flow, id: str | None, real_path: str) -> Flow:
         return os.path.normpath(os.path.join(os.path.dirname(real_path), os.path.expanduser(path)))
 
     context = flow.context
+    directories = tuple(dict.fromkeys(map(absolute, context.directories)))
     if context.working_directory or context.env_file or context.env:
         context = structs.replace(
             context,
-            working_directory=context.working_directory and absolute(context.working_directory),
+            working_directory=directories[0] if context.directory else directories or None,
             env_file=context.env_file and absolute(context.env_file),
             env=dict.fromkeys(context.env, ""),
         )

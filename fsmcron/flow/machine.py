@@ -30,7 +30,7 @@ class Machine:
         """Ask about many flows at once. It is quicker, and the paths that block share one wait."""
         flows = {file.real_path: file.flow for file in files if file.flow}
         contexts = [flow.context for flow in flows.values()]
-        self._ask_each(os.path.isdir, (context.working_directory for context in contexts))
+        self._ask_each(os.path.isdir, (it for context in contexts for it in context.directories))
         self._ask_each(read_env_file, (context.env_file for context in contexts))
         self._ask_each(os.path.isfile, (flow.prompt_file for flow in flows.values()))
         self._ask_each(_others_can_enter, folders := set(map(_folder_of, flows)))
@@ -50,10 +50,12 @@ class Machine:
 
     def flow_problems(self, flow: Flow, env: dict[str, str]) -> Iterator[str]:
         context = flow.context
-        if directory := context.working_directory:
-            yield from self._lack(
-                "context.working_directory", "directory", os.path.isdir, directory
-            )
+        lacks = [
+            list(self._lack("context.working_directory", "directory", os.path.isdir, directory))
+            for directory in context.directories
+        ]
+        if all(lacks):  # one of several is only an item that fails
+            yield from (problem for problems in lacks for problem in problems)
         if flow.prompt_file:
             yield from self._lack("prompt_file", "file", os.path.isfile, flow.prompt_file)
         try:

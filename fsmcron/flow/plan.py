@@ -8,6 +8,8 @@ from fsmcron.base.fields import Command
 from fsmcron.flow.spec import Check, Flow, Tier
 
 # In the order in which they come. These are fsmcron's own:
+#   list      runs `items.command`, and says what is new. A listing's slot ends there, and an
+#             item's slot begins after it
 #   access    asks GitHub whether a pull request could be opened, and which are still open
 #   snapshot  says what the round has changed, and commits that if it is to be delivered
 #   push      pushes that commit, and opens or updates its pull request
@@ -15,10 +17,20 @@ from fsmcron.flow.spec import Check, Flow, Tier
 #   merge     merges it
 # `send` is `deliver.command`.
 StepKind = Literal[
-    "gate", "access", "setup", "run", "snapshot", "verify", "push", "follow", "merge", "send"
+    "gate",
+    "list",
+    "access",
+    "setup",
+    "run",
+    "snapshot",
+    "verify",
+    "push",
+    "follow",
+    "merge",
+    "send",
 ]
 Folder = Literal["directory", "worktree"]
-OWN_KINDS = ("access", "snapshot", "push", "follow", "merge")
+OWN_KINDS = ("list", "access", "snapshot", "push", "follow", "merge")
 SESSION_GATE_SECONDS = 60.0
 GITHUB_SECONDS, GIT_SECONDS = 300.0, 1800.0
 
@@ -76,6 +88,8 @@ def compile_steps(spec: Flow, *, has_session: bool = False) -> tuple[Step, ...]:
     for gate in spec.gates:
         seconds = gate.timeout_seconds or None
         steps.append(Step("gate", gate.command, seconds, len(steps), skip_when=gate.skip_when))
+    if spec.has_items:
+        steps.append(Step("list", None, spec.item_options.timeout_seconds or None))
     if spec.deliver and spec.pull_request:
         steps.append(Step("access", None, GITHUB_SECONDS))
     folder: Folder = "worktree" if spec.context.worktree else "directory"

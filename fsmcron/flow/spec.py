@@ -49,6 +49,22 @@ class Gate(Strict, frozen=True):
     timeout_seconds: Seconds | Off = 60.0
 
 
+class Items(Strict, frozen=True):
+    """A command that prints all the work that is open now. Each item gets a run of its own."""
+
+    command: Command
+    key: Text | None = None
+    version: Text | None = None
+    parallel: Count = 1
+    limit: Count | Off = 20
+    max_attempts: Count = 3
+    timeout_seconds: Seconds | Off = 300.0
+
+
+# What a list of directories amounts to. Its command is never run.
+DIRECTORY_ITEMS = Items("true", limit=False)
+
+
 class Setup(Strict, frozen=True):
     """A command that makes the directory ready, such as by installing dependencies."""
 
@@ -125,16 +141,20 @@ class Safety(Strict, frozen=True):
 
 
 class Worktree(Strict, frozen=True):
-    """Where each run's git worktree starts, and which ignored files are copied into it."""
+    """Where each run's git worktree starts, and which ignored files are copied into it.
+
+    With `inherit`, a run that follows another flow's starts from the tree that that one left.
+    """
 
     base: Text | None = None
     copy: bool | tuple[Text, ...] = False
+    inherit: bool = False
 
 
 class Context(Strict, frozen=True):
-    """Where a run happens, and with what."""
+    """Where a run happens, and with what. Each directory in a list is an item."""
 
-    working_directory: Text | None = None
+    working_directory: Text | Annotated[tuple[Text, ...], Meta(min_length=1)] | None = None
     model: Text | None = None
     env: dict[str, str] = {}
     env_file: Text | None = None
@@ -142,6 +162,16 @@ class Context(Strict, frozen=True):
     worktree: bool | Worktree = False
     resume: bool = False
     effort: Text | None = None
+
+    @property
+    def directory(self) -> str | None:
+        """None for a list. The definition that an item's run is pinned to has only its own."""
+        return None if isinstance(self.working_directory, tuple) else self.working_directory
+
+    @property
+    def directories(self) -> tuple[str, ...]:
+        chosen = self.working_directory
+        return chosen if isinstance(chosen, tuple) else (chosen,) if chosen else ()
 
 
 class Notify(Strict, frozen=True):
@@ -166,6 +196,7 @@ class Flow(Strict, frozen=True):
     schedule: Schedule | None = None
     on: tuple[On, ...] = ()
     preflight: Gate | tuple[Gate, ...] = ()
+    items: Items | None = None
     setup: Command | Setup | None = None
     verify: Text | Check | Annotated[tuple[str | Check, ...], Meta(min_length=1)] | None = None
     deliver: Deliver | None = None
@@ -192,6 +223,17 @@ class Flow(Strict, frozen=True):
         if listed is self.verify and len(words) == len(listed):
             return (Check(words),)
         return tuple(Check(each) if isinstance(each, str) else each for each in listed)
+
+    @property
+    def has_items(self) -> bool:
+        return self.items is not None or type(self.context.working_directory) is tuple
+
+    @property
+    def item_options(self) -> Items:
+        return self.items or DIRECTORY_ITEMS
+
+    def in_directory(self, directory: str) -> "Flow":
+        return replace(self, context=replace(self.context, working_directory=directory))
 
     @property
     def setup_options(self) -> Setup | None:
@@ -242,7 +284,7 @@ class Flow(Strict, frozen=True):
     @property
     def commands(self) -> list[Command]:
         """Each one that fsmcron starts for it."""
-        steps = (self, *self.gates, self.setup_options, *self.checks, self.deliver)
+        steps = (self, *self.gates, self.items, self.setup_options, *self.checks, self.deliver)
         streams = (on.stream for on in self.on)
         return [*filter(None, (*(each.command for each in steps if each), *streams))]
 

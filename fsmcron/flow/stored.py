@@ -18,6 +18,7 @@ from fsmcron.flow.spec import (
     Deliver,
     Flow,
     Gate,
+    Items,
     Notify,
     On,
     PullRequest,
@@ -40,6 +41,8 @@ ABSENT: dict[type, dict[str, Any]] = {
     | {"catch_up": "once", "catch_up_seconds": 604800.0, "jitter": False},
     On: _none("after outcome files stream"),
     Gate: {"skip_when": None, "timeout_seconds": 60.0},
+    Items: _none("key version")
+    | {"parallel": 1, "limit": 20, "max_attempts": 3, "timeout_seconds": 300.0},
     Setup: {"timeout_seconds": 1800.0, "outside": False},
     Check: _none("command prompt agent model")
     | {"timeout_seconds": 600.0, "network": False, "outside": False},
@@ -52,7 +55,7 @@ ABSENT: dict[type, dict[str, Any]] = {
     | {"tier": "readonly", "allowed_tools": (), "wait_seconds": 1800.0}
     | {"max_failures": 5, "retries": 0, "sandbox": True, "denied_tools": ()}
     | {"rounds": 1, "park_seconds": 259200.0},
-    Worktree: {"base": None, "copy": False},
+    Worktree: {"base": None, "copy": False, "inherit": False},
     Context: _none("working_directory model env_file effort")
     | {"env": {}, "pass_env": (), "worktree": False, "resume": False},
     Notify: _none("on to body"),
@@ -68,7 +71,7 @@ def all_absent(kind: type[T]) -> T:
 
 ABSENT[Flow] = (
     _none(
-        "schema id name prompt prompt_file command schedule setup verify deliver failure_patterns"
+        "schema id name prompt prompt_file command schedule items setup verify deliver failure_patterns"
     )
     | {"agent": "claude", "interactive": False, "on": (), "preflight": ()}
     | {"safety": all_absent(Safety), "context": all_absent(Context), "notify": all_absent(Notify)}
@@ -83,7 +86,9 @@ ABSENT[Config] = (
 def _changed_defaults() -> list[tuple[str, str, object]]:
     changed = []
     for kind, absent in ABSENT.items():
-        today = kind("true") if kind in (Gate, Setup, Hook) else kind()  # those need a command
+        today = (
+            kind("true") if kind in (Gate, Items, Setup, Hook) else kind()
+        )  # those need a command
         defaults = ((name, getattr(today, name)) for name in absent)
         changed += [(kind.__name__, name, it) for name, it in defaults if it != absent[name]]
     return changed

@@ -28,6 +28,8 @@ def flow_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:
         yield from _agent_problems(flow)
     yield from check_agent(flow)
     yield from _sandbox_problems(flow)
+    if flow.has_items or flow.context.worktree:
+        yield from _item_problems(flow)
     if flow.verify:
         yield from _check_problems(flow, check_agent)
     if flow.deliver:
@@ -80,6 +82,20 @@ def _agent_problems(flow: Flow) -> Iterator[str]:
         yield f"prompt: it is longer than the limit of {limits.PROMPT_BYTES // 1024} KiB"
     if flow.safety.tier != "readonly" and not flow.context.working_directory:
         yield f"context.working_directory: an agent of the {flow.safety.tier} tier needs one"
+
+
+def _item_problems(flow: Flow) -> Iterator[str]:
+    if flow.items and isinstance(flow.context.working_directory, tuple):
+        yield "items: a list in context.working_directory takes its place; give one or the other"
+    if flow.items and flow.items.version and not flow.items.key:
+        yield "items.version: it names a field, so items.key must name one too"
+    if flow.has_items and flow.context.resume:
+        yield "context.resume: each item has a conversation of its own, which its versions continue"
+    if flow.worktree and flow.worktree.inherit:
+        if flow.has_items:
+            yield "context.worktree.inherit: an item's run has a worktree of its own"
+        elif not any(on.after for on in flow.on):
+            yield 'context.worktree.inherit: it needs a flow to follow, as in "on": [{"after": ...}]'
 
 
 def _check_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:

@@ -124,6 +124,6 @@ class _EventsFrom1:
     def _job(self, event: Values) -> Values | None:
         """What the inbox keeps about the event's flow, if that is a job."""
         if (flow := self._flow(event)).id not in self._jobs and flow.job:
-            directory = flow.spec.context.working_directory if flow.spec else None
+            directory = flow.spec.context.directory if flow.spec else None
             self._jobs[flow.id] = {"directory": directory, "maker": flow.job.by.run}
         return self._jobs.get(flow.id)

@@ -27,6 +27,7 @@ from fsmcron.log.turn import Mode, Turn, take_turn
 from fsmcron.schedule.tzdb import load_zone
 from fsmcron.schedule.zone import Zone
 from fsmcron.simulator.fake_keeper import FakeKeeper
+from fsmcron.simulator.fake_listing import FakeListings
 from fsmcron.simulator.saved_home import save_files, save_output
 
 YOU = Caller("you")
@@ -43,7 +44,10 @@ class Simulator:
         self, start: float, timezone: str = "UTC", keep: str | os.PathLike[str] | None = None
     ) -> None:
         self.clock = FakeClock(start)
-        self.keeper = FakeKeeper()
+        self.listings = FakeListings()
+        self.keeper = FakeKeeper(
+            lambda it: self.listings.listing(self.state.flows[it.flow or ""], it)
+        )
         self.is_up = False
         self.alerts: list[Alert] = []
         self.delivers_alerts = True
@@ -232,6 +236,7 @@ class Simulator:
         turn = take_turn(
             self._ledger, mode, start=start, news=news, read_files=read_files, requests=requests
         )
+        self.listings.note(turn.events)
         for event in turn.events:
             if type(event) in _ORDERS:
                 self._carry_out(event)

@@ -35,6 +35,7 @@ class Expectation(Strict, frozen=True):
     exit_code: int | UnsetType | None = UNSET
     cost_usd: float | UnsetType | None = UNSET
     attempts: int | UnsetType = UNSET
+    item: str | UnsetType | None = UNSET
     rounds: int | UnsetType = UNSET
     count: Annotated[int, Meta(ge=0)] | UnsetType = UNSET
     slots: Annotated[int, Meta(ge=0)] | UnsetType = UNSET

@@ -1,6 +1,6 @@
 """The keeper's part in a simulation: steps that follow a script, and run nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, repeat
 from math import inf
 from typing import Annotated, Any, Literal, get_args
@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal, get_args
 from msgspec import Meta, Struct, structs
 
 from fsmcron.base import limits
+from fsmcron.base.errors import UserError
 from fsmcron.base.fields import TEN_YEARS, Strict
 from fsmcron.core import health
 from fsmcron.core.inputs import Exit
 from fsmcron.core.state import Slot
-from fsmcron.core.values import ACCOUNT_REASONS, Report
+from fsmcron.core.values import ACCOUNT_REASONS, Listing, Report
 from fsmcron.flow.plan import OWN_KINDS, Step, StepKind
 from fsmcron.flow.spec import Flow
 from fsmcron.keeper.evidence import (
@@ -42,6 +43,12 @@ class StepScript(Strict, frozen=True):
     lost: bool = False
     cursor: str | None = None
     never_started: bool = False
+
+
+class ListingScript(StepScript, frozen=True):
+    """What one listing prints: its `output`, or these `items`, which are objects or lines."""
+
+    items: tuple[dict[str, Any] | str | int, ...] | None = None
 
 
 class PullRequestScript(StepScript, frozen=True):
@@ -83,33 +90,41 @@ class FakeProcess(Struct, gc=False):
     ends: float = inf
     stopped: str | None = None
     slot: Slot | None = None
+    listing: Listing | UserError | None = None
 
 
 _DEFAULTS: dict[str, StepScript] = dict.fromkeys((*get_args(StepKind), "health"), StepScript())
-_DEFAULTS |= {"run": RunScript(), "follow": PullRequestScript()}
+_DEFAULTS |= {"run": RunScript(), "follow": PullRequestScript(), "list": ListingScript()}
 
 
 class FakeKeeper:
     """Starts, times out and ends scripted steps. It outlives the daemon, as keepers do."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_listing: Callable[[FakeProcess], Listing | UserError]) -> None:
+        self.on_listing = on_listing
         self.live: dict[str, FakeProcess] = {}
         self.next_end = inf
         self.work = FakeWork()
         self._scripts: dict[tuple[str, str | None], Iterator[StepScript]] = {}
 
     def script(self, kind: str, flow: str | None, turns: Sequence[StepScript]) -> None:
-        """What the coming steps of this kind do, in turn. The last entry repeats."""
+        """What the coming steps of this kind do, in turn. The last entry repeats.
+
+        For one item's steps alone, `flow` is FLOW/KEY.
+        """
         self._scripts[kind, flow] = chain(turns, repeat(turns[-1] if turns else _DEFAULTS[kind]))
 
     def start(self, id: str, flow: str | None, slot: Slot | None, awake: float) -> None:
         """With no `slot`, it is the health check."""
         step, spec = (slot.step, slot.step_spec) if slot else (None, None)
         kind = step.kind if step else "health"
-        turns = self._scripts.get((kind, flow))
+        own = self._scripts.get((kind, f"{flow}/{slot.item.key}")) if slot and slot.item else None
+        turns = own or self._scripts.get((kind, flow))
         script = next(turns) if turns else _DEFAULTS[kind]
         limit = (step.timeout_seconds or inf) if step else health.TIMEOUT_SECONDS
         process = self.live[id] = FakeProcess(id, flow, step, spec, script, awake, limit, slot=slot)
+        if kind == "list":  # it looks at the log as it begins, and much may happen before it ends
+            process.listing = self.on_listing(process)
         self._allow(process, process.limit)
 
     def extend(self, id: str, seconds: float) -> None:
@@ -137,7 +152,11 @@ class FakeKeeper:
         if isinstance(script, RunScript) and step.kind == "run":
             said_nothing = "FSMCRON-NOTHING" in (script.output or "")
             if script.changes or (script.changes is None and not said_nothing):
-                self.work.change(slot.id, script.concern)
+                self.work.change(slot.place, script.concern)
+        elif step.kind == "list" and exit.code == 0:
+            if isinstance(listing := process.listing, UserError):
+                return structs.replace(exit, code=2, output=str(listing))
+            return structs.replace(exit, output="", listing=listing)
         elif step.kind in OWN_KINDS and exit.code == 0:
             found = script if isinstance(script, PullRequestScript) else PullRequestScript()
             findings = self.work.findings(

@@ -32,7 +32,7 @@ class FakeWork:
         has_moved: bool,
     ) -> dict[str, Any]:
         """What one of fsmcron's own steps would report, if GitHub were as the script says."""
-        run = slot.id
+        run = slot.place
         if kind == "snapshot":
             id, files = f"{run}-{self._edits[run]}", int(self._edits[run] > 0)
             summary = "a simulated change" if files else ""

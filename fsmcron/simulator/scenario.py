@@ -22,7 +22,7 @@ from fsmcron.flow.validation import after_cycles
 from fsmcron.schedule.notation import parse_instant
 from fsmcron.schedule.tzdb import load_zone
 from fsmcron.simulator.expect import TIMES, Expectation
-from fsmcron.simulator.fake_keeper import PullRequestScript, RunScript, StepScript
+from fsmcron.simulator.fake_keeper import ListingScript, PullRequestScript, RunScript, StepScript
 
 FIELDS_OF = {
     "sleep": ("seconds",),
@@ -45,6 +45,7 @@ FIELDS_OF = {
 # Each field that scripts the steps of flows, with their kind.
 SCRIPTED = {
     "gates": "gate",
+    "listings": "list",
     "setup": "setup",
     "runs": "run",
     "verify": "verify",
@@ -98,6 +99,7 @@ class Scenario(Strict, frozen=True):
     gates: dict[str, tuple[StepScript, ...]] = {}
     runs: dict[str, tuple[RunScript, ...]] = {}
     verify: dict[str, tuple[StepScript, ...]] = {}
+    listings: dict[str, tuple[ListingScript, ...]] = {}
     setup: dict[str, tuple[StepScript, ...]] = {}
     push: dict[str, tuple[StepScript, ...]] = {}
     pr_checks: dict[str, tuple[PullRequestScript, ...]] = {}
@@ -264,7 +266,9 @@ def _name_problems(story: Story) -> Iterator[str]:
             if cue.define.spec.on and (problem := after_cycles(specs).get(cue.define.flow)):
                 yield f"script[{index}].flow: {problem}"
     named: list[tuple[str, object]] = [
-        (f"{part}.{id}", id) for part in SCRIPTED for id in getattr(scenario, part)
+        (f"{part}.{id}", id.partition("/")[0])
+        for part in SCRIPTED
+        for id in getattr(scenario, part)
     ]
     named += [
         (f"script[{n}].flow", c.action.flow) for n, c in enumerate(story.cues) if not c.define

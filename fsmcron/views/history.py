@@ -44,6 +44,9 @@ class Row(Struct, gc=False):
     rounds: int = 0
     pull_request: str | None = None
     warning: str | None = None
+    item: str | None = None
+    item_version: str | None = None
+    place: str | None = None  # the run that its worktree is named for, if that is another
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -60,6 +63,8 @@ class Row(Struct, gc=False):
             "flow": self.flow,
             "run": self.run,
             "trigger": self.trigger,
+            "item": self.item,
+            "item_version": self.item_version,
             "count": self.count,
             "due": zone.iso(self.due),
             "started": self.started and zone.iso(self.started),
@@ -187,6 +192,9 @@ def row_of(event: Ended | Missed, seq: int, at: float) -> Row:
         rounds=event.rounds if event.attempts else 0,
         pull_request=event.pull_request,
         warning=verdict.warning,
+        item=event.item,
+        item_version=event.item_version,
+        place=event.place,
     )
 
 
@@ -195,6 +203,8 @@ def _open_row(state: State, flow: FlowState, slot: Slot) -> Row:
     row.attempts, row.cost_usd, row.version = slot.attempts, slot.cost_usd, slot.version
     row.started, row.rounds = slot.started, slot.round if slot.first_run else 0
     row.pull_request = slot.delivery.pull_request.url if slot.delivery.pull_request else None
+    if slot.item:
+        row.item, row.item_version, row.place = slot.item.key, slot.item.version, slot.place
     if slot.state in ("parked", "resuming", "delivering"):
         row.report = slot.verdict.report if slot.verdict else None
     if not slot.process:

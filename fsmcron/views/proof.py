@@ -18,6 +18,7 @@ from fsmcron.core.values import Sentence
 from fsmcron.log.reader import Log
 from fsmcron.log.record import RULES, LogError, Record
 from fsmcron.views.delivery_check import DeliveryCheck
+from fsmcron.views.item_check import ItemCheck
 from fsmcron.views.slot_check import SlotCheck, SlotFault
 
 
@@ -35,6 +36,7 @@ class Proof(Struct):
     after_gap: int = 0
     slots: int = 0
     deliveries: int = 0
+    items: int = 0
 
     def conclusion(self) -> str:
         """It never says "verified" without saying what could not be made again."""
@@ -56,6 +58,7 @@ def verify(home: Home) -> Proof:
     """Read the log once, from its first line and with no cache. Raises LogError at a fault."""
     log, proof, slots, deliveries = Log(home), Proof(), SlotCheck(), DeliveryCheck()
     core: Core | None = None
+    items = ItemCheck()
     for record in log.unread():
         try:
             if log.state.in_gap or isinstance(record.events[0], Gap):
@@ -65,16 +68,19 @@ def verify(home: Home) -> Proof:
                 proof.after_gap += 1
                 slots.begin_again(None if log.state.in_gap else log.state)
                 deliveries.begin_again(log.state)
+                items.begin_again(log.state)
             elif record.rules == RULES:
                 core = core or Core(log.state)
                 deliveries.read(record)
                 if not (fault := _decide_again(core, record)):
                     slots.read(record)
+                    items.read(record)
                 proof.decisions += 1
             else:
                 core = fault = None
                 deliveries.read(record)
                 slots.read(record)
+                items.read(record)
                 log.fold(record)
                 proof.other_rules += 1
         except SlotFault as error:
@@ -89,6 +95,7 @@ def verify(home: Home) -> Proof:
     except SlotFault as error:
         raise LogError(f"{log.place_of(log.state.seq)}: {error}") from None
     proof.records, proof.slots, proof.deliveries = log.state.seq, slots.count, deliveries.count
+    proof.items = items.count
     return proof
 
 

@@ -1,0 +1,98 @@
+"""Take what a listing has found, and withdraw what it no longer has."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from fsmcron.base.text import plural
+from fsmcron.core import events as e
+from fsmcron.core import items, slots
+from fsmcron.core.cause import Cause
+from fsmcron.core.decision import Decision
+from fsmcron.core.state import FlowState, Item, Slot
+from fsmcron.core.values import Caller, Listed, Listing, Verdict
+
+Fate = Literal["withdrawn", "superseded", "dropped"]
+
+
+def take(d: Decision, flow: FlowState, slot: Slot, listing: Listing) -> Verdict:
+    """The item may have started or ended since the listing's process looked at it."""
+    for key in listing.gone:
+        withdraw(d, flow, key, "withdrawn", "it left the listing before its run began")
+    if slot.skips_backlog:
+        return _skip_backlog(d, flow, listing)
+    taken = sum(_take_one(d, flow, listed) for listed in listing.new)
+    if slot.trigger == "manual" and flow.items:
+        d.emit(e.ItemsHurried(flow.id, slot.force))
+    if not taken:
+        return Verdict("skipped", "preflight", f"its listing of {listing.total} had nothing new")
+    left = f", and left {listing.left} for later slots" if listing.left else ""
+    return Verdict("skipped", "listed", f"it took {plural(taken, 'item')}, to run singly{left}")
+
+
+def withdraw(d: Decision, flow: FlowState, key: str, fate: Fate, detail: str) -> bool:
+    """Settle the version of an item that has yet to start, if there is one. It gets a row."""
+    if not (item := flow.items.get(key)):
+        return False
+    if item.newer:
+        _add_row(d, flow, item.newer, fate, detail)
+        d.emit(e.ItemSettled(flow.id, key, fate, item.newer.version))
+        return True
+    if _has_begun(flow, item) or (item.is_set_aside and fate == "withdrawn"):
+        return False
+    if item.slot:
+        verdict = Verdict("skipped", fate, detail)
+        slots.move(d, flow, flow.slot(item.slot), "withdraw", Cause(verdict))
+    elif not item.is_set_aside:
+        _add_row(d, flow, item.listed, fate, detail)
+    items.drop_undelivered(d, flow, key)
+    d.emit(e.ItemSettled(flow.id, key, fate, item.listed.version, item.attempts, item.listed.past))
+    d.wake(flow)
+    return True
+
+
+def drop(d: Decision, flow: FlowState, key: str, by: Caller) -> bool:
+    return withdraw(d, flow, key, "dropped", f"dropped by {by}")
+
+
+def withdraw_all(d: Decision, flow: FlowState) -> None:
+    for key in list(flow.items):
+        withdraw(d, flow, key, "withdrawn", "the flow was edited, and no longer lists such items")
+
+
+def _take_one(d: Decision, flow: FlowState, listed: Listed) -> bool:
+    item, plain = flow.items.get(listed.key), replace(listed, was_active=False)
+    if not item:
+        # What the listing knew of its past is out of date. The next one will know.
+        if not listed.was_active:
+            items.queue(d, flow, plain)
+        return not listed.was_active
+    if listed.version in (each.version for each in (item.listed, item.newer) if each):
+        return False
+    withdraw(d, flow, listed.key, "superseded", "a newer version came before its run began")
+    if listed.key in flow.items:
+        d.emit(e.ItemQueued(flow.id, replace(plain, past=None)))
+    else:
+        items.queue(d, flow, replace(plain, past=item.listed.past))
+    return True
+
+
+def _skip_backlog(d: Decision, flow: FlowState, listing: Listing) -> Verdict:
+    """What is at work goes on to its own fate."""
+    versions = []
+    for key, version in listing.backlog:
+        withdraw(d, flow, key, "superseded", "its backlog was skipped")
+        if not (item := flow.items.get(key)) or item.listed.version != version:
+            versions.append((key, version))
+    if versions:
+        d.emit(e.ItemBacklogSkipped(flow.id, tuple(versions)))
+    return Verdict("skipped", "listed", f"it marked {plural(len(versions), 'item')} as done")
+
+
+def _has_begun(flow: FlowState, item: Item) -> bool:
+    return item.slot is not None and flow.slot(item.slot).is_busy
+
+
+def _add_row(d: Decision, flow: FlowState, listed: Listed, fate: Fate, detail: str) -> None:
+    slot = slots.open_slot(d, flow, "item", d.now, durable=True, item=listed)
+    slots.move(d, flow, slot, "withdraw", Cause(Verdict("skipped", fate, detail)))

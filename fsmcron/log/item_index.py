@@ -1,0 +1,160 @@
+"""The items that are settled, by key. It is a cache: the log has it all, and the state none of it.
+
+So a hundred thousand of them cost nothing, except to the listing that looks its own keys up.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import NamedTuple
+
+import msgspec
+
+from fsmcron.base.errors import UserError
+from fsmcron.base.home import private
+from fsmcron.core import events as e
+from fsmcron.core.values import Past
+from fsmcron.log.reader import Log
+
+WAIT_SECONDS = 240
+FINAL_FATES = ("done", "rejected", "dropped")
+# SQLite takes no two nulls as equal, so "no version" is stored as this, which no listing can give.
+NO_VERSION = "\0"
+TABLES = """
+    CREATE TABLE IF NOT EXISTS read (flow PRIMARY KEY, seq, crc);
+    CREATE TABLE IF NOT EXISTS done (flow, key, version, PRIMARY KEY (flow, key, version))
+        WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS last (flow, key, version, fate, attempts, past, UNIQUE (flow, key));
+"""
+
+
+class Settled(NamedTuple):
+    """An item's last version to be settled. The `fate` of a skipped backlog is `skipped`."""
+
+    key: str
+    version: str | None
+    fate: str
+    attempts: int
+    past: Past | None
+
+
+class ItemIndex:
+    """Of one flow. With no `database`, it is in memory."""
+
+    def __init__(self, flow: str, database: sqlite3.Connection | None = None) -> None:
+        self._flow, self._database = flow, database or sqlite3.connect(":memory:")
+        if not database:
+            self._database.executescript(TABLES)
+
+    def is_done(self, key: str, version: str | None) -> bool:
+        query = "SELECT 1 FROM done WHERE flow = ? AND key = ? AND version = ?"
+        return bool(self._run(query, key, NO_VERSION if version is None else version).fetchone())
+
+    def last(self, key: str) -> Settled | None:
+        return next(self._select("AND key = ?", key), None)
+
+    def finished(self, most: int | None = None) -> list[Settled]:
+        """The latest of those that are done with, oldest first."""
+        which = "AND fate NOT IN ('withdrawn', 'superseded') ORDER BY rowid DESC LIMIT ?"
+        return list(self._select(which, -1 if most is None else most))[::-1]
+
+    def add(self, events: Iterable[e.Event]) -> None:
+        for event in events:
+            if type(event) is e.ItemSettled and event.flow == self._flow:
+                self._settle(event.key, event.version, event.fate, event.attempts, event.past)
+            elif type(event) is e.ItemBacklogSkipped and event.flow == self._flow:
+                for key, version in event.versions:
+                    self._settle(key, version, "skipped", 0, None)
+            elif type(event) is e.ItemForgotten and event.flow == self._flow:
+                self._run("DELETE FROM done WHERE flow = ? AND key = ?", event.key)
+                self._run(
+                    "UPDATE last SET fate = 'withdrawn' WHERE flow = ? AND key = ?", event.key
+                )
+
+    def catch_up(self, log: Log) -> None:
+        """A log that was restored or repaired is not the one that was read, and is read anew."""
+        seq, crc = self._run("SELECT seq, crc FROM read WHERE flow = ?").fetchone() or (0, "")
+        if seq > log.state.seq or _crc_at(log, seq) != crc:
+            seq = 0
+            for table in ("done", "last"):
+                self._run(f"DELETE FROM {table} WHERE flow = ?")
+        for after, upto in _stretches(log, seq):
+            records = log.backward(self._flow, containing=b'"type":"item_', after=after, upto=upto)
+            self.add(event for record in reversed(list(records)) for event in record.events)
+        if seq != (head := log.state.seq):
+            self._run("REPLACE INTO read VALUES (?, ?, ?)", head, _crc_at(log, head))
+
+    def _settle(
+        self, key: str, version: str | None, fate: str, attempts: int, past: Past | None
+    ) -> None:
+        is_final = fate in (*FINAL_FATES, "skipped")
+        if is_final:
+            self._run(
+                "REPLACE INTO done VALUES (?, ?, ?)",
+                key,
+                NO_VERSION if version is None else version,
+            )
+        if is_final or attempts:  # or else it has left nothing that the last one did not
+            earlier = None if past else self.last(key)
+            kept = past or (earlier and earlier.past)
+            row = key, version, fate, attempts, msgspec.json.encode(kept)
+            self._run("REPLACE INTO last VALUES (?, ?, ?, ?, ?, ?)", *row)
+
+    def _select(self, which: str, *values: object) -> Iterator[Settled]:
+        query = f"SELECT key, version, fate, attempts, past FROM last WHERE flow = ? {which}"
+        for key, version, fate, attempts, past in self._run(query, *values):
+            yield Settled(key, version, fate, attempts, _decode_past(past))
+
+    def _run(self, query: str, *values: object) -> sqlite3.Cursor:
+        return self._database.execute(query, (self._flow, *values))
+
+
+_decode_past = msgspec.json.Decoder(Past | None).decode
+
+
+@contextmanager
+def item_index(log: Log, flow: str) -> Iterator[ItemIndex]:
+    """It and `log` are brought up to the same record. One that is damaged is made again."""
+    path = f"{log.home.cache}/items.sqlite"
+    try:
+        try:
+            database = _opened(path, log, flow)
+        except sqlite3.DatabaseError as error:
+            if isinstance(error, sqlite3.OperationalError) and "locked" in str(error):
+                raise
+            with suppress(OSError):
+                os.unlink(path)
+            database = _opened(path, log, flow)
+        with closing(database):
+            yield ItemIndex(flow, database)
+            database.commit()
+    except sqlite3.Error as error:
+        raise UserError(f"{path}: {error}; it is only a cache, and may be deleted") from None
+
+
+def _opened(path: str, log: Log, flow: str) -> sqlite3.Connection:
+    os.makedirs(log.home.cache, 0o700, exist_ok=True)
+    os.close(private(path, os.O_RDWR | os.O_CREAT))
+    database = sqlite3.connect(path, WAIT_SECONDS)
+    try:
+        database.executescript(TABLES)
+        database.execute("BEGIN IMMEDIATE")  # so that nobody takes it past our log meanwhile
+        log.catch_up()
+        ItemIndex(flow, database).catch_up(log)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _crc_at(log: Log, seq: int) -> str:
+    return next((record.crc for record in log.backward(upto=seq)), "") if seq else ""
+
+
+def _stretches(log: Log, after: int) -> Iterator[tuple[int, int]]:
+    """A file at a time, oldest first, so that memory does not grow with the log."""
+    for end in (*(segment.first_seq - 1 for segment in log.segments), log.state.seq):
+        if end > after:
+            yield after, end
+            after = end
