@@ -89,7 +89,8 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
         0 if ran and not slot.first_run else slot.round,
         pull_request.url if pull_request else None,
         verdict.reason == "delivery" or (verdict.reason == "needs_person" and was_asking),
-        *((slot.item.key, slot.item.version) if slot.item else (None, None)),
+        slot.item.key if slot.item else None,
+        slot.item.version if slot.item else None,
         slot.past.place if slot.past else None,
     )
     d.emit(row)

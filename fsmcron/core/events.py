@@ -564,7 +564,7 @@ class ItemDue(FlowEvent, frozen=True):
 
 
 class ItemSettled(FlowEvent, frozen=True):
-    """The one fate of this version. Only one that is withdrawn or superseded can be queued again."""
+    """This version's one fate. Only one that is withdrawn or superseded can be queued again."""
 
     key: str
     fate: Literal["done", "rejected", "dropped", "withdrawn", "superseded"]

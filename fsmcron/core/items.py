@@ -4,6 +4,8 @@ Only those that are queued, at work or set aside are in the state. A listing's o
 the rest, in an index of the log, and tells the core only what differs.
 """
 
+from typing import Literal
+
 from msgspec.structs import replace
 
 from fsmcron.core import alerts
@@ -41,7 +43,7 @@ def go_on_from_past(
     if not past or slot.past or (past.pull_request and past.pull_request not in flow.pull_requests):
         return
     heads = (status.head for status in seen if status.url == past.pull_request and status.head)
-    options = flow.spec and flow.spec.pull_request
+    options = flow.spec.pull_request if flow.spec else None
     would_merge = options is not None and options.until == "merged"
     has_moved = next(heads, past.parent) != past.parent
     d.emit(e.ItemContinued(flow.id, slot.id, past, must_ask=would_merge and has_moved))
@@ -60,7 +62,7 @@ def settle(d: Decision, flow: FlowState, slot: Slot, row: e.Ended) -> None:
     key, attempts, past = item.listed.key, item.attempts + 1, _past_of(d, slot, row, item)
     newer, options = item.newer, (flow.spec or slot.plan.spec).item_options
     if verdict.outcome == "succeeded" or verdict.reason == "rejected":
-        fate = "done" if verdict.outcome == "succeeded" else "rejected"
+        fate: Literal["done", "rejected"] = "rejected" if verdict.reason == "rejected" else "done"
         d.emit(e.ItemSettled(flow.id, key, fate, item.listed.version, attempts, past))
     elif newer:
         drop_undelivered(d, flow, key)

@@ -61,8 +61,8 @@ def open_slot(
     id = "r" + base36(d.state.slots_opened + 1)
     replaces = old.id if old else None
     terms = expires, durable, force, replaces, payload, prompt, by
-    which = (item.key, item.version) if item else (None, None)
-    d.emit(Opened(flow.id, id, trigger, due, *terms, *which, skips_backlog))
+    key, version = (item.key, item.version) if item else (None, None)
+    d.emit(Opened(flow.id, id, trigger, due, *terms, key, version, skips_backlog))
     if old:
         move(d, flow, old, "supersede", Cause(_superseded(old)))
     d.wake(flow)

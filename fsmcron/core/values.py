@@ -207,7 +207,7 @@ class Past(Value, frozen=True):
 
 
 class Listed(Value, frozen=True):
-    """One version of one item. It `was_active` if the listing saw another of its versions at work."""
+    """One version of one item. It `was_active` if the listing saw another version at work."""
 
     key: str
     version: str | None = None

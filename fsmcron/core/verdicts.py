@@ -104,7 +104,8 @@ def judge_gate(gate: Step, exit: Exit) -> tuple[str, str]:
         return "not_ready" if failure.exit_code == NOT_YET else "preflight_error", said[2:]
     if failure.exit_code == NOT_YET:
         return "not_ready", f"exited with status {NOT_YET}, for not yet{said}"
-    if failure.exit_code == 1 and gate.skip_when is None and not exit.stderr:
+    is_silent_no = failure.exit_code == 1 and gate.skip_when is None and not exit.stderr
+    if gate.kind == "gate" and is_silent_no:
         return "preflight", f"exited with status 1, for nothing to do{said}"
     return "preflight_error", f"{failure.detail}{said}"
 

@@ -1,4 +1,4 @@
-"""Read what `items.command` printed: plain lines, or JSON as an array or as one value after another.
+"""Read what `items.command` printed: plain lines, a JSON array, or one JSON value after another.
 
 An error names the place and never quotes it, since a listing may hold a secret.
 """

@@ -70,9 +70,8 @@ def all_absent(kind: type[T]) -> T:
 
 
 ABSENT[Flow] = (
-    _none(
-        "schema id name prompt prompt_file command schedule items setup verify deliver failure_patterns"
-    )
+    _none("schema id name prompt prompt_file command schedule items")
+    | _none("setup verify deliver failure_patterns")
     | {"agent": "claude", "interactive": False, "on": (), "preflight": ()}
     | {"safety": all_absent(Safety), "context": all_absent(Context), "notify": all_absent(Notify)}
 )

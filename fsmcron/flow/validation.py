@@ -95,7 +95,7 @@ def _item_problems(flow: Flow) -> Iterator[str]:
         if flow.has_items:
             yield "context.worktree.inherit: an item's run has a worktree of its own"
         elif not any(on.after for on in flow.on):
-            yield 'context.worktree.inherit: it needs a flow to follow, as in "on": [{"after": ...}]'
+            yield 'context.worktree.inherit: it needs a flow to follow, in "on": [{"after": ...}]'
 
 
 def _check_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Compare a listing with what the log knows. The daemon, the simulator and a dry run all use this."""
+"""Compare a listing with what the log knows, for the daemon, the simulator and a dry run."""
 
 from collections.abc import Mapping
 from math import inf

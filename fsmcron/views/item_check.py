@@ -49,8 +49,8 @@ class ItemCheck:
                         self._done.setdefault((event.flow, key), set()).add(version)
                 case e.ItemForgotten():
                     self._done.pop((event.flow, event.key), None)
-        for key, _ in finished:
-            raise _fault(key, "has succeeded, and is not settled")
+        for unsettled, _ in finished:
+            raise _fault(unsettled, "has succeeded, and is not settled")
 
     def begin_again(self, state: State) -> None:
         """After a gap in the log, the repaired state is the start."""

@@ -73,7 +73,7 @@ def test_an_item_that_leaves_is_withdrawn_and_is_queued_again_if_it_returns(sim)
     broken = [{"exit": 1}, {"output": '[{"n": 1, "v": 1}, {"n"'}, {"output": '{"id": 1}'}]
     sim.script_listings("a", listed(1, 2), *broken, listed(1), listed(1, 2))
     sim.script_runs("a", {"seconds": 3000}, {})
-    sim.advance("30m")
+    sim.advance("27m")
     assert states(sim)["2"] == "queued" and 'has no field "n"' in sim.status("a")["gate_error"]
     sim.advance("2h")
     assert rows(sim) == [("1", "1", "succeeded"), ("2", "1", "withdrawn"), ("2", "1", "succeeded")]
