@@ -21,8 +21,8 @@ def agent_environment(inherited: Mapping[str, str], pass_env: Collection[str]) -
 
 def agent_directory(home: Home, flow: Flow) -> str:
     """With none of its own, an empty one: in the user's home it could read all that is there."""
-    if flow.context.working_directory or flow.context.worktree:
-        return flow.context.working_directory or os.path.expanduser("~")
+    if flow.context.directory or flow.context.worktree:
+        return flow.context.directory or os.path.expanduser("~")
     with suppress(OSError):
         os.mkdir(home.empty, 0o500)
     return home.empty

@@ -39,11 +39,22 @@ def opening_message(task: AgentTask, prompt: str) -> str:
     if task.was_interrupted and task.resume:
         return GO_ON
     if not task.round:
-        return prompt
+        return f"{prompt}\n\n{_since_last_run(task)}" if task.past else prompt
     feedback, literal = feedback_prompt(task.round), vendor(task.flow.agent).literal
     if task.resume:
         return literal(feedback)
     return "\n\n".join((prompt, literal(f"{recap(task.round, task.folder)}\n\n{feedback}")))
+
+
+def _since_last_run(task: AgentTask) -> str:
+    assert task.past
+    if not task.past.is_done:
+        return "An earlier run at this item failed. Some of its changes may still be here."
+    still_open = " Its pull request is open, and will be updated." * bool(task.past.pull_request)
+    return (
+        "This item has been worked on before, and may have changed since. "
+        f"Look at it again, and do only what is new.{still_open}"
+    )
 
 
 def _filled_in(flow: Flow, task: AgentTask) -> str:
@@ -51,6 +62,7 @@ def _filled_in(flow: Flow, task: AgentTask) -> str:
     if not text.strip():
         raise Refusal("spawn", "the prompt is empty")
     text = text.strip().replace("{{payload_file}}", task.payload_file)
+    text = text.replace("{{item_file}}", task.item_file)
     return text.replace("{{gate_output_file}}", task.gate_output_file)
 
 

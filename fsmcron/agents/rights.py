@@ -108,7 +108,10 @@ class Rights:
 
     def _projects(self, paths: dict[str, Access]) -> set[str]:
         """The folders, of those that it can write, in which some agent looks for settings."""
-        starts = (self._directory, *(flow.context.working_directory for flow, _ in self._flows))
+        starts = (
+            self._directory,
+            *(it for flow, _ in self._flows for it in flow.context.directories),
+        )
         folders = {each for start in real_paths(starts) for each in ancestry(start)}
         return {each for each in folders if access_in(paths, each) == "write"}
 
@@ -119,8 +122,8 @@ class Rights:
             yield from named_scripts(command, user, self._environment)
         seen = set()
         for flow, folder in self._flows:
-            directory = flow.context.working_directory or user
-            directories = {directory, self._directory} if flow is self._task.flow else {directory}
+            directories = {*(flow.context.directories or [user])}
+            directories |= {self._directory} if flow is self._task.flow else set()
             variables = {**self._environment, "FSMCRON_FLOW_DIR": folder}
             outside = [pattern.partition("*")[0] for pattern in flow.safety.grants.outside]
             for command in (*flow.commands, *outside):

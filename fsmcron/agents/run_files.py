@@ -5,7 +5,7 @@ from fsmcron.flow.plan import Plan, Step, StepKind
 from fsmcron.keeper.spec import GATE_OUTPUT
 
 OUTPUT_FILE, ANSWER_FILE, DIFF_FILE = "output", "answer", "change.diff"
-EARLIER_ANSWER_FILE = "earlier-answer"
+EARLIER_ANSWER_FILE, ITEM_FILE = "earlier-answer", "item"
 SETUP_OUTPUT, DELIVERY_OUTPUT = "setup-output", "delivery-output"
 # A run in tmux has only screen drawing for its output, so its conversation is kept beside that.
 TRANSCRIPT_FILE = "transcript"
@@ -15,7 +15,7 @@ def output_file(step: Step, round: int) -> str:
     match step.kind:
         case "gate":
             return GATE_OUTPUT
-        case "run":
+        case "run" | "list":
             return OUTPUT_FILE
         case "setup":
             return SETUP_OUTPUT

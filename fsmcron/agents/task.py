@@ -7,9 +7,10 @@ to the step's journal. It holds no secret: those are in the adapter's environmen
 
 from msgspec import DecodeError, Struct, json
 
+from fsmcron.agents.run_files import ITEM_FILE
 from fsmcron.agents.vendor import vendor
 from fsmcron.base.regular import regular
-from fsmcron.core.values import Feedback
+from fsmcron.core.values import Feedback, Past
 from fsmcron.flow.spec import Flow
 from fsmcron.sandbox.policy import OUTBOX, Policy
 
@@ -58,6 +59,7 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     `masked` names the variables from its `env_file`, and `withheld` those that a sandboxed shell
     does not get. Daily budgets halt it if it `is_budgeted`. The adapter adds the `policy`.
     If it `is_reopened`, it has no prompt, and a person continues `resume` until they exit.
+    It has a `past` if it goes on from an earlier run of its item.
     """
 
     flow: Flow
@@ -82,6 +84,7 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     is_reopened: bool = False
     round: Round | None = None
     review: Review | None = None
+    past: Past | None = None
 
     @property
     def run_folder(self) -> str:
@@ -105,6 +108,10 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     @property
     def payload_file(self) -> str:
         return f"{self.run_folder}/payload"
+
+    @property
+    def item_file(self) -> str:
+        return f"{self.run_folder}/{ITEM_FILE}"
 
     @property
     def gate_output_file(self) -> str:

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     patch = "" if not change else change.stat() if args.stat else change.patch(*options)
     is_edited = bool(change and change.is_edited(slot))
     if args.json:
-        facts = {"flow": flow.id, "run": run, "change": slot and slot.delivery.checked}
+        facts = {"flow": flow.id, "run": run, "change": slot and slot.change_shown}
         more = {"edited": is_edited, "answer": _answer(home, run), "diff": encodable(patch)}
         terminal.print_json(facts | more)
         return 0

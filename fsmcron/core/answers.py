@@ -14,7 +14,7 @@ from fsmcron.core.values import Verdict
 
 def on_approve(d: Decision, request: Approve) -> None:
     flow, slot = _find(d, request, "approve")
-    if request.change and not (slot.delivery.checked or "").startswith(request.change):
+    if request.change and not (slot.change_shown or "").startswith(request.change):
         raise UserError(f"run {slot.id} has another change now; see it with fsmcron diff {slot.id}")
     if slot.state == "closed":
         _reopen(d, flow, slot)

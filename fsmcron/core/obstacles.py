@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fsmcron.core import accounts, budgets, health, pull_requests, queue
 from fsmcron.core.decision import Decision
-from fsmcron.core.state import STATE_AT, FlowState, PauseState, Slot
+from fsmcron.core.state import FlowState, PauseState, Slot
 from fsmcron.core.tables import FLOW
 from fsmcron.flow.spec import Flow
 
@@ -42,11 +42,13 @@ def obstacle_to_resuming(d: Decision, flow: FlowState, slot: Slot) -> Obstacle |
     """A run that has begun meets only those that concern its next step, and is not skipped."""
     if obstacle := _delay(d, flow, slot):
         return obstacle
-    if slot.plan.spec.context.env:  # the log has only their names
+    if names := slot.plan.spec.context.env:  # the log has only their names
         if flow.error:
             return Obstacle("invalid", flow.error)
-        if flow.removed and STATE_AT[slot.step.kind] == "delivering":
+        if flow.removed or not flow.spec:
             return Obstacle("removed", "the flow's file is gone, with its context.env", skips=True)
+        if gone := ", ".join(name for name in names if name not in flow.spec.context.env):
+            return Obstacle("invalid", f"this run needs {gone}, which context.env no longer has")
     pause = flow.pause
     if not slot.force and pause and pause.by and pause.since > (slot.answered_at or 0):
         return Obstacle("paused", _describe_pause(d, pause))

@@ -1,6 +1,7 @@
 """The state of a whole home. Only the fold changes it."""
 
 from math import inf
+from zlib import crc32
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from fsmcron.core.values import (
     Change,
     Feedback,
     Job,
+    Leader,
     Listed,
     Origin,
     Past,
@@ -164,6 +166,14 @@ class Slot(Mutable):
     def place(self) -> str:
         """The run that its worktree and its branch are named for."""
         return self.past.place if self.past else self.id
+
+    @property
+    def change_shown(self) -> str | None:
+        """The id that a person approves. A command is sent the answer too, so rounds differ."""
+        checked, deliver = self.delivery.checked, self.plan.spec.deliver
+        if checked and deliver and deliver.command and self.round > 1:
+            return f"{crc32(f'{self.round} {checked}'.encode()):08x}{checked[8:]}"
+        return checked
 
     @property
     def is_listing(self) -> bool:
@@ -351,6 +361,17 @@ class FlowState(Mutable):
             if slot.process and slot.is_at_work:
                 return True
         return False
+
+    @property
+    def leaders(self) -> list[Leader]:
+        """The runs that its `after` events are about, whose files it may still need."""
+        return [it.payload.leader for it in (*self.set_aside, *self.queue) if it.payload.leader]
+
+    def payloads_of(self, slot: Slot) -> list[Payload]:
+        """The slot's own, and those of the events that it has taken."""
+        taken = set(slot.events)
+        events = (event for event in (*self.set_aside, *self.queue) if event.id in taken)
+        return [*filter(None, [slot.payload]), *(event.payload for event in events)]
 
     def overlapped_by(self, slot: Slot | None) -> Slot | None:
         """The slot that has begun and that this one would overlap. Items overlap nothing."""

@@ -20,7 +20,11 @@ from fsmcron.flow.spec import Check, Deliver, Flow, Gate, Setup
 from fsmcron.schedule.cron_advice import cron_warnings
 
 # Each placeholder of a prompt, with the variable that holds the same for a command.
-PLACEHOLDERS = {"payload_file": "FSMCRON_PAYLOAD", "gate_output_file": "FSMCRON_GATE_OUTPUT"}
+PLACEHOLDERS = {
+    "payload_file": "FSMCRON_PAYLOAD",
+    "item_file": "FSMCRON_ITEM",
+    "gate_output_file": "FSMCRON_GATE_OUTPUT",
+}
 # Not GitHub's ${{ ... }}, nor the {{.field}} and {{end}} of gh's and docker's templates.
 PLACEHOLDER = r"(?<!\$)\{\{ ?(?!end\b|else\b)[A-Za-z][\w.-]{0,60} ?\}\}"
 SHELL_VARIABLES = ("PATH", "HOME", "USER", "PWD", "TMPDIR")

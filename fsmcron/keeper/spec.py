@@ -2,6 +2,9 @@
 
 from typing import TypedDict
 
+# Content, the path of a file, or a path with the start and the size of a span in it.
+Part = bytes | str | tuple[str, int, int]
+
 
 class Pane(TypedDict):
     """The tmux session that an interactive step runs in."""
@@ -21,7 +24,7 @@ class StepSpec(TypedDict, total=False):
     folder: str  # the run's folder; the health check has none
     state_folder: str
     files: dict[str, bytes | None]  # to put in the folder first; None removes one
-    joined: dict[str, list[str | bytes]]  # files to make of these paths and contents
+    joined: dict[str, list[Part]]  # files to make of these
     answer: str  # a file that gets a copy of what this step alone prints
     has_markers: bool  # a command's last line may be one
     output: str  # the file in the folder that keeps what it prints

@@ -13,7 +13,7 @@ from fsmcron.keeper import evidence, journal
 from fsmcron.keeper.child import Child
 from fsmcron.keeper.output import Output, excerpt, mask
 from fsmcron.keeper.screen import Screen
-from fsmcron.keeper.spec import GATE_OUTPUT, MASKED_GATE_OUTPUT, StepSpec
+from fsmcron.keeper.spec import GATE_OUTPUT, MASKED_GATE_OUTPUT, Part, StepSpec
 
 PATTERN_SECONDS = 10
 REPORT_TEXTS = ("answer", "detail", "denied")
@@ -48,15 +48,16 @@ def lay_out(spec: StepSpec) -> None:
             pass
         except FileNotFoundError:
             os.makedirs(path, 0o700, exist_ok=True)
+    contents: dict[str, list[Part]] = {}
     for name, content in spec["files"].items():
         if content is None:
             with suppress(FileNotFoundError):
                 os.unlink(f"{folder}/{name}")
         else:
-            if "/" in name:
-                os.makedirs(os.path.dirname(f"{folder}/{name}"), 0o700, exist_ok=True)
-            _write(f"{folder}/{name}", [content])
-    for name, parts in spec.get("joined", {}).items():
+            contents[name] = [content]
+    for name, parts in (contents | spec.get("joined", {})).items():
+        if "/" in name:
+            os.makedirs(os.path.dirname(f"{folder}/{name}"), 0o700, exist_ok=True)
         _write(f"{folder}/{name}", parts)
 
 
@@ -170,21 +171,26 @@ def _offered_cursor(path: str, credentials: list[str]) -> dict[str, str]:
     return {"cursor": cursor} if cursor else {}
 
 
-def _stored_payload(path: str) -> bytes:
+def _stored_payload(path: str, start: int = 0, size: int = -1) -> bytes:
     with open(path, "rb", opener=regular) as file:
+        file.seek(start)
         # Those of format 1 have no prefix, and could be empty from the start.
-        if (data := file.read()) or not os.path.basename(path).startswith("fsmcron-"):
+        if len(data := file.read(size)) >= max(size, 1):
+            return data
+        if not os.path.basename(path).startswith("fsmcron-"):
             return data
     raise OSError(errno.ENODATA, "the payload's file has been emptied", path)
 
 
-def _write(path: str, parts: list[str | bytes]) -> None:
+def _write(path: str, parts: list[Part]) -> None:
     """Join contents and files, each on lines of its own; a lone part is kept byte for byte."""
     fd = regular(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     try:
         for part in parts:
             if isinstance(part, str):
                 part = _stored_payload(part)
+            elif not isinstance(part, bytes):
+                part = _stored_payload(*part)
             if len(parts) > 1 and not part.endswith(b"\n"):
                 part += b"\n"
             while part:

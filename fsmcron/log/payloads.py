@@ -18,8 +18,13 @@ def store_payload(home: Home, kind: str, data: bytes) -> Payload:
         raise UserError(f"a payload is limited to {limits.PAYLOAD_BYTES >> 20} MiB")
     if not data:  # so a file that is empty has lost its content
         return Payload(kind, text="")
+    return Payload(kind, file=store_file(home, data))
+
+
+def store_file(home: Home, data: bytes) -> str:
+    """Returns its name in payloads/."""
     name = PREFIX + os.urandom(8).hex()
     with suppress(FileExistsError):
         os.mkdir(home.payloads, 0o700)
     write_durably(f"{home.payloads}/{name}", data)
-    return Payload(kind, file=name)
+    return name

@@ -72,6 +72,8 @@ def _in_conversation(task: AgentTask, home: Home, flow: FlowState, slot: Slot) -
         file = feedback_file(slot.plan, slot.feedback, slot.round - 1)
         round = Round(slot.round, slot.feedback, f"{task.folder}/{file}")
         resume = resume or (slot.usage.conversation if slot.usage else None)
+    elif slot.item:
+        resume = resume or (slot.past.conversation if slot.past else None)
     elif task.flow.context.resume or (job and slot.trigger == "wakeup"):
         resume = resume or flow.conversation
     return replace(
@@ -82,6 +84,7 @@ def _in_conversation(task: AgentTask, home: Home, flow: FlowState, slot: Slot) -
         into=into,
         was_interrupted=was_interrupted,
         round=round,
+        past=slot.past,
     )
 
 

@@ -35,7 +35,7 @@ def directory_change(task: OwnTask) -> Change:
     may_edit = (
         not flow.is_agent or flow.safety.tier != "readonly" or vendor(flow.agent).may_edit(flow)
     )
-    directory = flow.context.working_directory if may_edit else None
+    directory = flow.context.directory if may_edit else None
     earlier = record.read_bytes() if record.exists() else None
     work, state = (
         msgspec.msgpack.decode(earlier, type=tuple[Hashes, Hashes]) if earlier else ({}, {})

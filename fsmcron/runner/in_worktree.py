@@ -16,14 +16,20 @@ from fsmcron.base.home import Home
 from fsmcron.core.verdicts import CANNOT_RUN, NOT_PREPARED
 from fsmcron.runner import worktree_files
 from fsmcron.runner.own_task import WorktreeTask
+from fsmcron.runner.worktree_record import changing_notes, read_notes
 from fsmcron.runner.worktrees import prepare
 
 
 def main(task: WorktreeTask, *argv: str) -> int:
-    home, flow, run = Home(), os.environ["FSMCRON_FLOW"], os.environ["FSMCRON_RUN"]
     try:
-        tree, place = prepare(home, flow, run, os.getcwd(), task)
+        tree, place = prepare(Home(), os.environ["FSMCRON_FLOW"], os.getcwd(), task)
         os.chdir(place)
+        if task.is_shared and read_notes(tree).was_worked_in:
+            if task.step == "setup":  # it has had one, and now holds scripts that an agent wrote
+                return 0
+        elif task.is_shared and task.step == "run":
+            with changing_notes(tree) as notes:
+                notes.was_worked_in = True
     except (UserError, OSError) as error:
         print(f"fsmcron: the worktree could not be made: {error}", file=sys.stderr)
         return NOT_PREPARED

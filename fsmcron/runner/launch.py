@@ -8,7 +8,7 @@ from shutil import which
 import msgspec
 
 from fsmcron.agents.environment import agent_directory
-from fsmcron.agents.run_files import ANSWER_FILE, feedback_file, output_file
+from fsmcron.agents.run_files import ANSWER_FILE, ITEM_FILE, feedback_file, output_file
 from fsmcron.agents.task import TASK_FILE
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.children import argv_of, module_command
@@ -17,7 +17,7 @@ from fsmcron.base.git import CHECKOUT_VARIABLES
 from fsmcron.base.home import Home
 from fsmcron.core import health
 from fsmcron.core.state import FlowState, Slot, State
-from fsmcron.core.values import Origin, Payload
+from fsmcron.core.values import Origin
 from fsmcron.flow.load import load_flow
 from fsmcron.flow.plan import OWN_KINDS
 from fsmcron.flow.variables import (
@@ -31,16 +31,17 @@ from fsmcron.keeper import journal
 from fsmcron.keeper.spec import DETACHED_MARK, GATE_OUTPUT, STEP_MARK, Pane, StepSpec
 from fsmcron.runner.agent_task import agent_task
 from fsmcron.runner.own_task import OWN_TASK_FILE, own_task, worktree_task
+from fsmcron.runner.run_inputs import run_inputs
 from fsmcron.runner.sessions import session_of
 from fsmcron.sandbox.policy import is_inside
 
 AGENT_MARK = "FSMCRON_AGENT"
 # Not the agent's own file, from which `logs` learns how to show the run.
 CONFINED_TASK_FILE = "confined.json"
-# They describe the terminal that the daemon was started from, which no run is in.
+# They describe the terminal or the run that the daemon was started from, and not its own runs.
 NOT_INHERITED = dict.fromkeys(
-    (DETACHED_MARK, AGENT_MARK, "FSMCRON_FEEDBACK", "TMUX", "TMUX_PANE", "OLDPWD")
-)
+    (DETACHED_MARK, AGENT_MARK, "TMUX", "TMUX_PANE", "OLDPWD")
+) | dict.fromkeys(("FSMCRON_FEEDBACK", "FSMCRON_ITEM", "FSMCRON_ITEM_KEY"))
 
 
 def health_spec(home: Home, command: Command, step: str) -> StepSpec:
@@ -66,7 +67,7 @@ def step_spec(
     own = own_variables(slot.plan.spec, _env_of(home, origin) if origin else env)
     megabytes = state.config.retention.run_mb
     cwd = agent_directory(home, slot.plan.spec) if step.agent else None
-    cwd = cwd or context.working_directory or _user_home()
+    cwd = cwd or context.directory or _user_home()
     spec = StepSpec(
         journal=home.journal(id),
         cwd=cwd,
@@ -84,8 +85,8 @@ def step_spec(
         masked=masked_in(from_env_file(slot.plan.spec, own), own),
         credentials=credentials_in(own),
     )
-    if slot.position == 0 or slot.steps_started == 1 or slot.state == "running":
-        spec["joined"] = _inputs(home, flow, slot)
+    if slot.position == 0 or slot.steps_started == 1 + slot.restarts or slot.state == "running":
+        spec["joined"] = run_inputs(home, flow, slot)
     if step.kind == "run" and not step.agent:
         spec["has_markers"] = True
         if slot.plan.spec.deliver or slot.plan.spec.reviewers:
@@ -101,7 +102,7 @@ def step_spec(
         )
     spec["argv"] = _argv(spec, home, state, flow, slot, own)
     if step.folder == "worktree":
-        task = msgspec.json.encode(worktree_task(slot)).decode()
+        task = msgspec.json.encode(worktree_task(flow, slot)).decode()
         spec["argv"] = module_command("fsmcron.runner.in_worktree", task, *spec["argv"])
     return spec
 
@@ -114,7 +115,7 @@ def _argv(
     if step.kind in OWN_KINDS:
         spec["files"][OWN_TASK_FILE] = msgspec.json.encode(own_task(spec, home, flow, slot, own))
         return module_command("fsmcron.runner.own_step", f"{spec['folder']}/{OWN_TASK_FILE}")
-    if not (step.agent or step.is_confined):
+    if not (step.agent or step.is_confined or _sets_up_agents_work(flow, slot)):
         return _session_gate(flow) if step.command is None else argv_of(step.command)
     task = agent_task(spec, home, state, flow, slot, own)
     name = TASK_FILE if step.agent else CONFINED_TASK_FILE
@@ -127,6 +128,15 @@ def _argv(
     return module_command("fsmcron.runner.confined", task_file, step.kind, network, *argv)
 
 
+def _sets_up_agents_work(flow: FlowState, slot: Slot) -> bool:
+    """A worktree that starts from a pull request or a leader's tree has scripts an agent wrote."""
+    spec = slot.plan.spec
+    if slot.step.kind != "setup" or not (setup := spec.setup_options) or setup.outside:
+        return False
+    task = worktree_task(flow, slot)
+    return spec.is_sandboxed and bool(task.pull_request or task.leader)
+
+
 def _env_of(home: Home, origin: Origin) -> Mapping[str, str]:
     """With no daemon up, nothing else has read the file of the flow whose run is reopened."""
     file = load_flow(f"{home.flows}/{origin.file}", unsupported_settings) if origin.file else None
@@ -135,24 +145,6 @@ def _env_of(home: Home, origin: Origin) -> Mapping[str, str]:
 
 def _state_folder(home: Home, flow: FlowState) -> str:
     return f"{home.state}/{flow.reopens.flow if flow.reopens else flow.id}"
-
-
-def _inputs(home: Home, flow: FlowState, slot: Slot) -> dict[str, list[str | bytes]]:
-    """The files that hold what the run was sent: its payload, and a person's reply."""
-    taken = set(slot.events)
-    events = (event for event in (*flow.set_aside, *flow.queue) if event.id in taken)
-    inputs = {"payload": _parts(home, [slot.payload, *(event.payload for event in events)])}
-    if slot.feedback and slot.feedback.reply:
-        name = feedback_file(slot.plan, slot.feedback, slot.round - 1)
-        inputs[name] = _parts(home, [slot.feedback.reply])
-    return inputs
-
-
-def _parts(home: Home, payloads: list[Payload | None]) -> list[str | bytes]:
-    return [
-        f"{home.payloads}/{each.file}" if each.file else (each.text or "").encode()
-        for each in filter(None, payloads)
-    ]
 
 
 def _session_gate(flow: FlowState) -> list[str]:
@@ -178,6 +170,8 @@ def _variables(home: Home, state: State, flow: FlowState, slot: Slot, id: str) -
         "FSMCRON_ROUND": str(slot.round),
         STEP_MARK: journal.mark_of(home.journal(id)),
     }
+    if slot.item:
+        variables |= {"FSMCRON_ITEM": f"{folder}/{ITEM_FILE}", "FSMCRON_ITEM_KEY": slot.item.key}
     if feedback:
         name = feedback_file(slot.plan, feedback, slot.round - 1)
         variables["FSMCRON_FEEDBACK"] = f"{folder}/{name}"
@@ -188,7 +182,7 @@ def _variables(home: Home, state: State, flow: FlowState, slot: Slot, id: str) -
         # With its time, since another home gives out the same ids.
         variables["FSMCRON_DELIVERY"] = f"{flow.id}-{slot.id}-{int(slot.due)}"
         if slot.plan.spec.context.worktree:
-            variables["FSMCRON_WORKTREE"] = home.worktree(flow.id, slot.id)
+            variables["FSMCRON_WORKTREE"] = home.worktree(flow.id, slot.place)
     return variables
 
 

@@ -14,12 +14,14 @@ from fsmcron.core.verdicts import NOT_YET
 from fsmcron.keeper import journal
 from fsmcron.runner.delivery import access, ci, pull_request
 from fsmcron.runner.delivery.remote import TryLater
+from fsmcron.runner.listing import list_items
 from fsmcron.runner.own_task import OwnTask
 from fsmcron.runner.snapshot import snapshot
 
 # From a gate, 1 would mean that there is nothing to do.
 FAILED = 2
 STEPS: dict[str, Callable[[OwnTask], dict[str, object]]] = {
+    "list": lambda task: {"listing": list_items(task)},
     "access": lambda task: {"pull_requests": access.look(task)},
     "snapshot": lambda task: {"change": snapshot(task)},
     "push": lambda task: {"pull_requests": [pull_request.push(task)]},

@@ -10,6 +10,7 @@ from msgspec import Struct
 from fsmcron.base.home import Home
 from fsmcron.core.pull_requests import why_full
 from fsmcron.core.state import Delivery, FlowState, Slot
+from fsmcron.core.values import Leader
 from fsmcron.flow.plan import StepKind
 from fsmcron.flow.spec import Flow, Worktree
 from fsmcron.flow.variables import from_env_file
@@ -35,14 +36,24 @@ class OwnTask(Struct, frozen=True, omit_defaults=True):
     changes_since: float = 0.0
     rounds: int = 1
     cost_usd: float | None = None
+    flow_id: str = ""
+    skips_backlog: bool = False
 
 
 class WorktreeTask(Struct, frozen=True, omit_defaults=True):
-    """If it `is_pushed`, it starts from a remote's branch. `step` is what is to run in it."""
+    """If it `is_pushed`, it starts from a remote's branch. `step` is what is to run in it.
+
+    It is named for the run `place`. If it `is_shared`, its item's other runs use it too. One that
+    has to be made starts from the item's open `pull_request`, or else the tree of its `leader`.
+    """
 
     options: Worktree
     is_pushed: bool = False
     step: Literal["setup", "run", "check"] | None = None
+    place: str = ""
+    is_shared: bool = False
+    pull_request: str | None = None
+    leader: Leader | None = None
 
 
 def own_task(
@@ -55,21 +66,39 @@ def own_task(
         spec["folder"],
         spec["journal"],
         spec["state_folder"],
-        home.worktree(flow.id, slot.id),
+        home.worktree(flow.id, slot.place),
         slot.delivery,
         tuple(from_env_file(slot.plan.spec, own)),
-        flow.pull_requests if slot.step.kind == "access" and why_full(flow, slot) else (),
+        _to_ask_after(flow, slot) if slot.step.kind == "access" else (),
         slot.started or 0.0,
         slot.changes_since or 0.0,
         slot.round,
         slot.cost_usd,
+        flow.id,
+        slot.skips_backlog,
     )
 
 
-def worktree_task(slot: Slot) -> WorktreeTask:
+def _to_ask_after(flow: FlowState, slot: Slot) -> tuple[str, ...]:
+    """All of them if there seems to be no room, or else only that of its item."""
+    past = slot.item and slot.item.past
+    if why_full(flow, slot):
+        return flow.pull_requests
+    return tuple(url for url in flow.pull_requests if past and url == past.pull_request)
+
+
+def worktree_task(flow: FlowState, slot: Slot) -> WorktreeTask:
     spec, step = slot.plan.spec, slot.step
-    task = spec.worktree or Worktree(), spec.pull_request is not None
-    if step.kind == "setup" or step.kind == "run":
-        return WorktreeTask(*task, step.kind)
+    options = spec.worktree or Worktree()
+    leaders = (each.leader for each in flow.payloads_of(slot) if options.inherit and each.leader)
     # Only after a snapshot can what a check writes be told from what the agent wrote.
-    return WorktreeTask(*task, "check" if slot.delivery.change.id and step.command else None)
+    is_check = slot.delivery.change.id and step.command
+    return WorktreeTask(
+        options,
+        spec.pull_request is not None,
+        step.kind if step.kind in ("setup", "run") else "check" if is_check else None,
+        slot.place,
+        slot.item is not None,
+        slot.past.pull_request if slot.past else None,
+        next(leaders, None),
+    )

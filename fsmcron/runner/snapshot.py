@@ -69,6 +69,8 @@ def _of_worktree(task: OwnTask) -> Change:
 def _commit_work(task: OwnTask, files: Files, content: str) -> tuple[str, str]:
     """The commit, and its tree, which also has whatever someone else has pushed."""
     tree, parent, theirs = files.tree, task.delivery.parent, task.delivery.theirs
+    if parent and tree.start and not is_ancestor(tree.repository, tree.start, parent):
+        parent = tree.start  # someone pushed between its item's runs
     if unresolved := files.unresolved():
         raise UserError(
             f"a conflict is unresolved in {some_of(unresolved)}; mend it in {tree.path}"
@@ -116,8 +118,11 @@ def _commit(task: OwnTask, tree: Worktree, content: str, parent: str | None) -> 
     last = task.delivery.change
     if last.tree == content and _parents_of(tree, last.id) == parents:
         return last.id
+    return commit_tree(tree, content, parents, commit_message(task))
+
+
+def commit_tree(tree: Worktree, content: str, parents: list[str], message: str) -> str:
     command = ("commit-tree", *(word for each in parents for word in ("-p", each)), content)
-    message = commit_message(task)
     try:
         return git(tree.repository, *command, input=message)
     except UserError:  # git has not been told who you are

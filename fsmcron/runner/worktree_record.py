@@ -18,7 +18,8 @@ Stamp = tuple[int, ...]
 class Worktree(msgspec.Struct):
     """`repository` is the git directory that it belongs to, and `base` what its work is on top of.
 
-    If that came from a `remote`, `target` is the branch there.
+    If that came from a `remote`, `target` is the branch there. It was checked out at `start`, if
+    it goes on from other runs' work.
     """
 
     flow: str
@@ -29,6 +30,7 @@ class Worktree(msgspec.Struct):
     base: str
     remote: str | None = None
     target: str | None = None
+    start: str | None = None
 
     @property
     def index(self) -> str:
@@ -55,6 +57,7 @@ class Notes(msgspec.Struct):
     replaced: list[str] = []
     pushed: list[str] = []
     proposed: list[str] = []
+    was_worked_in: bool = False
 
     @property
     def has_leftovers(self) -> bool:
@@ -72,8 +75,12 @@ def read_record(path: str) -> Worktree | None:
     return tree
 
 
+def record_of(path: str) -> Worktree | None:
+    return read_record(f"{path}.used") or read_record(f"{path}.kept")
+
+
 def worktree_at(path: str) -> Worktree:
-    tree = read_record(f"{path}.used") or read_record(f"{path}.kept")
+    tree = record_of(path)
     if not tree or not os.path.isdir(path):
         raise UserError(f"the worktree {path} is gone")
     return tree

@@ -17,13 +17,21 @@ from fsmcron.base.disk import sync_folder, write_durably
 from fsmcron.base.errors import UserError
 from fsmcron.base.git import WITH_GH_LOGIN, commit_of, git, taking_turns
 from fsmcron.base.home import Home
+from fsmcron.core.state import State
 from fsmcron.keeper import journal, strays
 from fsmcron.log.reader import Log
 from fsmcron.runner.leftovers import WORKTREE_STAGES, names_in
 from fsmcron.runner.own_task import WorktreeTask
 from fsmcron.runner.worktree_base import base_of, fetch_base
 from fsmcron.runner.worktree_files import copy_ignored, without_filters
-from fsmcron.runner.worktree_record import Worktree, forget, path_in, read_notes, read_record
+from fsmcron.runner.worktree_record import (
+    Worktree,
+    changing_notes,
+    forget,
+    path_in,
+    read_notes,
+    read_record,
+)
 from fsmcron.runner.worktree_work import unpushed, work_in
 
 # Git adds to a reflog that exists, whatever its settings. Without one, commits can go unseen.
@@ -31,15 +39,15 @@ WITH_REFLOG = ("-c", "core.logAllRefUpdates=true")
 PREFIX = "refs/heads/fsmcron"
 
 
-def prepare(
-    home: Home, flow: str, run: str, directory: str, task: WorktreeTask
-) -> tuple[Worktree, str]:
+def prepare(home: Home, flow: str, directory: str, task: WorktreeTask) -> tuple[Worktree, str]:
     """Make the run's worktree, unless an earlier step has. Gives `directory`'s twin in it too."""
-    path = home.worktree(flow, run)
+    path = home.worktree(flow, task.place)
+    if task.is_shared and os.path.isdir(home.worktrees):
+        _take_back(home, path)
     inside = git(directory, "rev-parse", "--show-prefix")
     if not (tree := read_record(f"{path}.used")):
         os.makedirs(home.worktrees, 0o700, exist_ok=True)
-        tree = _make(flow, run, path, directory, task)
+        tree = _make(home, flow, directory, task)
         shutil.copy2(f"{path_in(f'{path}/.git')}/index", tree.index)
         if task.options.copy:
             copy_ignored(tree, directory, task.options.copy)
@@ -51,7 +59,20 @@ def prepare(
     return tree, place
 
 
-def _make(flow: str, run: str, path: str, directory: str, task: WorktreeTask) -> Worktree:
+def _take_back(home: Home, path: str) -> None:
+    """From an earlier run of its item. A sweep that began before this run must finish first."""
+    with taking_turns(home.worktrees):
+        if tree := read_record(f"{path}.kept"):
+            if os.path.isdir(path):
+                os.rename(f"{path}.kept", f"{path}.used")
+            elif work := _remove_if_unchanged(tree):
+                raise UserError(f"{path} is gone, and git still has: {work}")
+            else:
+                forget(tree, "kept")
+
+
+def _make(home: Home, flow: str, directory: str, task: WorktreeTask) -> Worktree:
+    run, path = task.place, home.worktree(flow, task.place)
     repository = git(directory, "rev-parse", "--git-common-dir")
     repository = os.path.realpath(os.path.join(directory, repository))
     with taking_turns(repository):
@@ -64,10 +85,25 @@ def _make(flow: str, run: str, path: str, directory: str, task: WorktreeTask) ->
         branch = _free_branch(directory, f"{flow}-{run}", base.remote if task.is_pushed else None)
         target = base.name if base.remote else None
         tree = Worktree(flow, run, path, repository, branch, commit, base.remote, target)
+        if task.pull_request or task.leader:
+            tree = _going_on(home, tree, task)
         forget(tree, "making")
         write_durably(f"{path}.making", msgspec.json.encode(tree))
-        git(directory, *WITH_REFLOG, "worktree", "add", "--no-track", "-b", branch, path, commit)
+        how = ("--no-track", "-B" if task.pull_request else "-b", tree.branch)
+        if tree.start:  # it is safe where it came from, and so is no reason to keep this one
+            with changing_notes(tree) as notes:
+                notes.replaced = [tree.start]
+        git(directory, *WITH_REFLOG, "worktree", "add", *how, path, tree.start or tree.base)
     return tree
+
+
+def _going_on(home: Home, tree: Worktree, task: WorktreeTask) -> Worktree:
+    from fsmcron.runner import worktree_start  # few runs need it, and every step would load it
+
+    if task.leader:
+        return worktree_start.from_leader(home, tree, task.leader)
+    assert task.pull_request
+    return worktree_start.from_pull_request(tree, task.pull_request)
 
 
 def records(home: Home, *stages: str) -> Iterator[tuple[str, Worktree]]:
@@ -96,18 +132,15 @@ def sweep(home: Home, *, again: bool = False) -> list[tuple[Worktree, str]]:
             if again or stage != "kept" or not os.path.exists(tree.path)
         ]
         state = Log.open(home).state
-        live = {slot.id for id in state.open_flows for slot in state.flows[id].slots}
-        live |= {origin.run for id in state.open_flows if (origin := state.flows[id].reopens)}
-        undelivered = {slot.id for flow in state.flows.values() for slot in flow.undelivered}
+        live = set(_places_in_use(state))
+        undelivered = {it.place: it.id for flow in state.flows.values() for it in flow.undelivered}
         for stage, tree in found:
             is_runs = tree.path == home.worktree(tree.flow, tree.run)
             if (is_runs and tree.run in live) or _has_live_step(home, tree, marks):
                 continue
             if is_runs and tree.run in undelivered:
-                held = work_in(tree) or "nothing else"
-                kept.append(
-                    (tree, f"work that is not delivered (fsmcron approve {tree.run}): {held}")
-                )
+                held, run = work_in(tree) or "nothing else", undelivered[tree.run]
+                kept.append((tree, f"work that is not delivered (fsmcron approve {run}): {held}"))
             elif stage == "making" and _was_used(tree):  # a backup has brought this record back
                 os.unlink(f"{tree.path}.making")
             elif work := _discard(tree) if stage == "making" else _remove_if_unchanged(tree):
@@ -116,6 +149,16 @@ def sweep(home: Home, *, again: bool = False) -> list[tuple[Worktree, str]]:
             else:
                 forget(tree, stage)
     return kept
+
+
+def _places_in_use(state: State) -> Iterator[str]:
+    """By a run, or soon to be: by an item's next run, or by one that follows with its branch."""
+    for flow in state.flows.values():
+        yield from (slot.place for slot in flow.slots)
+        yield from (flow.reopens.run,) if flow.reopens and flow.id in state.open_flows else ()
+        pasts = (item.listed.past for item in flow.items.values() if not item.is_set_aside)
+        yield from (past.place for past in pasts if past)
+        yield from (leader.place for leader in flow.leaders if leader.place)
 
 
 def _repair_link(tree: Worktree) -> None:
@@ -163,7 +206,7 @@ def _discard(tree: Worktree) -> str | None:
     """Its checkout was cut short, so what looks like changes is nobody's work. A commit is."""
     if os.path.isfile(f"{tree.path}/.git") and commit_of(tree.path, "HEAD") not in (
         None,
-        tree.base,
+        tree.start or tree.base,
     ):
         return _remove_if_unchanged(tree)
     shutil.rmtree(tree.path, ignore_errors=True)

@@ -163,7 +163,7 @@ class Top(App[str]):
         slot = answerable(flow, run := runs[0])
         assert slot is not None
         offered, news = choices(slot), headline(flow, slot) if waits_for(slot) else ""
-        checked = slot.delivery.checked
+        checked = slot.change_shown
         said, has_failed = await self._output_of("diff", run, "--json")
         if has_failed:  # what cannot be seen is not approved from here
             text = Text(plain(f"{news}\n{said}".strip(), lines=True))

@@ -48,7 +48,7 @@ def ways_to_answer(slot: Slot) -> list[str]:
         return []
     if slot.state == "closed":
         return [*how_to_answer(None, slot.id), f"Or give it up: fsmcron reject {slot.id}"]
-    change = slot.delivery.checked if slot.held == "approval" else None
+    change = slot.change_shown if slot.held == "approval" else None
     ways = how_to_answer(slot.held, slot.id, change)
     return [way for way in ways if not (slot.is_spent() and "fsmcron reply" in way)]
 

@@ -63,7 +63,8 @@ def _hidden(task: AgentTask) -> list[str]:
 def allow_rules(task: AgentTask, found: UserSettings) -> list[str]:
     safety = task.flow.safety
     own = [*_spellings(task.cursor_file), *(f"{p}/**" for p in _spellings(task.state_folder))]
-    given = [*_spellings(task.payload_file), *_spellings(task.gate_output_file)]
+    inputs = (task.payload_file, task.item_file, task.gate_output_file)
+    given = [spelling for path in inputs for spelling in _spellings(path)]
     given += (f"{literal(path)}{end}" for path in _readable(task) for end in ("", "/**"))
     given += (f"{literal(folder)}/**" for folder in (task.policy.revealed if task.policy else ()))
     rules = [f"Read({path})" for path in given + own] + [f"Edit({path})" for path in own]

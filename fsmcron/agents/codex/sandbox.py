@@ -70,6 +70,8 @@ def toml(text: str) -> str:
 def _inputs(task: AgentTask) -> list[tuple[str, str, str]]:
     """Each one's variable, if it has one, and its path and link."""
     paths = {"FSMCRON_PAYLOAD": task.payload_file, "FSMCRON_GATE_OUTPUT": task.gate_output_file}
+    if "FSMCRON_ITEM" in os.environ:
+        paths["FSMCRON_ITEM"] = task.item_file
     if task.round:
         paths["FSMCRON_FEEDBACK"] = task.round.file
     if task.review:

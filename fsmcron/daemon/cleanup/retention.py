@@ -62,6 +62,7 @@ def _surplus(sizes: Sizes, state: State, live: set[str], now: float) -> list[str
     awaited = {unread.run for unread in state.inbox}
     awaited |= {slot.id for flow in state.flows.values() for slot in flow.undelivered}
     awaited |= {p.alert.run or "" for p in state.outbox.values() if p.alert.with_answer}
+    awaited |= {leader.run for flow in state.flows.values() for leader in flow.leaders}
     latest = {flow.last_run_id for flow in state.flows.values() if flow.exists}
     free = sizes.keys() - live - awaited
     expired = {run for run in free if rules.days and sizes[run][0] / 1e9 < now - rules.days * DAY}

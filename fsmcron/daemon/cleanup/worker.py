@@ -22,12 +22,14 @@ REST_SECONDS, REST_FACTOR = 30.0, 100
 
 def leaves_worktree(home: Home, events: Iterable[Event]) -> bool:
     """Whether these events end a slot that has a worktree."""
-    paths = (
-        home.worktree(event.flow, event.slot if isinstance(event, Ended) else event.run)
-        for event in events
-        if (isinstance(event, Ended) and event.attempts) or isinstance(event, DeliveryDropped)
-    )
-    return any(os.path.exists(f"{path}.{stage}") for path in paths for stage in ("used", "making"))
+    for event in events:
+        if isinstance(event, Ended) and event.attempts:
+            path = home.worktree(event.flow, event.place or event.slot)
+            if any(os.path.exists(f"{path}.{stage}") for stage in ("used", "making")):
+                return True
+        elif isinstance(event, DeliveryDropped) and os.path.isdir(home.worktrees):
+            return True
+    return False
 
 
 class Cleanup(Worker):

@@ -64,7 +64,7 @@ class StreamSource(Source):
         assert flow.spec is not None
         flow_context = flow.spec.context
         self._argv, self._spec = argv_of(command), flow.spec
-        self._cwd = flow_context.working_directory or os.path.expanduser("~")
+        self._cwd = flow_context.directory or os.path.expanduser("~")
         self._env = dict(context.files.env.get(flow.id, {})) if flow_context.env else {}
         self._directory, self._cursor = flow.directory, flow.cursor
         self.identity = (self._argv, self._cwd, self._env, flow_context.env_file, self._directory)

@@ -12,9 +12,9 @@ from fsmcron.runner.worktree_base import NO_REMOTE, base_of, remote_of
 
 
 def look(task: OwnTask) -> list[PullRequestStatus]:
-    """Returns those of the flow's pull requests that are no longer open."""
+    """Returns what has become of the pull requests that it is to ask after."""
     check(task.flow)
-    return [status for status in map(ask_after, task.open) if status.state != "open"]
+    return list(map(ask_after, task.open))
 
 
 def check(flow: Flow) -> None:

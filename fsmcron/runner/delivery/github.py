@@ -175,7 +175,7 @@ def ask_after(url: str, env: Mapping[str, str] | None = None) -> PullRequestStat
         if refusal.status not in (404, 410):
             raise
         return PullRequestStatus(url, "closed")
-    return PullRequestStatus(url, status_of(pull).state)
+    return PullRequestStatus(url, status_of(pull).state, status_of(pull).head)
 
 
 def _real_host(alias: str) -> str:
