@@ -10,6 +10,7 @@ from fsmcron.control.protocol import daemon_pid
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Approve, Reject, Reply
 from fsmcron.log.reader import Log
+from fsmcron.views.waiting import waiting_run
 
 INTERRUPTED = 130
 
@@ -30,7 +31,7 @@ def add_wait_option(parser: argparse.ArgumentParser) -> None:
 
 
 def run_meant(args: argparse.Namespace, log: Log) -> str:
-    return args.named_run or log.find(args.flow).run_meant()
+    return args.named_run or waiting_run(log.find(args.flow))
 
 
 def submit_answer(log: Log, request: Approve | Reject | Reply) -> None:

@@ -57,6 +57,6 @@ def _change_id(text: str) -> str:
 def _is_edited(log: Log, flow: str, run: str) -> bool:
     """This only chooses the words. The run's own next step decides, and reports any fault."""
     with suppress(UserError, OSError):
-        change = worktree_change(log.home, flow, run)
+        change = worktree_change(log, run)
         return bool(change and change.is_edited(answerable(log.find(flow), run)))
     return False

@@ -18,6 +18,7 @@ from fsmcron.core.rights import check_control
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
 from fsmcron.runner import sessions
+from fsmcron.views.item_names import name_to_type
 from fsmcron.views.waiting import refuse_if_waiting
 
 
@@ -31,9 +32,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
     refuse_if_waiting(flow := log.find(args.flow), args.named_run, "is not running")
     slot, process = sessions.interactive_run(home, flow, args.named_run)
     if not os.isatty(0):
-        raise UserError(
-            f"attach needs a terminal; over SSH, use ssh -t HOST fsmcron attach {args.flow}"
-        )
+        name = name_to_type(flow, slot)
+        raise UserError(f"attach needs a terminal; over SSH, use ssh -t HOST fsmcron attach {name}")
     path = home.journal(process.id)
     while journal.is_alive(path) and "job" not in journal.read_at(path):
         time.sleep(0.02)  # it has only just been launched, and has no session yet

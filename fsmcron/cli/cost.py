@@ -11,7 +11,9 @@ examples:
 
 import argparse
 import time
+from collections import defaultdict
 from contextlib import suppress
+from operator import itemgetter
 
 from msgspec import structs
 
@@ -26,8 +28,10 @@ from fsmcron.log.reader import Log
 from fsmcron.schedule.zone import DAY
 from fsmcron.views import terminal
 from fsmcron.views.cost import Spent, spending
+from fsmcron.views.item_names import short_key
 
 HEADERS = ("DAY", "FLOW", "RUNS", "COST", "TOKENS IN", "TOKENS OUT")
+ITEMS_SHOWN = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -58,6 +62,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         return 0
     _print_days(rows, args.days)
     _print_pull_requests(rows)
+    _print_items(rows)
     with suppress(UserError):  # the next run meets the file's budget, if the file can be used
         state.config = load_config(home.config)
     _print_budgets(state, args.flow, now)
@@ -102,6 +107,21 @@ def _print_pull_requests(rows: list[Spent]) -> None:
         terminal.print_table(
             ("MERGED", "ITS OWN COST"), ((url, terminal.dollars(usd)) for url, usd in merged)
         )
+
+
+def _print_items(rows: list[Spent]) -> None:
+    costs: dict[tuple[str, str], float] = defaultdict(float)
+    for row in rows:
+        for key, usd in row.item_cost_usd.items():
+            costs[row.flow, key] += usd
+    dearest = sorted(costs.items(), key=itemgetter(1), reverse=True)[:ITEMS_SHOWN]
+    if dearest:
+        print()
+        cells = ((short_key(key), flow, terminal.dollars(usd)) for (flow, key), usd in dearest)
+        terminal.print_table(("ITEM", "FLOW", "COST"), cells)
+    if len(costs) > ITEMS_SHOWN:
+        mean = terminal.dollars(sum(costs.values()) / len(costs))
+        print(f"\nThose cost the most of {len(costs):,} items, whose mean is {mean}.")
 
 
 def _print_budgets(state: State, only: str | None, now: float) -> None:

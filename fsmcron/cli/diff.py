@@ -30,7 +30,7 @@ from fsmcron.log.reader import Log
 from fsmcron.views import terminal
 from fsmcron.views.history import find_run
 from fsmcron.views.patch import EDITED, coloured_lines, harmless, worktree_change
-from fsmcron.views.waiting import answerable, headline, waits_for, ways_to_answer
+from fsmcron.views.waiting import answerable, headline, waiting_run, waits_for, ways_to_answer
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     log = Log.open(home)
     flow = log.find(args.flow)
     run = args.named_run or _run_meant(flow)
-    slot, change = answerable(flow, run), worktree_change(home, flow.id, run)
+    slot, change = answerable(flow, run), worktree_change(log, run)
     if not change and (not slot or slot.plan.spec.context.worktree):
         raise _no_worktree(log, run)
     is_for_git = not (args.json or sys.stdout.isatty())
@@ -74,7 +74,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 def _run_meant(flow: FlowState) -> str:
     if flow.waiting_runs:
-        return flow.run_meant()
+        return waiting_run(flow)
     if not flow.last_run_id:
         raise UserError(f"{flow.id} has not run yet; fsmcron why {flow.id} says why")
     return flow.last_run_id

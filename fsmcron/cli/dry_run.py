@@ -18,11 +18,13 @@ from fsmcron.agents.vendor import vendor
 from fsmcron.base.children import argv_of
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
+from fsmcron.cli.dry_listing import in_lines, would_list
 from fsmcron.control.lookup import current_flow
 from fsmcron.core.state import FlowState, Slot, State
+from fsmcron.core.values import Listed, Payload
 from fsmcron.flow.config import Config
 from fsmcron.flow.load import load_config
-from fsmcron.flow.plan import Plan, compile_steps
+from fsmcron.flow.plan import Plan, StepKind, compile_steps
 from fsmcron.flow.spec import Check, Deliver, Flow, PullRequest, Setup
 from fsmcron.keeper.spec import StepSpec
 from fsmcron.keeper.step import environment_for
@@ -49,16 +51,25 @@ class UntouchedHome(Home):
 
 
 def show(home: Home, flow_id: str, *, as_json: bool) -> int:
-    state = Log.open(home).state
+    state = (log := Log.open(home)).state
     state.config = load_config(home.config)
     flow, file = current_flow(home, state, flow_id)
     if file:  # which the log may not have seen yet
         known = state.flows.setdefault(flow_id, FlowState(flow_id))
         known.directory = os.path.dirname(file.real_path)
+    env, directories = (file and file.env) or {}, flow.context.directories
+    listing = None
+    if flow.has_items:
+        step = _step_spec(home, state, flow_id, flow, env, "list")
+        listing = would_list(log, state.find(flow_id, past=True), flow, step)
+        if not flow.items:  # each directory's run is much like the first's
+            flow = flow.in_directory(next(filter(os.path.isdir, directories), directories[0]))
     try:
-        preview = _preview(home, state, flow_id, flow, (file and file.env) or {})
+        preview = _preview(home, state, flow_id, flow, env)
     except Refusal as refusal:
         raise UserError(f"{flow_id} would be refused: {refusal.detail}") from None
+    if listing:
+        preview.facts["items"] = listing
     if as_json:
         rights, limits = flow_rights(flow, preview.policy), flow_limits(flow, state.config)
         terminal.print_json(preview.facts | {"rights": rights, "limits": limits})
@@ -75,6 +86,7 @@ def _lines(preview: Preview, flow: Flow, config: Config) -> list[tuple[str, obje
         *((name, facts.get(name)) for name in first),
         ("timeout_seconds", seconds and f"{seconds:.10g}"),
         ("preflight", "\n".join(map(shlex.join, facts["preflight"]))),
+        *(in_lines(facts["items"]) if "items" in facts else ()),
         *in_words(flow, config, preview.policy),
     ]
     if not flow.is_agent:
@@ -146,13 +158,16 @@ def _in_full(options: Setup | Check | Deliver | PullRequest | None) -> dict[str,
     return fields
 
 
-def _step_spec(home: Home, state: State, id: str, flow: Flow, env: dict[str, str]) -> StepSpec:
-    if flow.is_agent and not (flow.context.working_directory or flow.context.worktree):
+def _step_spec(
+    home: Home, state: State, id: str, flow: Flow, env: dict[str, str], kind: StepKind = "run"
+) -> StepSpec:
+    is_run = kind == "run"
+    if is_run and flow.is_agent and not (flow.context.working_directory or flow.context.worktree):
         # Once it is named, the empty folder is not made.
         flow = replace(flow, context=replace(flow.context, working_directory=home.empty))
     known = state.flows.get(id) or FlowState(id)
     plan = Plan(flow, known.version, compile_steps(flow))
-    position = plan.position_of("run")
+    position = plan.position_of(kind)
     slot = Slot(
         RUN,
         "manual",
@@ -162,6 +177,7 @@ def _step_spec(home: Home, state: State, id: str, flow: Flow, env: dict[str, str
         position=position,
         steps_started=1,
         state="running",
+        item=Listed("KEY", payload=Payload("item", "")) if is_run and flow.has_items else None,
     )
     return step_spec(UntouchedHome(home.path), state, known, slot, f"{RUN}.1", env)
 

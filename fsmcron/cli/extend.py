@@ -23,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     seconds = parse_duration(args.duration)
     submit(home, Extend(args.flow, current_caller(home), seconds, args.named_run))
-    sentence = f"The run of {args.flow} has {format_duration(seconds)} more."
+    which = f"Run {args.named_run}" if args.named_run else "The run"
+    sentence = f"{which} of {args.flow} has {format_duration(seconds)} more."
     report(args, sentence, flow=args.flow, seconds=seconds)
     return 0

@@ -17,8 +17,9 @@ from fsmcron.schedule.notation import format_duration, parse_duration
 from fsmcron.schedule.zone import Zone
 from fsmcron.views import terminal
 from fsmcron.views.history import Row, history
+from fsmcron.views.item_names import short_key
 
-HEADERS = ("DUE", "FLOW", "RUN", "OUTCOME", "TOOK", "COST", "WHY")
+HEADERS = ("DUE", "FLOW", "RUN", "ITEM", "OUTCOME", "TOOK", "COST", "WHY")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,12 +55,12 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 
 def print_rows(rows: list[Row], zone: Zone) -> None:
-    terminal.print_table(HEADERS, (cells_of(row, zone) for row in rows), painted=[3])
+    terminal.print_table(HEADERS, (cells_of(row, zone) for row in rows), painted=[4])
 
 
 def cells_of(row: Row, zone: Zone) -> tuple[str, ...]:
     why = ": ".join(filter(None, (row.reason, row.detail)))
-    notes = [row.trigger] if row.trigger != "schedule" else []
+    notes = [row.trigger] if row.trigger not in ("schedule", "item") else []
     notes += [f"{row.attempts} attempts"] if row.attempts > 1 else []
     notes += [f"{row.rounds} rounds"] if row.rounds > 1 else []
     notes += [*filter(None, [row.pull_request]), *row.warnings]
@@ -67,6 +68,7 @@ def cells_of(row: Row, zone: Zone) -> tuple[str, ...]:
         terminal.local_time(row.due, zone),
         row.flow,
         row.run or "",
+        short_key(row.item or ""),
         row.outcome + (f" ×{row.count}" if row.count > 1 else ""),
         format_duration(row.ended - row.started) if row.started and row.ended else "",
         terminal.dollars(row.cost_usd),

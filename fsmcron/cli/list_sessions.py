@@ -16,6 +16,7 @@ from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import session_of
 from fsmcron.schedule.notation import format_duration
 from fsmcron.views import terminal
+from fsmcron.views.item_names import name_to_type, run_name, short_key
 from fsmcron.views.waiting import parked_slots, waits_for
 
 
@@ -34,13 +35,13 @@ def run(args: argparse.Namespace, home: Home) -> int:
         terminal.print_json_lines(sessions)
     elif sessions:
         terminal.print_table(
-            ("FLOW", "RUN", "FOR", "DOING", "WATCH WITH"), map(_cells, sessions), [3]
+            ("FLOW", "RUN", "ITEM", "FOR", "DOING", "WATCH WITH"), map(_cells, sessions), [4]
         )
     else:
         print("Nothing is running.")
     for id in () if args.json else sorted(state.open_flows):
         for slot in parked_slots(state.flows[id]):
-            print(f"Run {slot.id} of {id} {waits_for(slot)}: fsmcron why {slot.id}")
+            print(f"Run {run_name(slot)} of {id} {waits_for(slot)}: fsmcron why {slot.id}")
     return 0
 
 
@@ -54,6 +55,7 @@ def _session(
     return {
         "flow": flow.id,
         "run": slot.id,
+        "item": slot.item and slot.item.key,
         "reopens": flow.reopens and {"flow": flow.reopens.flow, "run": flow.reopens.run},
         "started": state.zone.iso(began),
         "seconds": round(time.time() - began),
@@ -62,7 +64,7 @@ def _session(
         "attached": facts.get("attached", False),
         "session": session_of(home, flow, slot) if in_tmux else None,
         "socket": home.socket("tmux") if in_tmux else None,
-        "attach": f"fsmcron attach {flow.id}" if in_tmux else None,
+        "attach": f"fsmcron attach {name_to_type(flow, slot)}" if in_tmux else None,
     }
 
 
@@ -71,7 +73,8 @@ def _cells(session: dict[str, Any]) -> tuple[str, ...]:
     return (
         session["flow"] + (f" (reopens {origin['flow']} {origin['run']})" if origin else ""),
         session["run"],
+        short_key(session["item"] or ""),
         format_duration(session["seconds"]),
         session["activity"] + (" (attached)" if session["attached"] else ""),
-        session["attach"] or f"fsmcron logs -f {session['flow']}",
+        session["attach"] or f"fsmcron logs -f {session['run' if session['item'] else 'flow']}",
     )

@@ -25,7 +25,7 @@ from fsmcron.views.output import OutputPrinter
 from fsmcron.views.output_tail import OutputTail
 from fsmcron.views.rounds import rounds_of
 from fsmcron.views.step_outputs import STEPS, step_outputs
-from fsmcron.views.waiting import headline, ways_to_answer
+from fsmcron.views.waiting import headline, latest_run, ways_to_answer
 
 FAILED_CHECK = ("verify", "no_progress", "pr_checks")
 
@@ -141,7 +141,7 @@ def _choose_run(log: Log, flow: FlowState, asked: str | None) -> str:
         row = find_run(log, asked)
         if not row or row.flow != flow.id:
             raise UserError(f"{flow.id} has no run {asked}; fsmcron history {flow.id} lists them")
-    return asked or flow.last_run_id or ""
+    return asked or latest_run(flow) or ""
 
 
 def _follow(log: Log, flow: FlowState, run_id: str, print_more: Callable[[], None]) -> None:

@@ -38,7 +38,7 @@ COMMANDS = {
         "kill": "End a live run",
         "extend": "Give a live run more time",
         "cursor": "Show or move a poller's cursor",
-        "items": "List, retry or drop queued events",
+        "items": "List, retry or drop items and queued events",
     },
     "Live runs": {
         "list-sessions": "List live runs",

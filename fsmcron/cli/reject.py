@@ -28,9 +28,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
     submit_answer(log, Reject(args.flow, current_caller(home), run))
     tidy_up(log, args.flow)
     lines = [f"Rejected run {run} of {args.flow}."]
-    if os.path.isdir(home.worktree(args.flow, run)):
+    if (row := find_run(log, run)) and os.path.isdir(row.worktree(home)):
         lines.append(f"Any work that it has not pushed is kept: fsmcron worktrees {args.flow}")
-    if (row := find_run(log, run)) and row.pull_request in log.find(args.flow).pull_requests:
+    if row and row.pull_request in log.find(args.flow).pull_requests:
         lines.append(f"Its pull request stays open: {row.pull_request}")
     print_outcome(args, log, run, "\n".join(lines))
     return 0

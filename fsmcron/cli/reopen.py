@@ -35,7 +35,7 @@ from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import session_name
 from fsmcron.views.history import Row, find_run
-from fsmcron.views.waiting import refuse_if_waiting
+from fsmcron.views.waiting import latest_run, refuse_if_waiting
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -69,13 +69,16 @@ def run(args: argparse.Namespace, home: Home) -> int:
 def _finished_run(log: Log, name: str) -> Row:
     if not (row := find_run(log, name)):
         with suppress(UnknownFlow):
-            row = find_run(log, log.find(name).last_run_id or name)
+            row = find_run(log, latest_run(log.find(name)) or name)
     if not row or not row.run:
         raise UserError(f"there is no run {name}; fsmcron history lists them")
     refuse_if_waiting(flow := log.find(row.flow), row.run, "is not over")
     if slot := flow.slot_meant(row.run):
         way = "join it with fsmcron attach" if slot.in_tmux else "see fsmcron why"
         raise UserError(f"run {row.run} is not over; {way} {row.run}")
+    item = flow.items.get(row.item) if row.item is not None else None
+    if item and item.slot and flow.slot(item.slot).is_busy:
+        raise UserError(f"run {item.slot} has gone on with its item; see fsmcron why {item.slot}")
     if not row.report or not row.report.conversation:
         raise UserError(f"run {row.run} had no conversation with an agent")
     return row
@@ -86,6 +89,8 @@ def _request(log: Log, row: Row, by: Caller, tier: Tier | None) -> CreateJob:
     assert row.slot and row.report
     defined = _definition(log, row)
     spec, job = _at_tier(defined.spec, tier), defined.job
+    if row.item is not None and not spec.items:
+        spec = spec.in_directory(row.item)
     payer = (job and job.payer) or row.flow
     origin = (job and job.reopens) or Origin(row.flow, row.slot, payer)
     try:
@@ -95,7 +100,7 @@ def _request(log: Log, row: Row, by: Caller, tier: Tier | None) -> CreateJob:
     env_file = current.context.env_file
     context = replace(
         spec.context,
-        working_directory=_directory(log.home, spec, origin),
+        working_directory=_directory(spec, row.worktree(log.home)),
         env=current.context.env if file else {},
         env_file=env_file if file or os.path.exists(env_file or "") else None,
     )
@@ -124,8 +129,8 @@ def _at_tier(spec: Flow, tier: Tier | None) -> Flow:
     return replace(spec, safety=safety)
 
 
-def _directory(home: Home, spec: Flow, origin: Origin) -> str | None:
-    directory, worktree = spec.context.working_directory, home.worktree(origin.flow, origin.run)
+def _directory(spec: Flow, worktree: str) -> str | None:
+    directory = spec.context.directory
     if spec.context.worktree and os.path.isdir(worktree):
         with suppress(UserError, OSError):
             inside = git(directory or os.path.expanduser("~"), "rev-parse", "--show-prefix")

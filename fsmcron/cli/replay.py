@@ -122,6 +122,10 @@ def _verify(home: Home, *, as_json: bool) -> int:
         print(f"slots      {proof.slots:,} recomputed from the schedules: none missing or doubled")
         if proof.deliveries:
             print(f"deliveries {proof.deliveries:,} steps: none unchecked, unapproved or repeated")
+        if proof.items:
+            print(
+                f"items      {proof.items:,} versions settled: each once, and by one run at a time"
+            )
         colour = terminal.GREEN if proof.decisions == proof.records else terminal.YELLOW
         print(terminal.paint(f"The log is {proof.conclusion()}.", colour))
     return 0

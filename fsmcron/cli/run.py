@@ -4,6 +4,10 @@ With --wait, the exit status is 0 if it succeeded, 1 if it failed, was killed or
 was skipped or missed, and 4 if it waits for you. A broken flow is not waited for: it exits 1.
 --wait and --queue also work with the daemon down.
 
+For a flow with items, --wait lists, and returns when each item taken has ended a run, waits for
+you, or is held back by a pause, a budget or max_open. The status is then the first of 1, 4 and 3
+that any item has. --dry-run runs the listing, and shows what it would take.
+
 examples:
   fsmcron run build-fixer
   fsmcron run build-fixer --wait --force
@@ -16,10 +20,9 @@ from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.cli.options import add_json_option, report
-from fsmcron.cli.waiting import note_interrupts, print_outcome, wait_for_run
+from fsmcron.cli.waiting import note_interrupts, opened_slot, print_outcome, print_row, wait_for_run
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import ask_daemon, submit
-from fsmcron.core.events import Event, Opened
 from fsmcron.core.inputs import Queue, Run
 from fsmcron.core.values import Payload
 from fsmcron.log.payloads import store_payload
@@ -55,15 +58,26 @@ def run(args: argparse.Namespace, home: Home) -> int:
         submit(home, Queue(args.flow, payload or Payload("queue"), by))
         report(args, f"Queued an event for {args.flow}.", flow=args.flow, queued=True)
         return 0
-    interrupts = note_interrupts() if args.wait else []
     request = Run(args.flow, by, args.force, payload)
-    events = submit(home, request) if args.wait else ask_daemon(home, request)
-    if events is None:
-        raise UserError("the daemon is not running; start it with fsmcron start, or use --wait")
-    slot, log = _opened(events), Log.open(home)
     if args.wait:
-        wait_for_run(log, args.flow, slot, by, interrupts, quiet=args.json)
-    return print_outcome(args, log, slot)
+        return _run_and_wait(args, home, request)
+    if (events := ask_daemon(home, request)) is None:
+        raise UserError("the daemon is not running; start it with fsmcron start, or use --wait")
+    return print_outcome(args, Log.open(home), opened_slot(events))
+
+
+def _run_and_wait(args: argparse.Namespace, home: Home, request: Run) -> int:
+    from fsmcron.cli.waiting_items import print_outcomes, wait_for_items
+    from fsmcron.control.taken_items import TakenItems
+
+    interrupts, log, (id, by) = note_interrupts(), Log.open(home), (request.flow, request.by)
+    slot = opened_slot(submit(home, request))
+    taken = TakenItems(log.state, id, slot)
+    row = wait_for_run(log, id, slot, by, interrupts, quiet=args.json, read=taken.read)
+    if not ((spec := log.find(id).spec) and spec.has_items):
+        return print_row(args, log, row)
+    wait_for_items(log, id, taken, by, interrupts, quiet=args.json)
+    return print_outcomes(args, log, row, taken.rows())
 
 
 def _payload(home: Home, path: str | None, kind: str) -> Payload | None:
@@ -71,7 +85,3 @@ def _payload(home: Home, path: str | None, kind: str) -> Payload | None:
         return None
     with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
         return store_payload(home, kind, file.read(limits.PAYLOAD_BYTES + 1))
-
-
-def _opened(events: list[Event]) -> str:
-    return next(event.slot for event in events if isinstance(event, Opened) and event.by)

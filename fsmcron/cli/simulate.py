@@ -110,10 +110,10 @@ def _print_timeline(rows: list[Row], actions: list[tuple[float, str]], zone: Zon
     """Slots and actions by time. At one instant a slot comes first, but not one that was asked."""
     lines = [(row.due, 2 * (row.trigger != "schedule"), cells_of(row, zone)) for row in rows]
     for at, sentence in actions:
-        lines.append((at, 1, (terminal.local_time(at, zone), "--", "", "", "", "", sentence)))
+        lines.append((at, 1, (terminal.local_time(at, zone), "--", "", "", "", "", "", sentence)))
     if lines:
         lines.sort(key=itemgetter(0, 1))
-        terminal.print_table((f"DUE ({zone.name})", *HEADERS[1:]), map(itemgetter(2), lines), [3])
+        terminal.print_table((f"DUE ({zone.name})", *HEADERS[1:]), map(itemgetter(2), lines), [4])
     else:
         print("No slot comes in that time.")
 

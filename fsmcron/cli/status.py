@@ -19,7 +19,15 @@ from fsmcron.control.daemon_status import daemon_status
 from fsmcron.core.state import FlowState, State, spent_today
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
-from fsmcron.views.status import flow_faults, flow_status, listed_flows, next_due, remark
+from fsmcron.views.item_names import run_name
+from fsmcron.views.status import (
+    flow_faults,
+    flow_status,
+    listed_flows,
+    next_due,
+    remark,
+    slot_remark,
+)
 from fsmcron.views.waiting import headline, parked_slots, ways_to_answer
 
 HEADERS = ("FLOW", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "FAILURES", "24H", "NOTE")
@@ -101,7 +109,7 @@ def _cells(state: State, flow: FlowState, now: float) -> tuple[str, ...]:
     )
     return (
         flow.id,
-        "waiting" if parked_slots(flow) else flow.state,
+        "waiting" if parked_slots(flow) and not flow.is_at_work else flow.state,
         _schedule(flow),
         terminal.relative(next_due(flow), now),
         " ".join(last) if flow.last_run else "",
@@ -122,6 +130,9 @@ def _print_flow(state: State, flow: FlowState, now: float) -> None:
     for name, value in facts.items():
         if value:
             print(f"{name.lower():10}{terminal.paint(plain(value))}")
+    for slot in flow.slots:
+        if slot.item and slot.attempts and slot.state != "parked":
+            print(f"{'run':10}{run_name(slot)}: {plain(slot_remark(flow, slot) or slot.state)}")
     for slot in parked_slots(flow):
         print("", plain(headline(flow, slot), lines=True), *ways_to_answer(slot), sep="\n")
 

@@ -20,6 +20,7 @@ from fsmcron.core.inputs import Note
 from fsmcron.core.rights import check_steer
 from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import interactive_run
+from fsmcron.views.item_names import name_to_type
 from fsmcron.views.waiting import refuse_if_waiting
 
 
@@ -36,7 +37,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     check_steer(by, flow, flow.slot_meant(args.named_run))
     refuse_if_waiting(flow, args.named_run, "is not running")
     slot, _ = interactive_run(home, flow, args.named_run)
-    attach = f"join it with fsmcron attach {args.flow}"
+    attach = f"join it with fsmcron attach {name_to_type(flow, slot)}"
     if obstacle := steer(home.run_folder(slot.id), text):
         raise UserError(f"{args.flow} did not get the message: {obstacle}; {attach}")
     submit(home, Note(args.flow, by, "steered", slot.id))

@@ -1,6 +1,7 @@
 """A live view of every flow, with the selected one's output.
 
-keys: r run, p pause or resume, k kill, a attach, w why, / filter, q quit
+keys: r run, p pause or resume, k kill, a attach, w why, d review, / filter, q quit
+Where a flow has several runs, n shows the next, and the keys act on the one that is shown.
 
 examples:
   fsmcron top

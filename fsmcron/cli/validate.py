@@ -23,6 +23,7 @@ from fsmcron.flow.load import FlowFile, load_config, load_flow
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.validation import unknown_leaders
 from fsmcron.flow.warnings import find_warnings
+from fsmcron.ops.directories import missing_directories
 from fsmcron.ops.missing_grants import missing_grants
 from fsmcron.views import terminal
 
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if not paths and os.path.lexists(home.config):
         configs = [home.config]
     config = _read_config(configs[0] if configs else home.config)[0]
-    grants = partial(missing_grants, config=config, is_portable=args.portable)
+    more = partial(_more_warnings, config=config, is_portable=args.portable)
     files: list[FlowFile] = []
     warnings: dict[str, list[str]] = {}
     for path in [each for each in paths if each not in configs] if paths else [home.flows]:
@@ -50,7 +51,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         else:
             loaded, folder = [load_flow(path, unsupported_settings)], None
         files += loaded
-        warnings |= find_warnings(loaded, folder, grants)
+        warnings |= find_warnings(loaded, folder, more)
     found = {path: _read_config(path)[1] for path in configs}
     machine = Machine(config)
     machine.look_ahead(() if args.portable else files)
@@ -61,6 +62,11 @@ def run(args: argparse.Namespace, home: Home) -> int:
             found[file.path] += unknown_leaders(file.flow, assigned)
     _print(found, warnings, as_json=args.json)
     return 1 if any(found.values()) else 0
+
+
+def _more_warnings(file: FlowFile, config: Config, *, is_portable: bool) -> list[str]:
+    grants = missing_grants(file, config, is_portable=is_portable)
+    return [*grants, *(() if is_portable else missing_directories(file.flow))]
 
 
 def _print(found: dict[str, list[str]], warnings: dict[str, list[str]], *, as_json: bool) -> None:

@@ -3,19 +3,22 @@
 import argparse
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from fsmcron.base.text import plain
 from fsmcron.control.follow import follow
 from fsmcron.control.protocol import daemon_pid
 from fsmcron.control.requests import submit
+from fsmcron.core.events import Event, Opened
 from fsmcron.core.inputs import Kill
+from fsmcron.core.state import FlowState, Slot
 from fsmcron.core.values import PERSON_REASONS, Caller
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
 from fsmcron.views.history import Row, find_run
+from fsmcron.views.item_names import name_to_type, short_key
 from fsmcron.views.output import OutputPrinter
-from fsmcron.views.waiting import answerable, headline, parked_slots, waits_for, ways_to_answer
+from fsmcron.views.waiting import answerable, blocking_slots, headline, waits_for, ways_to_answer
 
 EXIT_STATUS = {"succeeded": 0, "held": 0, "running": 0, "skipped": 3, "missed": 3}
 NEEDS_PERSON = 4
@@ -28,6 +31,11 @@ def note_interrupts() -> list[int]:
     return interrupts
 
 
+def opened_slot(events: list[Event]) -> str:
+    """The one that a request for a run has opened."""
+    return next(event.slot for event in events if isinstance(event, Opened) and event.by)
+
+
 def wait_for_run(
     log: Log,
     flow_id: str,
@@ -36,48 +44,64 @@ def wait_for_run(
     interrupts: list[int],
     *,
     quiet: bool,
-) -> None:
+    read: Callable[[list[Event]], None] = lambda _: None,
+) -> Row:
     """An interrupt kills a run that has an `owner`, who started it. Any other is left to go on."""
-    printer, flow = OutputPrinter(log.home, slot_id), log.find(flow_id)
-    said = None
-    for _ in follow(log):
-        slot = flow.slot_meant(slot_id)
+    printer = OutputPrinter(log.home, slot_id)
+    said = broken = None
+    for events in follow(log):
+        read(events)
+        slot = (flow := log.find(flow_id)).slot_meant(slot_id)
         if not quiet:
             printer.print_more()
         if not slot or slot.state == "parked" or (interrupts and not owner):
-            tidy_up(log, flow_id)
-            return
+            break
         if owner and slot.held == "invalid" and slot.state != "resuming":
             # Only a person ends this hold, and a slot left behind would start unasked when they do.
+            broken = slot.detail
             submit(log.home, Kill(flow_id, owner, slot_id))
-            print(f"fsmcron: {flow_id} is broken: {plain(slot.detail or '')}", file=sys.stderr)
             continue
         if owner and interrupts:
             interrupts.clear()
             submit(log.home, Kill(flow_id, owner, slot_id))
-        news = None
-        if slot.held and slot.held != "health_check":
-            news = f"held for {slot.held}: {slot.detail}"
-        elif slot.in_tmux:
-            news = f"running in tmux; join it with fsmcron attach {flow_id}"
-        if news and news != said:
+        if (news := news_of(flow, slot)) and news != said:
             print(f"{flow_id}: {plain(said := news)}", file=sys.stderr)
+    tidy_up(log, flow_id)
+    row = find_run(log, slot_id)
+    assert row is not None
+    if broken:
+        row.detail = f"{flow_id} is broken: {broken}"
+    return row
+
+
+def news_of(flow: FlowState, slot: Slot) -> str | None:
+    if slot.held and slot.held != "health_check":
+        return f"held for {slot.held}: {slot.detail}"
+    attach = f"fsmcron attach {name_to_type(flow, slot)}"
+    return f"running in tmux; join it with {attach}" if slot.in_tmux else None
 
 
 def print_outcome(args: argparse.Namespace, log: Log, run: str, words: str | None = None) -> int:
+    row = find_run(log, run)
+    assert row is not None
+    return print_row(args, log, row, words)
+
+
+def print_row(args: argparse.Namespace, log: Log, row: Row, words: str | None = None) -> int:
     """The run's row, or else these `words`, or else how it stands.
 
     Returns the exit status, which tells of the outcome only with --wait or if nothing ran.
     """
-    row, is_waited_for = find_run(log, run), getattr(args, "wait", False)
-    assert row is not None
+    is_waited_for = getattr(args, "wait", False)
     if args.json:
         terminal.print_json(row.to_json(log.state.zone))
     else:
-        text = plain(words or "\n".join(_standing(log, row)), lines=True)
+        text = plain(words or "\n".join(standing(log, row)), lines=True)
         print(text, file=sys.stderr if is_waited_for else sys.stdout)
-    if row.attempts and not is_waited_for:
-        return 0
+    return 0 if row.attempts and not is_waited_for else exit_status(row)
+
+
+def exit_status(row: Row) -> int:
     needs_person = row.outcome == "held" and row.reason in PERSON_REASONS
     return NEEDS_PERSON if needs_person else EXIT_STATUS.get(row.outcome, 1)
 
@@ -90,11 +114,11 @@ def tidy_up(log: Log, flow_id: str) -> None:
         sweep(log.home)
 
 
-def _standing(log: Log, row: Row) -> Iterator[str]:
+def standing(log: Log, row: Row) -> Iterator[str]:
     flow = log.find(row.flow)
     slot = answerable(flow, row.slot)
     is_parked = slot and slot.state == "parked"
-    yield headline(flow, slot) if slot and is_parked else _sentence(row)
+    yield headline(flow, slot) if slot and is_parked else sentence(row)
     if row.pull_request:
         yield f"Its pull request: {plain(row.pull_request)}"
     if slot and waits_for(slot):
@@ -102,13 +126,16 @@ def _standing(log: Log, row: Row) -> Iterator[str]:
     elif slot and daemon_pid(log.home) is None:
         yield "The daemon is not running, so it goes no further until: fsmcron start"
     elif row.reason == "overlap":
-        yield from (headline(flow, each) for each in parked_slots(flow))
-        yield from (way for each in parked_slots(flow) for way in ways_to_answer(each))
+        yield from (headline(flow, each) for each in blocking_slots(flow))
+        yield from (way for each in blocking_slots(flow) for way in ways_to_answer(each))
 
 
-def _sentence(row: Row) -> str:
+def sentence(row: Row) -> str:
+    name = row.flow if row.item is None else f"{row.flow}: {short_key(row.item)}"
+    if row.reason == "killed" and not row.attempts:
+        return f"{name} did not run: {plain(row.detail or '')}"
     if row.outcome == "running" or row.reason in ("at_gate", "health_check"):
         doing = "has started" if row.outcome == "running" else "is at its gates"
-        return f"{row.flow} {doing}, as run {row.slot}."
+        return f"{name} {doing}, as run {row.slot}."
     why = f" ({row.reason}): {plain(row.detail or '')}" if row.reason else "."
-    return f"{row.flow} {row.outcome}{why}"
+    return f"{name} {row.outcome}{why}"

@@ -5,6 +5,7 @@ For a failure it also shows what has changed since the last good run.
 examples:
   fsmcron why build-fixer
   fsmcron why r4f
+  fsmcron why triage --item 412
   fsmcron why nightly --at 2:30
   fsmcron why nightly --at 2027-03-14T03:00 --json
 """
@@ -27,7 +28,9 @@ from fsmcron.views.why import Answer, why, why_row
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", metavar="FLOW", help="or a run's id")
-    parser.add_argument("--at", metavar="TIME", help='such as 9:00, "friday 5pm" or "2h ago"')
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--at", metavar="TIME", help='such as 9:00, "friday 5pm" or "2h ago"')
+    which.add_argument("--item", metavar="KEY", help="the story of that item or queued event")
     add_json_option(parser)
 
 
@@ -36,9 +39,17 @@ def run(args: argparse.Namespace, home: Home) -> int:
     flow, zone = log.find(args.flow), log.state.zone
     at = None if args.at is None else parse_time(args.at, now, zone, past=True)
     row = find_run(log, args.named_run) if args.named_run and at is None else None
-    answer = why_row(log, flow, row) if row else why(log, flow, now, at)
+    about = {}
+    if args.item is not None:
+        from fsmcron.views.item_story import why_item
+        from fsmcron.views.items import key_meant
+
+        about = {"item": key_meant(log, flow, args.item)}
+        answer = why_item(log, flow, about["item"])
+    else:
+        answer = why_row(log, flow, row) if row else why(log, flow, now, at)
     if args.json:
-        terminal.print_json(_as_json(flow.id, answer, zone))
+        terminal.print_json(_as_json(flow.id, answer, zone) | about)
     else:
         _print(answer, zone)
     return 0

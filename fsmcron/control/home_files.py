@@ -133,8 +133,7 @@ class HomeFiles:
             survey.needed.add(file.path)
         if spec := file.flow:
             survey.needed.update(filter(None, (spec.context.env_file, spec.prompt_file)))
-            if spec.context.working_directory:
-                survey.directories.add(spec.context.working_directory)
+            survey.directories.update(spec.context.directories)
             if (zone := spec.schedule and spec.schedule.timezone) and zone not in survey.zones:
                 survey.zones[zone] = load_zone(zone)
 

@@ -203,8 +203,8 @@ def _calls_in(sentences: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def _command_file(flow: Flow, name: str) -> str | None:
-    agent, directory = vendor(flow.agent), flow.context.working_directory
-    folders = [f"{directory}/{each}" for each in agent.project_settings if directory]
+    agent, directories = vendor(flow.agent), flow.context.directories
+    folders = [f"{it}/{each}" for it in directories for each in agent.project_settings]
     folders += agent.user_settings(os.environ)
     globs = (f"{escape(it)}/{each.format(name)}" for it in folders for each in COMMAND_FILES)
     return next((path for each in globs for path in iglob(each, recursive=True)), None)
@@ -212,9 +212,13 @@ def _command_file(flow: Flow, name: str) -> str | None:
 
 def _scripts_of(step: Check | Setup, flow: Flow, folder: str) -> str:
     """The text of those that are the project's or the flow's own, without comments."""
-    directory = flow.context.working_directory or folder
-    paths = named_scripts(step.command or "", directory, {"FSMCRON_FLOW_DIR": folder, "PATH": ""})
-    own = (path for path in paths if is_inside(path, directory) or is_inside(path, folder))
+    variables = {"FSMCRON_FLOW_DIR": folder, "PATH": ""}
+    own = dict.fromkeys(
+        path
+        for directory in flow.context.directories or [folder]
+        for path in named_scripts(step.command or "", directory, variables)
+        if is_inside(path, directory) or is_inside(path, folder)
+    )
     return re.sub(r"(?m)^\s*(#|//).*", "", "\n".join(map(_text_of, own)))
 
 

@@ -17,15 +17,16 @@ from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.base.text import plain
 from fsmcron.control.daemon_status import daemon_status
-from fsmcron.core.state import FlowState, State
+from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import interactive_run
 from fsmcron.top import drawing
 from fsmcron.top.dialogs import Confirm, Page, Prompt
 from fsmcron.top.reading import Strips, output_tail
 from fsmcron.top.review import Review, review_text
+from fsmcron.views.item_names import name_to_type, run_name
 from fsmcron.views.status import listed_flows, remark
-from fsmcron.views.waiting import answerable, choices, headline, waits_for
+from fsmcron.views.waiting import answerable, choices, headline, open_runs, waits_for
 
 REFRESH_SECONDS = 0.5
 PING_SECONDS = 2.0
@@ -56,6 +57,7 @@ class Top(App[str]):
         # With priority it is handled before the next key, which must not pass for a command.
         Binding("slash", "filter", "Filter", priority=True),
         Binding("q,ctrl+c", "quit", "Quit"),
+        Binding("n", "next_run", show=False),
         Binding("escape", "unfilter", show=False),
         Binding("up", "move(-1)", show=False),
         Binding("down", "move(1)", show=False),
@@ -79,6 +81,7 @@ class Top(App[str]):
         self._flows: list[FlowState] = []
         self._shown: list[FlowState] = []
         self._selected: FlowState | None = None
+        self._chosen_run: str | None = None
         self._first = 0
         self._problem: str | None = None
 
@@ -139,28 +142,34 @@ class Top(App[str]):
         if self._selected:
             self._call("resume" if self._selected.pause else "pause", self._selected.id)
 
+    def action_next_run(self) -> None:
+        if (flow := self._selected) and (runs := open_runs(flow)):
+            self._chosen_run = runs[(runs.index(self._run_of(flow) or "") + 1) % len(runs)]
+            self._draw()
+
     def action_why(self) -> None:
-        if self._selected:
-            self._call("why", self._selected.id)
+        if flow := self._selected:
+            slot = self._slot_of(flow)
+            self._call("why", name_to_type(flow, slot) if slot else flow.id)
 
     @work
     async def action_kill(self) -> None:
-        if (flow := self._selected) and flow.slots:
-            question = Confirm(f"Kill run {(flow.busy_slot or flow.slots[0]).id} of {flow.id}?")
-            if await self.push_screen_wait(question):
-                self._call("kill", flow.id)
+        if (flow := self._selected) and (slot := self._slot_of(flow)):
+            if await self.push_screen_wait(Confirm(f"Kill run {run_name(slot)} of {flow.id}?")):
+                self._call("kill", name_to_type(flow, slot))
         elif flow:
             self._tell(f"{flow.id} is not running", is_error=True)
 
     @work
     async def action_review(self) -> None:
-        """Show the change of the first run that waits. An approval is of that change alone."""
+        """Show the change of a run that waits. An approval is of that change alone."""
         if not (flow := self._selected):
             return
         if not (runs := flow.waiting_runs):
             self._tell(f"no run of {flow.id} is waiting", is_error=True)
             return
-        slot = answerable(flow, run := runs[0])
+        run = shown if (shown := self._run_of(flow)) and shown in runs else runs[0]
+        slot = answerable(flow, run)
         assert slot is not None
         offered, news = choices(slot), headline(flow, slot) if waits_for(slot) else ""
         checked = slot.change_shown
@@ -170,7 +179,7 @@ class Top(App[str]):
             offered = [each for each in offered if each != "approve"]
         else:
             text = review_text(news, json.loads(said))
-        choice = await self.push_screen_wait(Review(f"{flow.id} {run}", text, offered))
+        choice = await self.push_screen_wait(Review(f"{flow.id} {run_name(slot)}", text, offered))
         if choice == "approve":
             self._call("approve", run, *([f"--change={checked}"] if checked else []))
         elif choice == "reject" and await self.push_screen_wait(Confirm(f"Reject run {run}?")):
@@ -179,15 +188,15 @@ class Top(App[str]):
             self._call("reply", run, "--", words)
 
     def action_attach(self) -> None:
-        if not self._selected:
+        if not (flow := self._selected):
             return
         try:
-            interactive_run(self._home, self._selected)
+            slot, _ = interactive_run(self._home, flow, self._run_of(flow))
         except UserError as error:
             self._tell(str(error), is_error=True)
             return
         with self.suspend():
-            subprocess.run(self._command("attach", self._selected.id))
+            subprocess.run(self._command("attach", name_to_type(flow, slot)))
 
     @work
     async def _call(self, command: str, flow: str, *more: str) -> None:
@@ -248,6 +257,17 @@ class Top(App[str]):
             self._selected = next(iter(self._flows), None)
         self._draw()
 
+    def _run_of(self, flow: FlowState) -> str | None:
+        """The one that is shown, and that the keys act on. It stays so while it is open."""
+        if not (runs := open_runs(flow)):
+            return flow.last_run_id
+        if self._chosen_run not in runs:
+            self._chosen_run = next((slot.id for slot in flow.slots if slot.is_at_work), runs[0])
+        return self._chosen_run
+
+    def _slot_of(self, flow: FlowState) -> Slot | None:
+        return flow.slot_meant(self._run_of(flow) if open_runs(flow) else None)
+
     def _place(self) -> int:
         return next((n for n, flow in enumerate(self._flows) if flow is self._selected), 0)
 
@@ -264,8 +284,9 @@ class Top(App[str]):
         drawn = drawing.table(state, self._shown, selected, self._strips.outcomes, widths, now)
         self._table.update(drawn, layout=False)
         self._output.border_subtitle = f"{place + 1} of {len(self._flows)}" if selected else ""
+        flow = self._selected
         self._output.border_title = (
-            drawing.output_title(self._selected, now) if self._selected else ""
+            drawing.output_title(flow, self._run_of(flow), now) if flow else ""
         )
         self._output.update(self._details(max(width - 4, 1), max(room - rows, 1)), layout=False)
 
@@ -276,7 +297,7 @@ class Top(App[str]):
             return Text(hint, "dim")
         note = plain(remark(self._events.state, flow))
         lines = list(Text(note, "yellow").wrap(self.console, width))[:2] if note else []
-        run = flow.last_run_id
+        run = self._run_of(flow)
         tail = output_tail(self._home, run) if run else None
         if tail is None:
             lines.append(Text("There is no output." if run else "It has not run yet.", "dim"))

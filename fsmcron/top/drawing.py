@@ -10,8 +10,9 @@ from fsmcron.base.text import plain, plural
 from fsmcron.core.state import FlowState, State, spent_today
 from fsmcron.top.reading import STRIP_LENGTH
 from fsmcron.views import output, terminal
+from fsmcron.views.item_names import run_name
 from fsmcron.views.status import next_due, remark
-from fsmcron.views.waiting import parked_slots
+from fsmcron.views.waiting import open_runs, parked_slots
 
 STYLES = {
     terminal.GREEN: "green",
@@ -30,16 +31,14 @@ GAP, ROOM_FOR_NOTE = 2, 16
 
 def word_for(flow: FlowState) -> str:
     """Its state, made more exact where a person would want that."""
-    slot = flow.busy_slot
-    if parked_slots(flow) or (
-        slot and slot.process and slot.process.progress.activity == "waiting"
-    ):
+    processes = [slot.process for slot in flow.slots if slot.process]
+    if parked_slots(flow) or any(each.progress.activity == "waiting" for each in processes):
         return "waiting"
     if flow.error and flow.state != "running":
         return "broken"
     if flow.state == "paused" and flow.pause and flow.pause.reason == "circuit_breaker":
         return "tripped"
-    return "held" if flow.state == "gated" and not (slot and slot.process) else flow.state
+    return "held" if flow.state == "gated" and not processes else flow.state
 
 
 def heading(state: State, flows: Sequence[FlowState], problem: str | None, now: float) -> Text:
@@ -86,16 +85,19 @@ def table(
     return drawn
 
 
-def output_title(flow: FlowState, now: float) -> Text:
+def output_title(flow: FlowState, run: str | None, now: float) -> Text:
     title = Text(flow.id, "bold")
-    if flow.last_run_id:
-        slot = flow.slot_meant(flow.last_run_id)
+    if run:
+        slot, runs = flow.slot_meant(run), open_runs(flow)
         word = (
             "waiting" if slot and slot.state == "parked" else "live" if slot else flow.last_result
         )
-        title.append(f" · {flow.last_run_id} · ", "not bold")
+        title.append(f" · {run_name(slot) if slot else run} · ", "not bold")
         title.append(word or "", _style("running" if word == "live" else word or ""))
-        title.append(f" · started {terminal.relative(flow.last_run, now)}", "not bold")
+        if run in runs and runs[1:]:
+            title.append(f" · run {runs.index(run) + 1} of {len(runs)}, n for the next", "not bold")
+        started = slot.started if slot and slot.item else flow.last_run
+        title.append(f" · started {terminal.relative(started, now)}", "not bold")
     return title
 
 

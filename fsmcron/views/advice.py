@@ -3,7 +3,8 @@
 from fsmcron.core.remedies import HOLD_REMEDIES
 from fsmcron.core.state import FlowState
 from fsmcron.views.history import Row
-from fsmcron.views.waiting import answerable, parked_slots, waits_for, ways_to_answer
+from fsmcron.views.item_names import key_option
+from fsmcron.views.waiting import answerable, blocking_slots, waits_for, ways_to_answer
 
 _READ_IT = "Read its output: fsmcron logs {flow} --run {run}"
 _WAITS = "Nothing: it goes ahead by itself once that is over."
@@ -26,6 +27,10 @@ ADVICE = HOLD_REMEDIES | {
     "retry": "Nothing: it will be tried again. " + _READ_IT,
     "preflight": "Nothing: there was no work. To run it anyway: fsmcron run {flow} --force",
     "superseded": "Nothing: a newer slot took its place. See: fsmcron history {flow}",
+    "listed": "Nothing: each item has a run of its own. See: fsmcron items {flow}",
+    "withdrawn": "Nothing: it is queued again if a later listing has it.",
+    "dropped": "Nothing: a new version of it would be taken. To have this one done: {retry}",
+    "parallel": "It starts when another item's run ends. For more at once, raise items.parallel.",
     "asleep": "For slots that must not wait, keep the machine awake or use a server. " + _RUN_IT,
     "down": "To keep the daemon running across reboots: fsmcron service install",
     "stalled": "Check the machine's load and the daemon: fsmcron doctor",
@@ -52,7 +57,7 @@ def advice(row: Row, flow: FlowState) -> list[str]:
     text = ADVICE.get(row.reason or "", _READ_IT if row.run else "")
     if (slot := answerable(flow, row.slot)) and waits_for(slot):
         text = "\n".join(ways_to_answer(slot))
-    elif row.reason == "overlap" and (parked := parked_slots(flow)):
+    elif row.reason == "overlap" and (parked := blocking_slots(flow)):
         text = "\n".join([*ways_to_answer(parked[0]), f"Its story: fsmcron why {parked[0].id}"])
     elif row.reason in ("pr_checks", "delivery") and row.outcome == "held":
         text = HOLD_REMEDIES[row.reason].format(flow=row.run)
@@ -67,13 +72,36 @@ def advice(row: Row, flow: FlowState) -> list[str]:
     elif row.reason == "sandbox" and row.outcome == "held":
         text = _MEND_SANDBOX + ". It is tried again every 15 minutes."
     elif row.outcome == "running":
-        text = "Follow it: fsmcron logs {flow} -f"
+        text = "Follow it: fsmcron logs " + ("{flow}" if row.item is None else "{run}") + " -f"
+    elif row.reason == "superseded" and row.item is not None:
+        text = "Nothing: only its newest version counts. See: fsmcron why {flow} {item}"
+    elif row.reason == "preflight" and flow.spec and flow.spec.has_items:
+        text = "Nothing: there was no work. To see its listing: fsmcron run {flow} --dry-run"
     elif (row.reason == "paused" and not flow.pause) or (
         row.reason == "overlap" and not flow.busy_slot
     ):
         text = "Nothing: that is over. " + _RUN_IT
-    steps = text.format(flow=flow.id, run=row.run).splitlines()
+    key = row.item or ""
+    item, retry = key_option("--item", key, row.slot), _retry(flow, key, row.slot)
+    steps = text.format(flow=flow.id, run=row.run, item=item, retry=retry).splitlines()
+    steps += item_advice(flow, key, row.slot)
     if flow.pause and row.reason != "paused":
         who = flow.pause.by or "the circuit breaker"
         steps.append(f"The flow is now paused by {who}. To resume it: fsmcron resume {flow.id}")
     return steps
+
+
+def item_advice(flow: FlowState, key: str, run: str | None) -> list[str]:
+    """For one that has no slot just now."""
+    if key in flow.backoffs:
+        return [f"Its item is tried again by itself. To try it now: {_retry(flow, key, run)}"]
+    if not (item := flow.items.get(key)) or not item.is_set_aside:
+        return []
+    return [
+        f"Its item is set aside, until a new version or: {_retry(flow, key, run)}",
+        f"To give it up: fsmcron items {flow.id} {key_option('--drop', key, run)}",
+    ]
+
+
+def _retry(flow: FlowState, key: str, run: str | None) -> str:
+    return f"fsmcron items {flow.id} {key_option('--retry', key, run)}"

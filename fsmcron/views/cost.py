@@ -20,6 +20,7 @@ class Spent(Struct):
 
     It has the pull requests that were `opened`, `merged` and `closed` unmerged that day.
     `merged_cost_usd` has what the runs of each merged one cost, whenever they ran.
+    `item_cost_usd` has what the runs of each item cost, of those that ended that day.
     """
 
     day: str | None
@@ -33,6 +34,7 @@ class Spent(Struct):
     merged: int = 0
     closed: int = 0
     merged_cost_usd: dict[str, float | None] = {}
+    item_cost_usd: dict[str, float] = {}
 
 
 def spending(log: Log, since: float, flow: str | None = None) -> list[Spent]:
@@ -71,6 +73,9 @@ def _add(spent: Spent, event: Counted) -> None:
         spent.runs_without_cost += event.cost_usd is None
         if event.cost_usd is not None:  # a run that waited may have spent it all on an earlier day
             spent.cost_usd = spent.cost_usd or 0.0
+            if (key := event.item) is not None:
+                costs = spent.item_cost_usd
+                costs[key] = round(costs.get(key, 0.0) + event.cost_usd, 6)
         if report and report.input_tokens is not None:
             spent.input_tokens = (spent.input_tokens or 0) + report.input_tokens
             spent.output_tokens = (spent.output_tokens or 0) + (report.output_tokens or 0)

@@ -57,6 +57,10 @@ class Row(Struct, gc=False):
         """The slot's id, if it was ever launched."""
         return self.slot if self.attempts else None
 
+    def worktree(self, home: Home) -> str:
+        """Where it is, if there is one. All the runs of an item share theirs."""
+        return home.worktree(self.flow, self.place or self.slot or "")
+
     def to_json(self, zone: Zone) -> dict[str, Any]:
         report = self.report or Report()
         return {
@@ -112,7 +116,7 @@ def open_rows(state: State, flow: str | None = None) -> Iterator[Row]:
     """The slots that are still held or running."""
     for id in state.open_flows & {flow} if flow else state.open_flows:
         for slot in state.flows[id].slots:
-            yield _open_row(state, state.flows[id], slot)
+            yield open_row(state, state.flows[id], slot)
 
 
 def closed_rows(log: Log, flow: str | None = None, before: float | None = None) -> Iterator[Row]:
@@ -198,7 +202,7 @@ def row_of(event: Ended | Missed, seq: int, at: float) -> Row:
     )
 
 
-def _open_row(state: State, flow: FlowState, slot: Slot) -> Row:
+def open_row(state: State, flow: FlowState, slot: Slot) -> Row:
     row = Row(flow.id, slot.trigger, slot.due, "held", state.seq, state.at, slot.id)
     row.attempts, row.cost_usd, row.version = slot.attempts, slot.cost_usd, slot.version
     row.started, row.rounds = slot.started, slot.round if slot.first_run else 0
@@ -210,7 +214,8 @@ def _open_row(state: State, flow: FlowState, slot: Slot) -> Row:
     if not slot.process:
         row.reason, row.detail, row.evidence = slot.held, slot.detail, slot.evidence
     elif slot.state == "at_gate":
-        row.reason, row.detail = "at_gate", "its preflight is running"
+        what = "listing" if slot.step.kind == "list" else "preflight"
+        row.reason, row.detail = "at_gate", f"its {what} is running"
     elif not slot.is_at_work:
         row.reason, row.detail = (
             "pr_checks",

@@ -33,7 +33,7 @@ def job_facts(flow: FlowState, zone: Zone) -> dict[str, Any]:
         "tier": spec.safety.tier if spec.is_agent else None,
         "allowed_tools": spec.safety.allowed_tools,
         "outside": spec.safety.grants.outside if spec.is_sandboxed else (),
-        "directory": spec.context.working_directory or os.path.expanduser("~"),
+        "directory": spec.context.directory or os.path.expanduser("~"),
     }
 
 

@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterator
 
 from fsmcron.base.git import git
-from fsmcron.base.home import Home
 from fsmcron.base.text import encodable, plain
 from fsmcron.core.state import Slot
+from fsmcron.log.reader import Log
 from fsmcron.runner.snapshot import PATCH, current_tree
 from fsmcron.runner.worktree_record import worktree_at
 from fsmcron.views import terminal
+from fsmcron.views.history import find_run
 
 COLOURS = {"+": terminal.GREEN, "-": terminal.RED, "@": terminal.BLUE}
 EDITED = (
@@ -40,8 +41,9 @@ class WorktreeChange:
         return git(tree.repository, *names, *command, "--find-renames", tree.base, self._content)
 
 
-def worktree_change(home: Home, flow: str, run: str) -> WorktreeChange | None:
-    return WorktreeChange(path) if os.path.isdir(path := home.worktree(flow, run)) else None
+def worktree_change(log: Log, run: str) -> WorktreeChange | None:
+    row = find_run(log, run)
+    return WorktreeChange(path) if row and os.path.isdir(path := row.worktree(log.home)) else None
 
 
 def harmless(text: str) -> str:

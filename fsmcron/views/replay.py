@@ -10,6 +10,7 @@ from fsmcron.core.state import FlowState, State
 from fsmcron.core.values import Verdict
 from fsmcron.log.reader import Log
 from fsmcron.log.record import Record
+from fsmcron.views.item_names import short_key
 
 T = TypeVar("T")
 
@@ -122,6 +123,8 @@ def _cause(
 def why_opened(opened: e.Opened, state: State) -> str:
     if opened.trigger == "schedule":
         return f"the slot of {state.zone.iso(opened.due)} is due"
+    if opened.item is not None:
+        return f"the item {short_key(opened.item)} has its turn"
     if opened.trigger == "manual":
         return f"{opened.by} asked for a run"
     return "its wake-up came" if opened.trigger == "wakeup" else f"an event came ({opened.trigger})"

@@ -142,8 +142,8 @@ def in_words(flow: Flow, config: Config, policy: Policy | None = None) -> list[t
 def _writable(flow: Flow) -> tuple[str, ...]:
     """Beside the run's own folders and its worktree, which only a policy can name."""
     if flow.is_sandboxed:
-        directory = None if flow.context.worktree else flow.context.working_directory
-        return (*filter(None, [directory]), *flow.safety.grants.write)
+        directories = () if flow.context.worktree else flow.context.directories
+        return (*directories, *flow.safety.grants.write)
     return () if flow.is_agent and flow.safety.tier == "readonly" else EVERY_PATH
 
 
@@ -205,7 +205,7 @@ def _files(flow: Flow, rights: FlowRights, policy: Policy | None) -> Lines:
     elif not rights.sandbox:
         yield "may write", "anything that you can, since its shell has no sandbox"
     else:
-        directory = _short(flow.context.working_directory or "its directory")
+        directory = _short(flow.context.directory or "its directory")
         place = f"a new worktree of {directory}" if flow.context.worktree else directory
         own = "its state folder, build cache and TMPDIR"
         yield "may write", ", ".join((place, *map(_short, flow.safety.grants.write), own))

@@ -3,10 +3,13 @@
 from typing import Any
 
 from fsmcron.core.remedies import remedy_for
-from fsmcron.core.state import FlowState, State, spent_today
+from fsmcron.core.state import FlowState, Item, Slot, State, spent_today
+from fsmcron.views.item_names import name_to_type, run_name
 from fsmcron.views.waiting import parked_slots, waits_for
 
 DETAIL_CHARS = 80
+ITEM_RUNS_TOLD = 2
+ITEM_STATES = ("running", "waiting", "queued", "set_aside")
 
 
 def listed_flows(state: State) -> list[FlowState]:
@@ -25,8 +28,9 @@ def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:
     def iso(instant: float | None) -> str | None:
         return None if instant is None else state.zone.iso(instant)
 
+    items = item_counts(flow)
     held = next((slot for slot in flow.slots if slot.held and not slot.process), None)
-    busy = flow.busy_slot
+    busy = next((slot for slot in flow.slots if slot.is_at_work), flow.busy_slot)
     in_tmux = busy.process if busy and busy.in_tmux else None
     return {
         "id": flow.id,
@@ -46,16 +50,36 @@ def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:
         "gate_error": flow.gate_error,
         "trigger_error": flow.trigger_error,
         "queued_events": len(flow.queue),
-        "set_aside": len(flow.set_aside),
+        "set_aside": len(flow.set_aside) + items.get("set_aside", 0),
+        "items": items,
         "spent_usd_24h": spent_today(flow.spend, now) if flow.spend else None,
         "job": flow.job is not None,
         "run": busy and busy.id,
+        "runs": [
+            {"run": slot.id, "item": slot.item and slot.item.key, "state": slot.state}
+            for slot in flow.slots
+            if slot.attempts
+        ],
         "waiting": [slot.id for slot in parked_slots(flow)],
         "undelivered": [slot.id for slot in flow.undelivered],
         "pull_requests": flow.pull_requests,
         "activity": in_tmux.progress.activity if in_tmux else None,
-        "attach": f"fsmcron attach {flow.id}" if in_tmux else None,
+        "attach": f"fsmcron attach {name_to_type(flow, busy)}" if busy and in_tmux else None,
     }
+
+
+def item_state(flow: FlowState, item: Item) -> str:
+    """One that is `waiting` has begun, and has no work to do until a person or GitHub answers."""
+    if not item.slot:
+        return "set_aside" if item.is_set_aside else "queued"
+    slot = flow.slot(item.slot)
+    return "running" if slot.is_at_work else "waiting" if slot.attempts else "queued"
+
+
+def item_counts(flow: FlowState) -> dict[str, int]:
+    """Of those that are not settled, in each state that has any."""
+    states = [item_state(flow, item) for item in flow.items.values()]
+    return {each: states.count(each) for each in ITEM_STATES if each in states}
 
 
 def flow_faults(state: State, flow: FlowState) -> list[str]:
@@ -84,20 +108,12 @@ def remark(state: State, flow: FlowState) -> str:
         who = pause.by or f"the circuit breaker (fsmcron resume {flow.id})"
         until = f" until {state.zone.iso(pause.until)}" if pause.until else ""
         notes.append(f"paused by {who}{until}")
-    for slot in flow.slots:
-        if slot.process and slot.in_tmux:
-            progress = slot.process.progress
-            doing = "waiting for a person" if progress.activity == "waiting" else progress.activity
-            detail = f" ({progress.detail})" if progress.detail else ""
-            notes.append(f"{doing}{detail}: fsmcron attach {flow.id}")
-        elif slot.state == "parked":
-            command = "diff" if slot.held == "approval" else "why"
-            detail = _start_of(slot.detail or "")
-            notes.append(f"{slot.id} {waits_for(slot)} (fsmcron {command} {slot.id}): {detail}")
-        elif slot.process and not slot.is_at_work and slot.state == "delivering":
-            notes.append("held for pr_checks")
-        elif slot.held and slot.held not in ("invalid", "paused", "preflight_error"):
-            notes.append(f"held for {slot.held}: {slot.detail}")
+    if flow.items:
+        counts = (f"{n} {each.replace('_', ' ')}" for each, n in item_counts(flow).items())
+        notes.append(f"items: {', '.join(counts)} (fsmcron items {flow.id})")
+    slots = sorted(flow.slots, key=lambda slot: slot.state != "parked")
+    told = list(dict.fromkeys(filter(None, (slot_remark(flow, slot) for slot in slots))))
+    notes += told[:ITEM_RUNS_TOLD] if flow.items else told
     if runs := [slot.id for slot in flow.undelivered]:
         more = f", and {len(runs) - 1} more" if runs[1:] else ""
         notes.append(f"not delivered: {runs[-1]} (fsmcron approve {runs[-1]}){more}")
@@ -112,6 +128,23 @@ def remark(state: State, flow: FlowState) -> str:
     if not notes and flow.last_result == "failed" and flow.state != "running":
         notes.append(f"{flow.last_reason}: fsmcron why {flow.id}")
     return "; ".join(notes)
+
+
+def slot_remark(flow: FlowState, slot: Slot) -> str | None:
+    if slot.process and slot.in_tmux:
+        progress = slot.process.progress
+        doing = "waiting for a person" if progress.activity == "waiting" else progress.activity
+        detail = f" ({progress.detail})" if progress.detail else ""
+        return f"{doing}{detail}: fsmcron attach {name_to_type(flow, slot)}"
+    if slot.state == "parked":
+        command = "diff" if slot.held == "approval" else "why"
+        detail = _start_of(slot.detail or "")
+        return f"{run_name(slot)} {waits_for(slot)} (fsmcron {command} {slot.id}): {detail}"
+    if slot.process and not slot.is_at_work and slot.state == "delivering":
+        return "held for pr_checks"
+    if slot.held and slot.held not in ("invalid", "paused", "preflight_error", "parallel"):
+        return f"held for {slot.held}: {slot.detail}"
+    return None
 
 
 def _start_of(detail: str) -> str:

@@ -14,7 +14,9 @@ from fsmcron.schedule.zone import Zone
 GREEN, RED, YELLOW, BLUE, DIM, BOLD = "32", "31", "33", "36", "2", "1"
 COLOURS = {
     "succeeded": GREEN,
+    "done": GREEN,
     "failed": RED,
+    "set_aside": RED,
     "lost": RED,
     "broken": RED,
     "killed": YELLOW,

@@ -13,10 +13,11 @@ from fsmcron.schedule.notation import format_duration
 from fsmcron.schedule.zone import DAY
 from fsmcron.views.advice import advice
 from fsmcron.views.changes import changes, last_good_run
-from fsmcron.views.history import EARLY_SECONDS, Row, open_rows, rows_in
+from fsmcron.views.history import EARLY_SECONDS, Row, find_run, open_rows, rows_in
+from fsmcron.views.item_names import short_key
 from fsmcron.views.replay import describe, why_opened
 from fsmcron.views.rounds import Round, rounds_of
-from fsmcron.views.waiting import WAITS_FOR, headline, parked_slots
+from fsmcron.views.waiting import WAITS_FOR, blocking_slots, headline
 
 # timetable.LATEST_SECONDS, which cannot be imported without loading croniter.
 JITTER_SECONDS = 900
@@ -28,9 +29,15 @@ RULES = {
     4: "the last tool call was refused",
     5: "a failure pattern",
 }
-STEP_NAMES = {"access": "check of GitHub", "follow": "wait for CI", "send": "deliver.command"}
+STEP_NAMES = {
+    "list": "listing",
+    "access": "check of GitHub",
+    "follow": "wait for CI",
+    "send": "deliver.command",
+}
 # A snapshot is told by its result, and there may be hundreds of looks at a pull request's checks.
 STARTS = {
+    "list": "its listing started",
     "access": "asking GitHub whether a pull request can be opened",
     "setup": "setup started",
     "run": "run started",
@@ -77,7 +84,7 @@ def why(log: Log, flow: FlowState, now: float, at: float | None = None) -> Answe
 
 
 def why_row(log: Log, flow: FlowState, row: Row) -> Answer:
-    answer = Answer(_summary(log.state, row), row, list(_notes(log, flow, row)), _story(log, row))
+    answer = Answer(summary_of(log.state, row), row, list(_notes(log, flow, row)), _story(log, row))
     answer.advice, answer.rounds = advice(row, flow), rounds_of(log, row)
     if row.outcome in ("failed", "lost") and (good := last_good_run(log, flow, row)):
         answer.last_good, answer.changes = good, changes(log, flow, good, row)
@@ -146,9 +153,11 @@ def _no_slot(state: State, flow: FlowState, at: float | None) -> str:
     return f"{flow.id} has had no slot {by}.{then}"
 
 
-def _summary(state: State, row: Row) -> str:
+def summary_of(state: State, row: Row) -> str:
     when = state.zone.iso
     slot = f"The slot of {row.flow} at {when(row.due)}"
+    if row.item is not None:
+        slot += f", for the item {short_key(row.item)},"
     cause = f" ({row.reason}): {row.detail}" if row.reason else ""
     if row.count > 1:
         return f"{row.count:,} slots of {row.flow} from {when(row.due)} on were missed{cause}"
@@ -168,7 +177,7 @@ def _summary(state: State, row: Row) -> str:
 def _notes(log: Log, flow: FlowState, row: Row) -> Iterator[str]:
     if row.rule in RULES:
         yield f"Verdict rule {row.rule} decided: {RULES[row.rule]}."
-    if row.reason == "overlap" and (parked := parked_slots(flow)):
+    if row.reason == "overlap" and (parked := blocking_slots(flow)):
         yield headline(flow, parked[0])
         yield "No later slot of the flow runs until you have answered."
     elif row.reason == "overlap" and (blocker := _last_step(log, row)):
@@ -191,7 +200,9 @@ def _last_step(log: Log, row: Row) -> tuple[float, e.StepStarted] | None:
     needle = f'"type":"step_started","flow":"{row.flow}"'.encode()
     for record in log.backward(row.flow, containing=needle, upto=row.seq):
         for event in reversed(record.events):
-            if type(event) is e.StepStarted and event.flow == row.flow and event.slot != row.slot:
+            if type(event) is not e.StepStarted or event.flow != row.flow or event.slot == row.slot:
+                continue
+            if (other := find_run(log, event.slot)) is None or other.item is None:  # or no obstacle
                 return record.at, event
     return None
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from tempfile import TemporaryDirectory
 from typing import Literal
 
@@ -33,6 +33,7 @@ from fsmcron.flow.validation import unknown_leaders
 from fsmcron.flow.variables import own_variables
 from fsmcron.flow.warnings import find_warnings
 from fsmcron.log.reader import Log
+from fsmcron.ops.directories import in_each_directory, missing_directories
 from fsmcron.ops.doctor import alerting, delivery, sandboxing
 from fsmcron.ops.doctor.protected import protected_paths
 from fsmcron.ops.missing_grants import job_warnings, missing_grants
@@ -187,8 +188,8 @@ class Exam:
                 for p in found
                 if not re.match(r"(agent|interactive): \w+ is not on PATH", p)
             ]
-            if file.flow and not found:
-                faults += _unmet_needs(file.flow, file.env or {}, self._new_path)
+            for each in () if found else in_each_directory(file.flow):
+                faults += _unmet_needs(each, file.env or {}, self._new_path)
         try:
             state = Log.open(self._home).state
         except UserError:
@@ -196,10 +197,9 @@ class Exam:
         for flow in state.flows.values() if state else ():
             if state and flow.exists and not flow.error:
                 faults += [(f, _fault_remedy(flow.id, f)) for f in flow_faults(state, flow)]
-        yield from (("problem", what, remedy) for what, remedy in faults)
+        yield from (("problem", what, remedy) for what, remedy in dict.fromkeys(faults))
         files = [file for file, _ in self._files.values()]
-        grants = partial(missing_grants, config=self.config)
-        noted = find_warnings(files, self._home.flows, grants)
+        noted = find_warnings(files, self._home.flows, self._more_warnings)
         noted |= {str(f.id): job_warnings(f) for f in self.specs if f.id not in self._files}
         for where, warnings in noted.items():
             yield from (("note", f"{where}: {warning}", "") for warning in warnings)
@@ -207,6 +207,9 @@ class Exam:
             yield "note", "there are no flow files", "for an example, run fsmcron init"
         elif not faults:
             yield "ok", f"{plural(len(self._files), 'flow')}, with working directories in place", ""
+
+    def _more_warnings(self, file: FlowFile) -> list[str]:
+        return [*missing_grants(file, self.config), *missing_directories(file.flow)]
 
     def access(self) -> Found:
         """Notes, since there is no asking whether a person has allowed it already."""
@@ -261,7 +264,9 @@ class Exam:
     def delivery(self) -> Found:
         """By the code that asks before each run, in the flow's directory and with its variables."""
         for file, _ in self._files.values():
-            if (flow := file.flow) and flow.pull_request:
+            for flow in (
+                in_each_directory(file.flow) if file.flow and file.flow.pull_request else ()
+            ):
                 with suppress(UserError, OSError):  # the check of the flows names what is missing
                     yield delivery.access(flow, own_variables(flow, file.env or {}))
 
@@ -320,7 +325,7 @@ def _fault_remedy(id: str, fault: str) -> str:
 
 
 def _unmet_needs(flow: Flow, env: dict[str, str], new_path: str) -> Iterator[tuple[str, str]]:
-    directory = flow.context.working_directory or os.path.expanduser("~")
+    directory = flow.context.directory or os.path.expanduser("~")
     path = own_variables(flow, env).get("PATH")
     if not os.access(directory, os.R_OK | os.X_OK):
         is_ours = os.path.isdir(directory) and os.stat(directory).st_uid == os.getuid()

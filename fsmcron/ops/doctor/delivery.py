@@ -17,7 +17,7 @@ Finding = tuple[Literal["ok", "note", "problem"], str, str]
 
 
 def access(flow: Flow, variables: Mapping[str, str]) -> Finding:
-    directory = flow.context.working_directory or os.path.expanduser("~")
+    directory = flow.context.directory or os.path.expanduser("~")
     command, question = module_command(__name__), msgspec.json.encode(flow)
     try:
         said = run_child(command, SECONDS, question, env={**os.environ, **variables}, cwd=directory)

@@ -37,7 +37,7 @@ def _paths_used(home: Home, flows: Iterable[Flow]) -> Iterator[tuple[str, str]]:
     yield from (("the flow file", path) for path in paths if os.path.islink(path))
     for flow in flows:
         used = [
-            ("working directory", flow.context.working_directory),
+            *(("working directory", each) for each in flow.context.directories),
             ("env file", flow.context.env_file),
             ("prompt file", flow.prompt_file),
             *(("watched path", glob) for each in flow.on for glob in each.files or ()),
