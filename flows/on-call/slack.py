@@ -1,4 +1,4 @@
-"""The on-call poller's calls to Slack: `slack.py next` is its gate, `slack.py reply` its verify.
+"""The on-call poller's calls to Slack: `slack.py list` gives its items, and `reply` delivers.
 
 The agent between them reads strangers' text, so it has no way to reach Slack itself.
 """
@@ -10,76 +10,68 @@ import sys
 import time
 from decimal import Decimal
 from pathlib import Path
-from urllib.error import HTTPError
+from urllib.error import HTTPError, URLError
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
 API = os.environ.get("SLACK_API_URL", "https://slack.com/api")
 FIRST_LOOK_BACK_SECONDS = 3600
-PAGE_SIZE = 200
+OPEN_SECONDS = 7 * 86400
+PAGE_SIZE = 999
 REQUEST_SECONDS = 15
-# How long each may wait out rate limits. fsmcron gives a gate 60 seconds, and verify 600.
-PATIENCE_SECONDS = {"next": 20, "reply": 500}
+# A short rate limit is waited out here, or a listing of many pages might never reach its last.
+PATIENCE_SECONDS = 20
 # Any other subtype is a notice, such as a join, or a reply that was also sent to the channel.
 ALERT_SUBTYPES = (None, "bot_message", "file_share")
-NOTHING_TO_DO, TROUBLE, NOT_YET = 1, 2, 75
+TROUBLE, NOT_YET = 2, 75
 
 
 class Trouble(Exception):
     pass
 
 
-class RateLimited(Trouble):
+class NotYet(Trouble):
     pass
 
 
-def offer_next(deadline):
-    """Print the oldest alert after the cursor, and offer its time stamp as the new cursor."""
-    alerts = [
-        message
-        for message in history(start(), deadline)
-        if message.get("subtype") in ALERT_SUBTYPES
-    ]
-    if not alerts:
-        return NOTHING_TO_DO
-    alert = min(alerts, key=lambda message: Decimal(message["ts"]))
-    state("reply.txt").unlink(missing_ok=True)
-    brief = {"alert": alert, "waiting": len(alerts) - 1, "reply_file": str(state("reply.txt"))}
-    print(json.dumps(brief, indent=2))
-    Path(os.environ["FSMCRON_CURSOR_FILE"]).write_text(alert["ts"])
-    return 0
+def list_alerts(deadline):
+    """Print every recent alert, oldest first. fsmcron knows which have had their reply."""
+    messages = history(oldest_open(), deadline)
+    alerts = [message for message in messages if message.get("subtype") in ALERT_SUBTYPES]
+    print(json.dumps(sorted(alerts, key=lambda alert: Decimal(alert["ts"]))))
 
 
 def post_reply(deadline):
-    """Post the agent's reply in the alert's thread. Only then may the cursor move."""
-    ts = json.loads(Path(os.environ["FSMCRON_GATE_OUTPUT"]).read_text())["alert"]["ts"]
-    reply = state("reply.txt")
-    if not reply.exists() or not (text := reply.read_text(encoding="utf-8").strip()):
-        raise Trouble("the agent wrote no reply")
-    # Escaped, so that nothing which an alert talked the agent into can notify @channel.
-    call(
-        "chat.postMessage",
-        deadline,
-        thread_ts=ts,
-        text=html.escape(text, quote=False),
-        unfurl_links="false",
-        unfurl_media="false",
-    )
-    # The agent can write this file too, and must not skip alerts with it.
-    Path(os.environ["FSMCRON_CURSOR_FILE"]).write_text(ts)
+    """Post the agent's answer in the alert's thread."""
+    ts = os.environ["FSMCRON_ITEM_KEY"]
+    if not (text := Path(os.environ["FSMCRON_ANSWER"]).read_text(encoding="utf-8").strip()):
+        raise Trouble("the agent gave no answer to post")
+    try:
+        call(
+            "chat.postMessage",
+            deadline,
+            thread_ts=ts,
+            # Escaped, so that nothing which an alert talked the agent into can notify @channel.
+            text=html.escape(text, quote=False),
+            unfurl_links="false",
+            unfurl_media="false",
+        )
+    except HTTPError:
+        raise
+    except URLError as error:  # the request was not sent, so another try cannot post it twice
+        raise NotYet(f"chat.postMessage: {error.reason}") from None
     print(f"replied to {ts}")
-    return 0
 
 
-def start():
-    """Until a first run succeeds there is no cursor, and the starting point must not drift."""
-    if not state("start").exists():
-        state("start").write_text(f"{time.time() - FIRST_LOOK_BACK_SECONDS:.6f}")
-    return os.environ.get("FSMCRON_CURSOR") or state("start").read_text()
+def oldest_open():
+    """What was said before the poller began is not its work."""
+    start = state("start")
+    if not (start.exists() and start.read_text()):
+        start.write_text(f"{time.time() - FIRST_LOOK_BACK_SECONDS:.6f}")
+    return f"{max(float(start.read_text()), time.time() - OPEN_SECONDS):.6f}"
 
 
 def history(oldest, deadline):
-    """Slack gives the newest first, so the oldest is known only after the last page."""
     paging = {}
     while True:
         page = call("conversations.history", deadline, oldest=oldest, limit=PAGE_SIZE, **paging)
@@ -97,9 +89,9 @@ def call(method, deadline, **arguments):
     )
     not_before = state(f"{method}.not-before")  # Retry-After binds the next poll too
     while True:
-        resume = float(not_before.read_text()) if not_before.exists() else 0
+        resume = float(not_before.read_text() or 0) if not_before.exists() else 0
         if resume > deadline:
-            raise RateLimited(f"{method}: rate limited for {resume - time.time():.0f} s more")
+            raise NotYet(f"{method}: rate limited for {resume - time.time():.0f} s more")
         time.sleep(max(resume - time.time(), 0))
         try:
             with urlopen(request, timeout=REQUEST_SECONDS) as response:
@@ -127,9 +119,9 @@ def state(name):
 
 
 if __name__ == "__main__":
-    action = {"next": offer_next, "reply": post_reply}[sys.argv[1]]
+    action = {"list": list_alerts, "reply": post_reply}[sys.argv[1]]
     try:
-        sys.exit(action(time.time() + PATIENCE_SECONDS[sys.argv[1]]))
+        action(time.time() + PATIENCE_SECONDS)
     except (Trouble, OSError, ValueError) as error:
         print(f"Slack: {error}", file=sys.stderr)
-        sys.exit(NOT_YET if isinstance(error, RateLimited) else TROUBLE)
+        sys.exit(NOT_YET if isinstance(error, NotYet) else TROUBLE)

@@ -18,11 +18,15 @@ PAGE = 2
 class MockSlack(HTTPServer):
     """`trouble[method]` lists what its next calls meet: an error, seconds to wait, or None."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}/api"
         self.messages, self.replies, self.calls, self.trouble = [], [], [], {}
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
 
     def say(self, text, age=0, **fields):
         ts = f"{int(time.time()) - age}.{len(self.messages):06}"

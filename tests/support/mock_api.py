@@ -12,9 +12,12 @@ Any step takes `usage: [input, output]`, `headers`, `sleep` (seconds), and `afte
 holds the reply back until the test calls `release(NAME)`. `stop: "max_tokens"` cuts a reply short.
 `then: STEP` is played in its place once it has been, as when two conversations have one script.
 An error with `resets_in` is a subscription's limit that ends that many seconds after it is met.
+
+Where one prompt must lead to different work, `MockApi.model` chooses each step from the messages.
 """
 
 import json
+import re
 import threading
 import time
 import uuid
@@ -47,6 +50,11 @@ def bash(command, **more):
     return tool("Bash", command=command, **more)
 
 
+def read_named_file(messages, name):
+    """The step with which Claude reads the run's file of this name, whose path it has been told."""
+    return tool("Read", file_path=re.search(rf"/[\w./-]+/{name}\b", json.dumps(messages))[0])
+
+
 def usage_limit(resets_at, claim="five_hour"):
     """The step for a subscription's limit. Claude heeds it only with a subscription login."""
     limit = {
@@ -69,6 +77,7 @@ class MockApi(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.default = [{"text": "OK"}]
+        self.model = lambda messages: _pick_step(messages, self.default)
         self.requests = []
         self.rejected = None
         self.failures, self.plays = Counter(), Counter()
@@ -127,7 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.do_GET()
         self.server.requests.append({"path": path, "headers": dict(self.headers), "body": body})
         messages, reply = vendor
-        step = _pick_step(body[messages], self.server.default)
+        step = self.server.model(body[messages])
         if not body.get("tools") and "http" not in step:
             step = {"text": "OK", "usage": [0, 0]}
         if self.server.rejected and self.server.rejected in json.dumps(body[messages]):
