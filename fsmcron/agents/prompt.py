@@ -101,7 +101,9 @@ def _sandbox(task: AgentTask) -> str:
     return (
         " Your shell is in a sandbox. It can write only your working directory, that folder and "
         f"$TMPDIR{''.join(f', and {path}' for path in grants.write)}, and can {hosts}.{outside} "
-        "Do not try to get around it; if it stops you, say what you needed."
+        "Do not try to get around it; if it stops you, say what you needed. "
+        # Claude Code's sandboxes in one repository share a mount point, which each one removes.
+        'A command that fails with "bwrap: Can\'t" never began, so try that once more.'
     )
 
 
