@@ -91,6 +91,8 @@ def withheld_from_shell(flow: Flow, own: Mapping[str, str], passed: Collection[s
 def _credentials(variables: Mapping[str, str]) -> list[str]:
     found = []
     for name, value in variables.items():
+        if name == "FSMCRON_ITEM_KEY":  # a name, whatever it looks like
+            continue
         is_long_key = "KEY" in name.upper() and len(value) >= SHORTEST_OTHER_KEY
         is_named = is_long_key or re.search(CREDENTIAL_NAME, name.upper())
         if (is_named and not os.path.isabs(value)) or re.match(CREDENTIAL_VALUE, value):

@@ -1,5 +1,6 @@
 """Keep what a child prints: capped, with its start and its end, and without its credentials."""
 
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -79,3 +80,12 @@ def excerpt(text: str, secrets: Sequence[str]) -> str:
     """The end of `text`, short enough for the log."""
     text = mask(text, secrets).strip()
     return text if len(text) <= EXCERPT_CHARS else "…" + text[-EXCERPT_CHARS:]
+
+
+def copied_secrets(path: str) -> list[str]:
+    """Those in the files that were copied into a worktree, if there were any."""
+    try:
+        with open(path, "rb") as file:
+            return list(json.load(file))
+    except FileNotFoundError:
+        return []

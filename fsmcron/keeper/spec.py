@@ -24,6 +24,7 @@ class StepSpec(TypedDict, total=False):
     folder: str  # the run's folder; the health check has none
     state_folder: str
     files: dict[str, bytes | None]  # to put in the folder first; None removes one
+    secrets_file: str  # more of them, as JSON
     joined: dict[str, list[Part]]  # files to make of these
     answer: str  # a file that gets a copy of what this step alone prints
     has_markers: bool  # a command's last line may be one

@@ -11,7 +11,7 @@ from fsmcron.base import limits
 from fsmcron.base.regular import regular
 from fsmcron.keeper import evidence, journal
 from fsmcron.keeper.child import Child
-from fsmcron.keeper.output import Output, excerpt, mask
+from fsmcron.keeper.output import Output, copied_secrets, excerpt, mask
 from fsmcron.keeper.screen import Screen
 from fsmcron.keeper.spec import GATE_OUTPUT, MASKED_GATE_OUTPUT, Part, StepSpec
 
@@ -102,6 +102,9 @@ def _run(
     child = Child(spec, journal_fd, out, err, screen)
     result = child.run(environment)
     out.close()
+    if "secrets_file" in spec:  # the step may only just have made it
+        secrets = (*spec["secrets"], *copied_secrets(spec["secrets_file"]))
+        spec["secrets"] = sorted(secrets, key=len, reverse=True)
     if path and "answer" in spec:
         with suppress(OSError), open(path, "rb", opener=regular) as file:
             file.seek(0 if out.loss else out.start)

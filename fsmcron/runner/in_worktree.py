@@ -19,6 +19,11 @@ from fsmcron.runner.own_task import WorktreeTask
 from fsmcron.runner.worktree_record import changing_notes, read_notes
 from fsmcron.runner.worktrees import prepare
 
+EDITED = (
+    "fsmcron: the check passed, but only after it had edited {}, which is part of the change. "
+    "Its edits are kept, and another round will check them"
+)
+
 
 def main(task: WorktreeTask, *argv: str) -> int:
     try:
@@ -45,7 +50,11 @@ def main(task: WorktreeTask, *argv: str) -> int:
         print(f"fsmcron: {argv[0]}: {error.strerror}", file=sys.stderr)
         return CANNOT_RUN[1]
     try:
-        (worktree_files.note_setup if task.step == "setup" else worktree_files.note_check)(tree)
+        if task.step == "setup":
+            worktree_files.note_setup(tree)
+        elif (edited := worktree_files.note_check(tree)) and task.is_delivered and not status:
+            print(EDITED.format(ascii(edited[0])), file=sys.stderr)
+            return 1
     except (UserError, OSError) as error:
         print(f"fsmcron: what it left in the worktree could not be noted: {error}", file=sys.stderr)
         return status or NOT_PREPARED

@@ -101,6 +101,8 @@ def step_spec(
             starter=module_command("fsmcron.runner.tmux"),
         )
     spec["argv"] = _argv(spec, home, state, flow, slot, own)
+    if (options := slot.plan.spec.worktree) and options.copy:
+        spec["secrets_file"] = f"{home.worktree(flow.id, slot.place)}.secrets"
     if step.folder == "worktree":
         task = msgspec.json.encode(worktree_task(flow, slot)).decode()
         spec["argv"] = module_command("fsmcron.runner.in_worktree", task, *spec["argv"])

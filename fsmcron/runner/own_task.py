@@ -54,6 +54,7 @@ class WorktreeTask(Struct, frozen=True, omit_defaults=True):
     is_shared: bool = False
     pull_request: str | None = None
     leader: Leader | None = None
+    is_delivered: bool = False
 
 
 def own_task(
@@ -101,4 +102,5 @@ def worktree_task(flow: FlowState, slot: Slot) -> WorktreeTask:
         slot.item is not None,
         slot.past.pull_request if slot.past else None,
         next(leaders, None),
+        spec.deliver is not None,
     )

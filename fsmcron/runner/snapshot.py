@@ -16,15 +16,23 @@ from fsmcron.base.git import commit_of, git, is_ancestor, taking_turns
 from fsmcron.core.values import Change
 from fsmcron.runner.delivery import remote
 from fsmcron.runner.delivery.description import commit_message
-from fsmcron.runner.delivery.limits import concerns, some_of, summary_of, touched_files
+from fsmcron.runner.delivery.limits import Touched, concerns, some_of, summary_of, touched_files
 from fsmcron.runner.delivery.secrets import check_secrets
 from fsmcron.runner.directory_changes import directory_change
 from fsmcron.runner.own_task import OwnTask
 from fsmcron.runner.submodules import check_submodules
 from fsmcron.runner.worktree_files import Files
-from fsmcron.runner.worktree_record import Worktree, changing_notes, move_base, worktree_at
+from fsmcron.runner.worktree_record import (
+    Worktree,
+    changing_notes,
+    move_base,
+    read_notes,
+    worktree_at,
+)
 
 PATCH = ("diff-tree", "-r", "-p", "--no-ext-diff", "--no-textconv")
+IN_REPOSITORY = "the work in {}, which is another git repository"
+FROM_SETUP = "the edit to {}, which setup made (commit such a file, or have git ignore it)"
 OWN_IDENTITY = ("-c", "user.name=fsmcron", "-c", "user.email=fsmcron@localhost")
 
 
@@ -55,20 +63,33 @@ def _of_worktree(task: OwnTask) -> Change:
         patch = git(tree.repository, *PATCH, tree.base, content)
         Path(task.folder, DIFF_FILE).write_bytes(os.fsencode(patch))
     touched = touched_files(tree, content)
+    summary = summary_of(touched)
     found = concerns(deliver, tree, content, touched) if deliver else ()
     if task.flow.pull_request:
         check_submodules(tree, set(touched))
         if files.left_out:
-            loss = f"the work in {some_of(files.left_out)}, which is another git repository"
-            if not touched:
-                raise UserError(f"a pull request cannot hold {loss}; it is kept in {tree.path}")
-            found += (f"it leaves out {loss}",)
-    return Change(id, content, len(touched), summary_of(touched), found)
+            found += (_leaving_out(tree, IN_REPOSITORY, files.left_out, touched),)
+        if files.from_setup:
+            summary += f"; {_leaving_out(tree, FROM_SETUP, files.from_setup, touched)}"
+    if files.from_setup:
+        with changing_notes(tree) as notes:
+            notes.agents_edits.update(map(os.fsencode, files.from_setup))
+    return Change(id, content, len(touched), summary, found)
+
+
+def _leaving_out(tree: Worktree, what: str, paths: list[str], touched: Touched) -> str:
+    """Raises UserError if that is all of the work."""
+    loss = what.format(some_of(paths))
+    if not touched:
+        raise UserError(f"a pull request cannot hold {loss}; it is kept in {tree.path}")
+    return f"it leaves out {loss}"
 
 
 def _commit_work(task: OwnTask, files: Files, content: str) -> tuple[str, str]:
     """The commit, and its tree, which also has whatever someone else has pushed."""
     tree, parent, theirs = files.tree, task.delivery.parent, task.delivery.theirs
+    if parent in read_notes(tree).unsent:
+        parent = None
     if parent and tree.start and not is_ancestor(tree.repository, tree.start, parent):
         parent = tree.start  # someone pushed between its item's runs
     if unresolved := files.unresolved():
@@ -103,8 +124,10 @@ def _follow_base(task: OwnTask, tree: Worktree, commit: str) -> None:
 def _newer_base(tree: Worktree, commit: str, target: str) -> str | None:
     with suppress(UserError):  # they have nothing in common
         shared = git(tree.repository, "merge-base", commit, target)
-        if shared != tree.base and is_ancestor(tree.repository, tree.base, shared):
-            return shared
+        if is_ancestor(tree.repository, tree.base, shared):
+            return shared if shared != tree.base else None
+        if not any(is_ancestor(tree.repository, tree.base, each) for each in (commit, target)):
+            return shared  # the target was rewritten, and the work has been moved onto it
     return None
 
 

@@ -44,6 +44,8 @@ class Files:
             raise UserError(f"another repository has taken the place of {tree.path}")
         # Repositories inside it, whose files the last `write_tree` could not take.
         self.left_out: list[str] = []
+        # Files that it did not take because setup made them, though the agent has changed them.
+        self.from_setup: list[str] = []
         with suppress(FileNotFoundError):  # a step was killed, and no two run at once
             os.unlink(f"{self._index}.lock")
         if not os.path.exists(self._index):
@@ -64,6 +66,8 @@ class Files:
         self.git("update-index", "-q", "--ignore-submodules", "--refresh")
         changes = dict.fromkeys(filter(self._is_file, staged - tracked), UNTRACKED) | self.changes()
         paths = sorted(path for path in changes if self._is_agents(path, notes))
+        made = (path for path in changes.keys() - paths if os.fsencode(path) in notes.setup_edits)
+        self.from_setup = sorted(path for path in made if not self._is_leftover(path, notes))
         # A path that ends in a slash is a repository of its own.
         nested = {path.removesuffix("/") for path in paths if path.endswith("/")}
         added = nested and nested & declared_submodules(self.tree)
@@ -93,9 +97,11 @@ class Files:
         folders = (f"{folder}/" for folder in PurePosixPath(path).parents)
         if notes.excluded and any(os.fsencode(it) in notes.excluded for it in (path, *folders)):
             return False
-        return not (
-            is_byproduct(self.tree, path, notes) or is_as_left(self.tree, path, notes.check_edits)
-        )
+        return not self._is_leftover(path, notes)
+
+    def _is_leftover(self, path: str, notes: Notes) -> bool:
+        tree = self.tree
+        return is_byproduct(tree, path, notes) or is_as_left(tree, path, notes.check_edits)
 
     def _is_file(self, path: str) -> bool:
         """Git's own index may name what is now gone, a folder, or on the far side of a link."""
@@ -179,20 +185,28 @@ def note_setup(tree: Worktree) -> None:
                 notes.excluded.add(name)
             if how == UNTRACKED:
                 notes.byproducts[name] = stamp_of(tree, path)
-            elif how != IGNORED and os.path.isdir(f"{tree.path}/{path}"):  # a submodule
+            if how != IGNORED and os.path.isdir(f"{tree.path}/{path}"):  # another repository
                 notes.excluded.add(name)
             elif how != IGNORED:
                 notes.setup_edits[name] = hash_of(f"{tree.path}/{path}")
         notes.excluded.update(os.fsencode(f"{path}/") for path in edited_submodules(tree))
 
 
-def note_check(tree: Worktree) -> None:
-    """A snapshot came just before it, so whatever differs from that is the check's doing."""
+def note_check(tree: Worktree) -> list[str]:
+    """A snapshot came just before it, so whatever differs from that is the check's doing.
+
+    Returns the files of the run's own change that it has edited.
+    """
+    files = Files(tree)
     with changing_notes(tree) as notes:
-        for path, how in Files(tree).changes().items():
-            if not is_byproduct(tree, path, notes):
+        edited = set()
+        for path, how in files.changes().items():
+            if not (is_byproduct(tree, path, notes) or os.fsencode(path) in notes.agents_edits):
                 stamps = notes.byproducts if how == UNTRACKED else notes.check_edits
                 stamps[os.fsencode(path)] = stamp_of(tree, path)
+                edited |= {path} if how != UNTRACKED else set()
+    touched = ("diff-index", "--cached", "--name-only", "-z", tree.base, "--")
+    return sorted(edited.intersection(paths_in(files.git(*touched)))) if edited else []
 
 
 def adopt_check_edits(tree: Worktree) -> None:

@@ -44,9 +44,11 @@ class Notes(msgspec.Struct):
     Paths that are `excluded` came from `setup` or `copy`, and are never delivered. `byproducts`
     and `check_edits` are left out while they keep their stamps; the second are of tracked files.
     So are `setup_edits`, which go by content, since a stash or a second install rewrites them.
+    `agents_edits` are of files that `setup` made: they are work, though they cannot be delivered.
 
     The commits that are `replaced` were taken up by a later one, and those `pushed` were sent.
     Those `proposed` are in a pull request, where GitHub keeps them even once their branch is gone.
+    Those `unsent` never reached the remote, and have a history that must not.
     """
 
     excluded: set[bytes] = set()
@@ -54,6 +56,8 @@ class Notes(msgspec.Struct):
     byproducts: dict[bytes, Stamp] = {}
     check_edits: dict[bytes, Stamp] = {}
     setup_edits: dict[bytes, bytes] = {}
+    agents_edits: set[bytes] = set()
+    unsent: list[str] = []
     replaced: list[str] = []
     pushed: list[str] = []
     proposed: list[str] = []
@@ -124,7 +128,7 @@ def _replace(tree: Worktree, ending: str, data: bytes) -> None:
 
 
 def forget(tree: Worktree, stage: str) -> None:
-    for ending in ("index", "index.lock", "notes", "draft", stage):
+    for ending in ("index", "index.lock", "notes", "secrets", "draft", stage):
         with suppress(FileNotFoundError):
             os.unlink(f"{tree.path}.{ending}")
 

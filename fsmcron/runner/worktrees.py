@@ -51,6 +51,9 @@ def prepare(home: Home, flow: str, directory: str, task: WorktreeTask) -> tuple[
         shutil.copy2(f"{path_in(f'{path}/.git')}/index", tree.index)
         if task.options.copy:
             copy_ignored(tree, directory, task.options.copy)
+            from fsmcron.runner.copied_secrets import note_secrets  # dotenv is slow to load
+
+            note_secrets(tree)
         os.rename(f"{path}.making", f"{path}.used")
         sync_folder(home.worktrees)
     place = os.path.normpath(os.path.join(path, inside))

@@ -227,3 +227,47 @@ def test_work_that_is_only_here_is_kept_and_shown(world, github):
     assert changed(github, "fsmcron/fix-r2") == {"src/app.txt": "M"}
     trees = [(it["pushed"], it["holds"]) for it in world.lines("worktrees")]
     assert trees == [(0, "1 commit"), (1, "1 changed or new file")]
+
+
+def test_commits_that_were_taken_off_the_target_do_not_come_back(world, github):
+    github.ci = passes
+    github.commit({"leak.env": "oops\n"})
+    flow(github, pull_request=MERGED, limits=SOURCE | {"approve": True})
+    assert world.run("fix")["reason"] == "approval"
+    on_remote(github, "update-ref", "refs/heads/main", "main~1")
+    row = approve(world)
+    assert ending(row) == ("failed", "delivery") and not github.pulls
+    remedy = row["detail"].partition("; run git ")[2].partition(" in ")[0]
+    github.git(*remedy.split(), cwd=worktree(world))
+    assert approve(world)["reason"] == "approval"
+    assert approve(world)["outcome"] == "succeeded"
+    assert "leak.env" not in on_remote(github, "log", "--all", "--name-only")
+
+
+def test_a_pull_request_that_conflicts_is_not_green(world, github):
+    github.ci = passes
+    flow(github, pull_request=GREEN)
+    row = in_first_look(world, github, lambda: github.commit({"src/app.txt": "2\n"}))
+    assert ending(row) == ("failed", "delivery") and "conflicts with main" in row["detail"]
+
+
+def test_an_approval_does_not_cover_a_later_rounds_answer(world, github):
+    context = {"working_directory": str(github.checkout), "worktree": True}
+    deliver = {"command": 'cp "$FSMCRON_ANSWER" ~/sent', "approve": True}
+    world.flow("fix", command=f"{EDIT}; echo $FSMCRON_ROUND", context=context, deliver=deliver)
+    world.run("fix")
+    first = world.lines("diff", "r1")[0]["change"]
+    world.cli("reply", "r1", "Say it again", "--wait", status=4)
+    assert "another change" in world.cli("approve", "r1", "--change", first, status=1).stderr
+    world.cli("approve", "r1", "--change", world.lines("diff", "r1")[0]["change"], "--wait")
+    assert (world.user / "sent").read_text() == "2\n"
+
+
+def test_a_waiting_run_does_not_go_on_without_its_env(world):
+    command = 'echo "$T" >> ~/seen; test $FSMCRON_ROUND = 2 || echo FSMCRON-ASK: Why?'
+    world.flow("fix", command=command, context={"env": {"T": "set"}})
+    assert world.run("fix")["reason"] == "question"
+    world.flow("fix", command=command)
+    world.cli("reply", "r1", "Because", status=None)
+    held(world, "invalid", "needs T")
+    assert (world.user / "seen").read_text() == "set\n"

@@ -58,12 +58,12 @@ def test_leftovers_keep_no_worktree_and_no_change_opens_no_pull_request(world, g
     assert ending(row) == ("failed", "setup")
     assert "no such package" in row["evidence"]
     assert not (world.user / "ran").exists()
-    command = "test -e src/a.local; test $FSMCRON_RUN = r2 || echo two > README.md"
+    command = "test -e src/a.local; test $FSMCRON_RUN = r2 || echo two > src/app.txt"
     flow(github, command, setup="touch made; echo 2 > lock", **fields)
     assert world.run("fix")["outcome"] == "succeeded"
     assert (github.pulls, github.branches()) == ([], ["main"])
     assert world.run("fix")["outcome"] == "succeeded"
-    assert changed(github, "fsmcron/fix-r3") == {"README.md": "M"}
+    assert changed(github, "fsmcron/fix-r3") == {"src/app.txt": "M"}
     assert_tidy(world, github)
 
 
@@ -236,3 +236,35 @@ def test_a_secrets_value_is_never_sent(world, github):
     assert "Mend it with" in github.pulls[0]["title"]
     assert not [it for it in (SECRET, github.token, "copied-password") if it in sent]
     assert SECRET not in recorded(world)
+
+
+def test_an_edit_to_a_file_that_setup_made_is_not_dropped_in_silence(world, github):
+    setup = "echo 1 > made; echo 1 > same"
+    flow(github, "echo 2 > made", setup=setup)
+    row = world.run("fix")
+    assert ending(row) == ("failed", "delivery") and "made, which setup made" in row["detail"]
+    assert (worktree(world) / "made").read_text() == "2\n"
+    flow(github, f"{EDIT}; echo 2 > made; echo 1 > same", setup=setup, verify="true")
+    assert world.run("fix")["outcome"] == "succeeded"
+    assert "leaves out the edit to made, which" in world.cli("why", "r2").stdout
+    assert [tree["run"] for tree in world.lines("worktrees")] == ["r1", "r2"]
+
+
+def test_a_check_that_passes_by_editing_the_change_has_not_passed_it(world, github):
+    check = "sed s/ugly/pretty/ src/app.txt > ~/new; cp ~/new src/app.txt; echo x >> README.md"
+    command = "test $FSMCRON_ROUND = 2 || echo ugly > src/app.txt"
+    flow(github, command, verify=check)
+    row = world.run("fix")
+    assert ending(row) == ("failed", "verify") and not github.pulls
+    flow(github, command, verify=check.partition("; echo")[0], safety={"rounds": 2})
+    assert world.run("fix")["rounds"] == 2
+    assert github.show("fsmcron/fix-r2", "src/app.txt") == "pretty\n"
+
+
+def test_a_copied_secret_that_a_run_prints_stays_out_of_the_log(world, github):
+    github.commit({".gitignore": ".env\n"})
+    github.git("pull", "-q")
+    (github.checkout / ".env").write_text("DB_PASSWORD=copied-password\n")
+    flow(github, "cat .env; exit 1", context={"worktree": {"copy": [".env"]}})
+    assert "DB_PASSWORD=" in world.run("fix")["evidence"]
+    assert "copied-password" not in str(world.events())

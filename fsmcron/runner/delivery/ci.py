@@ -43,9 +43,9 @@ def follow(task: OwnTask) -> PullRequestStatus:
     if failed := [check for check in checks if check.has_failed]:
         print(failure_report(branch.github, failed))
         return replace(status, checks="red")
-    if not checks and pull.get("mergeable") is False:
-        raise branch.conflict(status)  # GitHub runs no checks until that is resolved
     is_pending = any(check.result in UNFINISHED for check in checks)
+    if not is_pending and pull.get("mergeable") is False:
+        raise branch.conflict(status)  # it is not green, and GitHub will run no more checks
     summary: Literal["none", "pending", "green"] = "pending" if is_pending else "green"
     return replace(status, checks=summary if checks else "none")
 

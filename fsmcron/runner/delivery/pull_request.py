@@ -65,7 +65,21 @@ class Branch:
             f"or run {remedy} and commit the result"
         )
 
+    def check_base(self) -> None:
+        """Commits that were taken off the target would come back with it, unseen by any limit."""
+        tree = self.tree
+        if not is_ancestor(tree.repository, tree.base, remote.fetch_target(tree)):
+            if not remote.head_of(self.remote, tree.branch):
+                with changing_notes(tree) as notes:
+                    notes.unsent.append(self.commit)
+            remedy = f"git rebase --onto {self.remote}/{tree.target} {tree.base[:12]}"
+            raise UserError(
+                f"{tree.target} has been rewritten, and no longer has the commit that the run "
+                f"started from; run {remedy} in {tree.path}"
+            )
+
     def push(self) -> None:
+        self.check_base()
         filters = Files(self.tree).filters_of(list(touched_paths(self.tree, self.commit)))
         if "lfs" in filters.values():  # its hook would do this, and hooks are off
             remote.transfer("lfs", "push", self.remote, self.commit)
@@ -108,6 +122,7 @@ def merge(task: OwnTask) -> PullRequestStatus:
     assert pull is not None
     if (status := branch.status(pull)).state != "open" or status.head != branch.commit:
         return status
+    branch.check_base()
     request = {"merge_method": "squash", "sha": branch.commit}  # GitHub refuses any other head
     try:
         branch.github.call("PUT", f"/pulls/{pull['number']}/merge", request)

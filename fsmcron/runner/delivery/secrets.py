@@ -1,6 +1,5 @@
 """Keep the values of secrets out of whatever is sent."""
 
-import io
 import os
 import re
 from collections.abc import Iterator
@@ -9,17 +8,15 @@ from pathlib import Path
 
 from fsmcron.base.errors import UserError
 from fsmcron.base.git import LOGIN_IN_URL, git
-from fsmcron.flow.variables import SHORTEST_SECRET, credentials_in, masked_in
-from fsmcron.keeper.output import mask
+from fsmcron.flow.variables import SHORTEST_SECRET, masked_in
+from fsmcron.keeper.output import copied_secrets, mask
 from fsmcron.runner.delivery.github import addresses_of, repository_of
 from fsmcron.runner.delivery.limits import touched_paths
 from fsmcron.runner.own_task import OwnTask
 from fsmcron.runner.worktree_files import Files
-from fsmcron.runner.worktree_record import Worktree, read_notes, worktree_at
+from fsmcron.runner.worktree_record import worktree_at
 
 ADDED = ("diff-tree", "-r", "-p", "-U0", "--text", "--no-ext-diff", "--no-textconv", "--no-renames")
-SETTINGS_FILE = re.compile(r"\.env.*|.*\.env|\.dev\.vars|\.npmrc|\.pypirc")
-KEY_FILE = re.compile(r".*\.(key|pem)")
 # What is shorter, before the @ of an address, is somebody's name.
 SHORTEST_TOKEN = 20
 
@@ -27,7 +24,8 @@ SHORTEST_TOKEN = 20
 def secrets_of(task: OwnTask) -> list[str]:
     """The flow's own, those that it inherits or has copied in, and GitHub's. Longest first."""
     values = set(masked_in({name: os.environ.get(name, "") for name in task.masked}))
-    values.update(_copied_secrets(tree := worktree_at(task.worktree)))
+    tree = worktree_at(task.worktree)
+    values.update(copied_secrets(f"{tree.path}.secrets"))
     if task.flow.pull_request and tree.remote:
         with suppress(UserError):  # then nothing can be pushed
             for login in LOGIN_IN_URL.findall(" ".join(addresses_of(tree.remote))):
@@ -35,26 +33,6 @@ def secrets_of(task: OwnTask) -> list[str]:
                 values.update([password, user] if len(user) >= SHORTEST_TOKEN else [password])
             values.add(repository_of(tree.remote).token())
     return sorted((it for it in values if len(it) >= SHORTEST_SECRET), key=len, reverse=True)
-
-
-def _copied_secrets(tree: Worktree) -> Iterator[str]:
-    """From the originals, since the agent may have moved its copies."""
-    copied = [Path(os.fsdecode(name)) for name in read_notes(tree).copied]
-    top = git(".", "rev-parse", "--show-toplevel") if copied else ""
-    for path in copied:
-        with suppress(OSError):
-            if KEY_FILE.fullmatch(path.name):
-                yield Path(top, path).read_text(errors="surrogateescape").strip()
-            elif SETTINGS_FILE.fullmatch(path.name):
-                text = Path(top, path).read_text("utf-8-sig", "surrogateescape")
-                yield from credentials_in(_variables_in(text))
-
-
-def _variables_in(text: str) -> dict[str, str]:
-    """The file is the project's, so a line that cannot be read must not hide the others."""
-    from dotenv.parser import parse_stream
-
-    return {it.key: it.value for it in parse_stream(io.StringIO(text)) if it.key and it.value}
 
 
 def check_secrets(task: OwnTask, files: Files, content: str) -> None:
