@@ -101,6 +101,16 @@ def test_each_kind_of_red_reaches_the_next_round_and_green_is_merged(world, gith
     assert_tidy(world, github)
 
 
+@pytest.mark.parametrize("answers_before", [1, 2])
+def test_a_check_that_fails_in_the_middle_of_a_look_is_told_with_its_log(
+    world, github, answers_before
+):
+    results = iter([None] * answers_before)
+    github.ci = lambda sha: [check("unit", next(results, "failure"), "1 failed")]
+    flow(github, pull_request=GREEN)
+    assert "1 failed" in world.run("fix")["evidence"]
+
+
 def test_trouble_at_github_delays_a_delivery_and_doubles_nothing(world, github):
     github.ci = lambda sha: [check("test", None)]
     flow(github, f"{EDIT}; echo >> ~/runs", MERGED, limits=SOURCE | {"approve": True})

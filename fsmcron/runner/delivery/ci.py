@@ -51,6 +51,8 @@ def follow(task: OwnTask) -> PullRequestStatus:
 
 
 def checks_of(github: Repository, commit: str) -> list[Check]:
+    # Read first, or a job that failed in between would pass for a workflow that never started.
+    workflows = list(_workflows(github, commit))
     checks = [
         _of_check_run(it) for it in github.pages(f"/commits/{commit}/check-runs", "check_runs")
     ]
@@ -62,7 +64,7 @@ def checks_of(github: Repository, commit: str) -> list[Check]:
     checks = [check for check in checks if check.result != "cancelled" or check.name not in live]
     if any(check.has_failed for check in checks):
         return checks
-    return [*checks, *_workflows(github, commit)]
+    return [*checks, *workflows]
 
 
 def failure_report(github: Repository, failed: list[Check]) -> str:
