@@ -123,9 +123,7 @@ def _verify(home: Home, *, as_json: bool) -> int:
         if proof.deliveries:
             print(f"deliveries {proof.deliveries:,} steps: none unchecked, unapproved or repeated")
         if proof.items:
-            print(
-                f"items      {proof.items:,} versions settled: each once, and by one run at a time"
-            )
+            print(f"items      {proof.items:,} settled, by version: none twice, none by two runs")
         colour = terminal.GREEN if proof.decisions == proof.records else terminal.YELLOW
         print(terminal.paint(f"The log is {proof.conclusion()}.", colour))
     return 0

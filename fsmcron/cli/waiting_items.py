@@ -60,7 +60,7 @@ def print_outcomes(args: argparse.Namespace, log: Log, listing: Row, rows: list[
 
 
 def _status(row: Row) -> int:
-    if row.reason == "invalid":
+    if row.reason in ("invalid", "preflight_error"):
         return FAILED
     return exit_status(row) or (0 if row.outcome == "succeeded" else DID_NOT_RUN)
 
@@ -70,8 +70,9 @@ def _lines(log: Log, listing: Row, rows: list[Row]) -> Iterator[str]:
         yield from standing(log, row) if row.run else [sentence(row)]
     counts = Counter(row.outcome for row in rows)
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
-    listed = f" Of its listing, {listing.detail}." if listing.reason == "listed" else ""
-    yield f"{listing.flow} had {plural(len(rows), 'item')}: {outcomes}.{listed}"
+    if listing.reason == "listed":
+        yield f"{listing.flow} listed: {listing.detail}."
+    yield f"{listing.flow} had {plural(len(rows), 'item')}: {outcomes}."
     if counts.keys() != {"succeeded"}:
         yield f"To see what comes next for each: fsmcron items {listing.flow}"
 

@@ -8,7 +8,7 @@ from fsmcron.views.history import Row, open_row, row_of
 from fsmcron.views.items import why_queued
 
 # Holds that last until a person acts, or for most of a day.
-STANDSTILLS = ("paused", "max_open", "invalid", "budget")
+STANDSTILLS = ("paused", "max_open", "invalid", "budget", "preflight_error")
 
 Version = tuple[str, str | None]
 

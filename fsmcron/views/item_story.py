@@ -49,7 +49,7 @@ def why_item(log: Log, flow: FlowState, key: str) -> Answer:
     name = f"The item {short_key(key)} of {flow.id}"
     answer = Answer(f"{name} {STATES[standing['state']]}." if standing else "", row, story=story)
     if not standing:
-        answer.summary = f"{name}: {story[-1][1]}."
+        answer.summary = f"The last news of the item {short_key(key)} of {flow.id}: {story[-1][1]}."
     if row:
         answer.notes, answer.rounds = [summary_of(log.state, row)], rounds_of(log, row)
         answer.notes += [f"Its pull request is {row.pull_request}"] if row.pull_request else []

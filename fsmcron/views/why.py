@@ -167,6 +167,8 @@ def summary_of(state: State, row: Row) -> str:
         return f"{slot} is held, as run {row.run}. It {WAITS_FOR[row.reason]}: {row.detail}"
     if row.outcome == "held":
         return f"{slot} is held{f', as run {row.run}' if row.run else ''}{cause}"
+    if row.reason == "listed":
+        return f"{slot} listed its items: {row.detail}"
     if row.started and row.ended:
         ending = row.outcome if row.outcome in ("succeeded", "failed") else f"was {row.outcome}"
         took = format_duration(row.ended - row.started)

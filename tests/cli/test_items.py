@@ -6,7 +6,9 @@ import subprocess
 
 import pytest
 
-from tests.support.world import until_exists
+from tests.support.mock_api import bash, script
+from tests.support.waiting import flow_to_approve
+from tests.support.world import until_exists, wait_for
 
 HOSTILE = "-x \x1b]0;title\x07 $(touch ~/pwned)\nfsmcron: forged"
 
@@ -51,7 +53,7 @@ def test_wait_sees_each_item_through_and_items_retries_and_drops(world, has_daem
     assert "has no item" in world.cli("items", "job", "--retry", "typo", status=1).stderr
     world.cli("items", "job", "--retry", "a")
     assert world.cli("run", "job", "--wait").stdout == "did a\n"
-    assert "versions settled" in world.cli("replay", "--verify").stdout
+    assert "items      4 settled" in world.cli("replay", "--verify").stdout
 
 
 def test_a_dry_run_changes_nothing_and_a_backlog_can_be_skipped(world):
@@ -106,3 +108,101 @@ def test_wait_gives_the_cause_when_a_flow_is_invalid(world):
     world.flow("job", command="true", context={"working_directory": "~/gone"})
     assert "there is no directory" in world.run("job")["detail"]
     assert "killed" not in world.cli("run", "job", "--wait", status=1).stderr
+
+
+def test_commands_take_one_of_several_live_runs_and_keys_stay_text(world):
+    item_flow(world, 'echo "in $FSMCRON_RUN"; sleep 600', "a", HOSTILE, "c", items={"parallel": 2})
+    world.start()
+    world.cli("run", "job")
+    world.wait_for_row("job", item=HOSTILE, outcome="running")
+    runs = {each["item"]: each["run"] for each in world.status("job")["runs"]}
+    assert world.status("job")["items"] == {"running": 2, "queued": 1}
+    shown = []
+    for command, *rest in (["kill"], ["logs"], ["attach"], ["extend", "1h"], ["steer", "hi"]):
+        shown.append(world.cli(command, "job", *rest, status=1).stderr)
+        assert f"{runs['a']} (a), {runs[HOSTILE]} (-x" in shown[-1]
+    world.cli("extend", runs["a"], "1h")
+    wait_for(lambda: world.cli("logs", runs["a"]).stdout == f"in {runs['a']}\n")
+    assert f"--retry={runs[HOSTILE]}" in world.cli("kill", runs[HOSTILE]).stdout
+    world.wait_for_row("job", item="c", outcome="running")
+    assert states(world) == {"a": "running", HOSTILE: "set_aside", "c": "running"}
+    story = world.cli("why", "job", f"--item={HOSTILE}").stdout
+    assert all(words in story for words in ("is set aside", "taken from a listing", "killed"))
+    assert "never taken" in world.cli("why", "job", "--item", "typo", status=1).stderr
+    world.cli("items", "job", f"--retry={runs[HOSTILE]}")
+    world.cli("kill", runs["a"])
+    world.wait_for_row("job", item=HOSTILE, outcome="running")
+    for command in ("items job", "history", "status", "status job", "list-sessions", "replay"):
+        shown.append(world.cli(*command.split()).stdout)
+    assert not [text for text in (story, *shown) if "\x1b" in text or "\nfsmcron: forged" in text]
+
+
+def test_waiting_items_are_answered_singly_and_a_new_version_shows_its_shared_tree(world, github):
+    listed(world, "a", "b")
+    items = {"command": "cat ~/list", "key": "id", "version": "v"}
+    flow_to_approve(world, github, "job", items=items, command='cat "$FSMCRON_ITEM" >> src/app.txt')
+    answer = json.loads(world.cli("run", "job", "--wait", "--json", status=4).stdout)
+    a, b = (row["run"] for row in answer["items"])
+    for command, *rest in (["approve"], ["reject"], ["diff"], ["reply", "no"]):
+        assert f"{a} (a), {b} (b)" in world.cli(command, "job", *rest, status=1).stderr
+    world.cli("approve", a)
+    world.cli("reject", b)
+    listed(world, "a", version=2)
+    (second,) = world.run("job")["items"]
+    assert '+{"id": "a", "v": 2}' in world.cli("diff", second["run"]).stdout
+    assert "is kept" in world.cli("reject", "job").stdout
+    story = [line["what"] for line in world.lines("why", "job", "--item", "a")[0]["story"]]
+    assert "version 1 is done" in story and story[-1] == "version 2 was rejected"
+
+
+def test_wait_returns_when_max_open_holds_the_rest_back(world, github):
+    listed(world, "a", "b", "c")
+    items, deliver = {"command": "cat ~/list", "key": "id"}, {"pull_request": {"max_open": 1}}
+    flow_to_approve(world, github, "job", items=items, deliver=deliver)
+    answer = json.loads(world.cli("run", "job", "--wait", "--json", status=3).stdout)
+    assert outcomes(answer) == {"a": "succeeded", "b": "max_open", "c": "max_open"}
+    listed(world, "a", "b")
+    world.run("job")
+    assert "queued again if" in world.cli("why", "job", "--item", "c").stdout
+
+
+def test_wait_returns_when_github_cannot_be_asked(world, github):
+    listed(world, "a", "b")
+    items = {"command": "cat ~/list", "key": "id"}
+    flow_to_approve(world, github, "job", items=items, deliver={"pull_request": True})
+    subprocess.run(["git", "remote", "remove", "origin"], cwd=github.checkout, check=True)
+    assert "remote" in world.cli("run", "job", "--wait", status=1).stderr
+
+
+def test_each_directory_is_checked_and_a_follower_shows_its_leader(world):
+    (world.user / "here").mkdir()
+    world.flow("job", command="true", context={"working_directory": ["~/here", "~/gone"]})
+    world.flow("next", command="true", on=[{"after": "job"}])
+    warning = f"there is no directory {world.user}/gone"
+    assert f"warning: context.working_directory: {warning}" in world.cli("validate").stdout
+    assert not world.lines("validate", "--portable")
+    [found] = [it for it in world.lines("doctor", status=None) if "/gone" in it["detail"]]
+    assert found["status"] == "note"
+    assert len(world.lines("run", "job", "--dry-run")[0]["items"]["take"]) == 2
+    here, gone = world.run("job")["items"]
+    assert (here["outcome"], gone["outcome"]) == ("succeeded", "failed")
+    assert f"run {here['run']} of job succeeded, for" in world.cli("items", "next").stdout
+    assert "is done" in world.cli("why", "job", "--item", "here").stdout
+
+
+def test_an_agents_items_have_their_own_cost_and_reopen_in_their_own_tree(
+    world, agents, github, tmux
+):
+    items = {"command": "cat ~/list", "key": "id", "version": "v"}
+    context = {"working_directory": str(github.checkout), "worktree": True}
+    prompt = script(bash("pwd >> where"), "Done.")
+    world.flow("job", prompt=prompt, items=items, context=context, safety={"tier": "elevated"})
+    for version in (1, 2):
+        listed(world, "a", version=version)
+        (row,) = world.run("job")["items"]
+    [day] = world.lines("cost", "job")
+    assert day["item_cost_usd"] == {"a": day["cost_usd"]}
+    assert "\nITEM " in world.cli("cost").stdout
+    world.cli("reopen", row["run"])
+    [tree] = world.home.glob("worktrees/**/where")
+    assert world.events("defined")[-1]["spec"]["context"]["working_directory"] == str(tree.parent)

@@ -3,6 +3,7 @@
 from fsmcron.testing import Simulation
 from tests.support.mock_api import bash, script
 from tests.support.terminal import Terminal
+from tests.support.waiting import lines_in
 from tests.support.world import wait_for
 
 
@@ -103,3 +104,29 @@ def test_a_real_agents_run_shows_as_a_transcript_while_live_and_then_its_spend(w
     agents.api.release("seen")
     terminal.wait_for("All is well.")
     wait_for(lambda: row_of(terminal, "ask")[-1].startswith("$"), "its cost")
+
+
+def test_the_keys_act_on_the_run_that_is_shown_where_a_flow_has_several(world, tmux):
+    items = {"command": "printf '[red]one\\ntwo\\n'", "parallel": 2}
+    command = (
+        'echo "on $FSMCRON_ITEM_KEY"; read line; echo "$FSMCRON_ITEM_KEY" > ~/heard; read line'
+    )
+    world.flow("job", command=command, items=items, interactive=True)
+    world.start()
+    world.cli("run", "job")
+    world.wait_for_row("job", item="two", outcome="running")
+    terminal = top(world, 120, 40)
+    terminal.wait_for("([red]one) · live · run 1 of 2")
+    terminal.press("n")
+    terminal.wait_for("run 2 of 2")
+    terminal.press("a")
+    terminal.wait_for("Ctrl-b d detaches")
+    terminal.type("hello\n")
+    wait_for(lambda: lines_in(world, "heard") == ["two"])
+    terminal.press("C-b", "d")
+    terminal.wait_for("run 2 of 2")
+    terminal.press("k")
+    terminal.wait_for("(two) of job? (y/n)")
+    terminal.press("y")
+    world.wait_for_row("job", item="two", outcome="killed")
+    assert world.status("job")["items"] == {"running": 1, "set_aside": 1}

@@ -1,9 +1,8 @@
-from types import SimpleNamespace
-
 import pytest
 
 from fsmcron.core.state import FlowState
 from fsmcron.views.advice import advice
+from fsmcron.views.history import Row
 
 
 @pytest.mark.parametrize(
@@ -18,7 +17,6 @@ from fsmcron.views.advice import advice
     ],
 )
 def test_advice_names_the_limit_and_promises_only_what_will_happen(outcome, reason, said, unsaid):
-    [step] = advice(
-        SimpleNamespace(outcome=outcome, reason=reason, run="r1", slot="r1"), FlowState("a")
-    )
+    row = Row("a", "manual", 0, outcome, 1, 0, "r1", reason=reason, attempts=1)
+    [step] = advice(row, FlowState("a"))
     assert said in step and unsaid not in step
