@@ -145,8 +145,10 @@ class Rights:
 
     @cached_property
     def _files(self) -> dict[str, Flow | None]:
-        files = Folder(self._home.flows, unsupported_settings).scan()
-        return {file.real_path: file.flow for file in files}
+        folder = Folder(self._home.flows, unsupported_settings)
+        files = {file.real_path: file.flow for file in folder.scan()}
+        # Front matter would make a flow of any Markdown file that is linked in.
+        return {file.real_path: None for file in folder.others} | files
 
     @cached_property
     def _flows(self) -> list[tuple[Flow, str]]:

@@ -90,8 +90,15 @@ class Home:
 
 
 def is_flow_file(name: str) -> bool:
-    """Not an editor's swap or lock file, nor a `._` twin that macOS leaves on other disks."""
-    return name.lower().endswith((".json", ".toml")) and not name.startswith((".", "#", "~"))
+    """Not an editor's swap or lock file, nor a `._` twin that macOS leaves on other disks.
+
+    This goes by the name alone. Whether a Markdown file is a flow depends on what it holds.
+    """
+    return name.lower().endswith((".json", ".toml", ".md")) and not name.startswith((".", "#", "~"))
+
+
+def is_markdown(name: str) -> bool:
+    return name.lower().endswith(".md")
 
 
 def is_at(path: str, status: os.stat_result) -> bool:

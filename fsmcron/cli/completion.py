@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.errors import UserError
-from fsmcron.base.home import Home
+from fsmcron.base.home import Home, is_flow_file
 from fsmcron.cli.main import COMMANDS, NAMES, parser_for
 from fsmcron.core.state import FlowState
 from fsmcron.flow.spec import ID_PATTERN
@@ -158,7 +158,7 @@ def _flow_ids(home: Home) -> list[str]:
         names = set(os.listdir(home.flows))
         ids = {flow.id for flow in flows if flow.job or flow.source in names}
         for name in names - {flow.source for flow in flows}:
-            if name.endswith((".json", ".toml")) and not name.startswith("."):
+            if is_flow_file(name):
                 from fsmcron.flow.load import load_flow
 
                 ids.add(load_flow(f"{home.flows}/{name}", unsupported_settings).id or "")

@@ -17,7 +17,7 @@ from typing import Any
 
 from fsmcron.base.clock import SystemClock
 from fsmcron.base.errors import UserError
-from fsmcron.base.home import Home
+from fsmcron.base.home import Home, is_markdown
 from fsmcron.base.text import plain
 from fsmcron.cli.history import HEADERS, cells_of
 from fsmcron.cli.options import add_json_option
@@ -77,7 +77,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
 def _read(args: argparse.Namespace) -> Story:
     whole = os.path.abspath(args.file)
     try:
-        values = read_document(args.file)
+        values = {} if is_markdown(args.file) else read_document(args.file)
         if isinstance(values, dict) and not SCENARIO_FIELDS & values.keys():
             values = _scenario_for_flow(args)
         elif args.span or args.start or args.timezone:

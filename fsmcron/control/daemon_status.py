@@ -3,7 +3,7 @@
 from typing import Any
 
 from fsmcron import __version__
-from fsmcron.base.home import Home
+from fsmcron.base.home import Home, is_markdown
 from fsmcron.base.text import encodable
 from fsmcron.control.protocol import daemon_pid, ping
 from fsmcron.core.state import State
@@ -43,7 +43,13 @@ def daemon_status(home: Home, state: State, now: float) -> dict[str, Any]:
 def _unloaded(home: Home, state: State) -> list[str]:
     """Flow files that the log has never heard of."""
     known = {flow.source for flow in state.flows.values() if flow.exists}
-    return [name for name in map(encodable, home.flow_files()) if name not in known]
+    names = [name for name in map(encodable, home.flow_files()) if name not in known]
+    if any(map(is_markdown, names)):
+        from fsmcron.control.lookup import other_files
+
+        others = other_files(home)
+        return [name for name in names if name not in others]
+    return names
 
 
 def _unrecorded(home: Home, state: State) -> list[dict[str, Any]]:

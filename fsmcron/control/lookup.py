@@ -24,6 +24,14 @@ def owners(state: State) -> dict[str, str]:
     return {flow.source: flow.id for flow in state.flows.values() if flow.exists and flow.source}
 
 
+def other_files(home: Home) -> set[str]:
+    """The names of the Markdown files in the flows folder that are not flows."""
+    folder = Folder(home.flows, unsupported_settings)
+    with suppress(UserError):
+        folder.scan()
+    return {encodable(os.path.basename(file.path)) for file in folder.others}
+
+
 def unloaded_flows(home: Home, state: State, names: list[str], now: float) -> list[FlowState]:
     """The flows in files that no daemon has seen, as they would be if one loaded them now."""
     files = [load_flow(f"{home.flows}/{name}", unsupported_settings) for name in names]

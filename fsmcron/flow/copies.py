@@ -8,7 +8,7 @@ from fsmcron.flow.load import FlowFile, stem
 
 # What each adds to the name, before its ending.
 MAKERS = {
-    "git mergetool": r"(?:\.json|\.toml)?[._](?:BACKUP|BASE|LOCAL|REMOTE)[._]\d+",
+    "git mergetool": r"(?:\.json|\.toml|\.md)?[._](?:BACKUP|BASE|LOCAL|REMOTE)[._]\d+",
     "a sync conflict": (
         r"\.sync-conflict-.*|[_-]conflict-\d.*| \(.*(?i:conflict).*\)"
         r"|-(?:DESKTOP|LAPTOP)-[A-Z0-9]{7,8}"

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import stat
+from collections.abc import Callable
 from itertools import repeat
 from math import inf
 from typing import Any, TypeVar
@@ -33,17 +34,20 @@ class Invalid(UserError):
         super().__init__("; ".join(self.problems))
 
 
-def read_bytes(path: str, limit: int = limits.FILE_BYTES) -> bytes:
-    """A regular file's content. A pipe or a device in its place must not hang the reader."""
+def read_bytes(path: str, limit: int = limits.FILE_BYTES, *, is_cut: bool = False) -> bytes:
+    """A regular file's content. A pipe or a device in its place must not hang the reader.
+
+    A file that is over the limit is refused, unless it `is_cut` there.
+    """
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
             status = os.fstat(fd)
             if not stat.S_ISREG(status.st_mode):
                 raise Invalid(["it is not a regular file"])
-            if status.st_size > limit:
+            if status.st_size > limit and not is_cut:
                 raise Invalid([f"the file is larger than the limit of {limit // 1024} KiB"])
-            return os.read(fd, status.st_size)
+            return os.read(fd, min(status.st_size, limit))
         finally:
             os.close(fd)
     except OSError as error:
@@ -59,10 +63,17 @@ def read_document(path: str, most_values: float = inf) -> Any:
 
 
 def parse_document(data: bytes, *, toml: bool = False, most_values: float = inf) -> Any:
+    if toml:
+        return checked_values(lambda: _parse_toml(data, most_values), most_values)
+    return checked_values(lambda: _parse_json(data), most_values)
+
+
+def checked_values(parse: Callable[[], Any], most_values: float) -> Any:
+    """What a parser gives, held to the limits that every format shares."""
     try:
-        value = _parse_toml(data.decode("utf-8-sig"), most_values) if toml else _parse_json(data)
+        value = parse()
         if _check_values(value, "", 0, most_values) < 0:
-            raise Invalid([_too_many(most_values)])
+            raise Invalid([too_many(most_values)])
     except UnicodeDecodeError as error:
         raise Invalid([not_utf8(error)]) from None
     except RecursionError:
@@ -89,28 +100,29 @@ def convert(value: Any, kind: type[T]) -> T:
 
 def _parse_json(data: bytes) -> Any:
     try:
-        return json.loads(data, object_pairs_hook=_unique_keys, parse_float=_number)
+        return json.loads(data, object_pairs_hook=_unique_keys, parse_float=number)
     except json.JSONDecodeError as error:
         raise Invalid([json_problem(error)]) from None
 
 
-def _parse_toml(text: str, most_values: float) -> Any:
+def _parse_toml(data: bytes, most_values: float) -> Any:
     import tomllib
 
+    text = data.decode("utf-8-sig")
     # tomllib is slow, and takes memory as the square of a dotted key's length, so measure first.
     outline = re.sub(TOML_TEXT, "", text)
     if re.search(rf"(?:\.[\w \t-]*+){{{limits.NESTING + 1}}}", outline):
         raise RecursionError
     if sum(map(outline.count, ",=[.")) > 3 * most_values:
-        raise Invalid([_too_many(most_values)])
+        raise Invalid([too_many(most_values)])
     try:
         # TOML has times of its own; as ISO text they take the same path as JSON's.
-        return msgspec.to_builtins(tomllib.loads(text, parse_float=_number))
+        return msgspec.to_builtins(tomllib.loads(text, parse_float=number))
     except tomllib.TOMLDecodeError as error:
         raise Invalid([toml_problem(error, text)]) from None
 
 
-def _number(text: str) -> float:
+def number(text: str) -> float:
     """Programs that write JSON often spell 100 as 100.0."""
     value = float(text)
     return int(value) if value.is_integer() else value
@@ -146,5 +158,5 @@ def _check_values(value: Any, place: str, depth: int, allowed: float) -> float:
     return allowed - 1
 
 
-def _too_many(most_values: float) -> str:
+def too_many(most_values: float) -> str:
     return f"it holds more than the limit of {most_values} values"

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
-from fsmcron.base.home import is_flow_file
+from fsmcron.base.home import is_flow_file, is_markdown
 from fsmcron.base.threads import ask, ask_each
 from fsmcron.flow.copies import unless_copy
-from fsmcron.flow.load import FlowFile, load_flow, stem
+from fsmcron.flow.load import FlowFile, load_flow, only_flows, stem
 from fsmcron.flow.validation import AgentCheck, after_cycles
 
 Stamp = tuple[int, int, int, int]
@@ -24,6 +24,7 @@ class Folder:
         self._files: dict[str, tuple[Stamp, FlowFile]] = {}
         self._links: set[str] = set()
         self.real_path = path
+        self.others: list[FlowFile] = []  # Markdown that is no flow now, but an edit from being one
         self.has_unread = False  # whether a file may do better next time, with no edit
 
     def scan(self, *, must_exist: bool = False) -> list[FlowFile]:
@@ -51,7 +52,9 @@ class Folder:
             path: self._unreadable(path, file) if isinstance(file, Exception) else file
             for path, file in found.items()
         }
-        return [unless_copy(file, files) for file in files.values()]
+        flows = {file.path: file for file in only_flows(files.values())}
+        self.others = [file for path, file in files.items() if path not in flows]
+        return [unless_copy(file, flows) for file in flows.values()]
 
     def _read(self, path: str) -> FlowFile:
         try:
@@ -107,9 +110,9 @@ def assign_ids(
     A file that cannot be read keeps its id. A copy that repeats an id leaves the original alone.
     """
 
-    def claim(file: FlowFile) -> tuple[bool, bool]:
-        id = wanted(file)
-        return owners.get(os.path.basename(file.path)) != id, stem(file.path) != id
+    def claim(file: FlowFile) -> tuple[bool, bool, bool]:
+        id, name = wanted(file), os.path.basename(file.path)
+        return owners.get(name) != id, stem(name) != id, is_markdown(name)
 
     def wanted(file: FlowFile) -> str:
         return file.id or owners.get(os.path.basename(file.path)) or _as_id(stem(file.path))

@@ -26,9 +26,9 @@ def _explain(value: Any, kind: Any, place: str) -> Iterator[str]:
 
 
 def _explain_parts(value: Any, kind: Any, place: str) -> Iterator[str]:
-    for option in _options(kind):
+    for option in options_of(kind):
         origin = get_origin(option)
-        if isinstance(value, dict) and _is_struct(option):
+        if isinstance(value, dict) and is_struct(option):
             yield from _explain_fields(value, option, place)
         elif isinstance(value, dict) and origin is dict:
             for key, item in value.items():
@@ -57,19 +57,19 @@ def _nested_home(key: str, kind: Any) -> str:
     homes = [
         f"{field.encode_name}.{key}"
         for field in msgspec.structs.fields(kind)
-        for option in _options(field.type)
-        if _is_struct(option) and key in option.__struct_encode_fields__
+        for option in options_of(field.type)
+        if is_struct(option) and key in option.__struct_encode_fields__
     ]
     return f"; did you mean {' or '.join(homes)}?" if homes else ""
 
 
 def _cause(value: Any, kind: Any, error: msgspec.ValidationError) -> str:
-    choices = [c for o in _options(kind) if get_origin(o) is Literal for c in get_args(o)]
+    choices = [c for o in options_of(kind) if get_origin(o) is Literal for c in get_args(o)]
     if words := [choice for choice in choices if isinstance(choice, str)]:
         return f"{value!r} is not one of {', '.join(words)}{did_you_mean(str(value), words)}"
     if choices and isinstance(value, bool | str):
         return "expected a number with no quotes, or false to switch the limit off"
-    if isinstance(value, float) and int in _options(kind):
+    if isinstance(value, float) and int in options_of(kind):
         return f"{value} is not a whole number"
     if value in ("", []) and "length >=" in str(error):
         return "it is empty"
@@ -80,27 +80,27 @@ def _cause(value: Any, kind: Any, error: msgspec.ValidationError) -> str:
 
 
 def _rewrite(value: Any, kind: Any) -> str:
-    options = _options(kind)
+    options = options_of(kind)
     if isinstance(value, int | float) and str in options:
         return "; put it in double quotes"
     if isinstance(value, str) and (int in options or float in options):
         return "; write a number, with no quotes"
     if isinstance(value, str) and bool in options:
         return "; write true or false, with no quotes"
-    if isinstance(value, str) and (struct := next(filter(_is_struct, options), None)):
+    if isinstance(value, str) and (struct := next(filter(is_struct, options), None)):
         return f"; its fields are {', '.join(struct.__struct_encode_fields__)}"
     if isinstance(value, str | dict) and {list, tuple} & set(map(get_origin, options)):
         return "; put it in square brackets"
     return ""
 
 
-def _options(kind: Any) -> list[Any]:
+def options_of(kind: Any) -> list[Any]:
     if get_origin(kind) is Annotated:
-        return _options(get_args(kind)[0])
+        return options_of(get_args(kind)[0])
     if get_origin(kind) in (Union, UnionType):
-        return [option for each in get_args(kind) for option in _options(each)]
+        return [option for each in get_args(kind) for option in options_of(each)]
     return [kind]
 
 
-def _is_struct(kind: Any) -> bool:
+def is_struct(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, msgspec.Struct)
