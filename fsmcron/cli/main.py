@@ -16,6 +16,7 @@ COMMANDS = {
     "Flows": {
         "init": "Make a home with a working example",
         "add": "Write a flow file",
+        "recipes": "List the ready-made flows",
         "at": "Schedule a one-shot",
         "rm": "Remove a job or a flow",
         "import": "Turn a crontab into flow files",
@@ -53,6 +54,7 @@ COMMANDS = {
         "reject": "End a run without delivering it",
     },
     "What happened": {
+        "report": "What needs you, what failed and what was done",
         "status": "Every flow at a glance",
         "top": "A live view",
         "history": "One row a slot",
@@ -170,23 +172,26 @@ def _dispatch(argv: list[str]) -> int:
     try:
         status: int = args._run(args, home)
     except UnknownFlow as error:
-        if error.id in (name.rpartition(".")[0] for name in home.flow_files()):
+        from fsmcron.control.lookup import other_files
+
+        names = {name for name in home.flow_files() if name.rpartition(".")[0] == error.id}
+        if names and names - other_files(home):
             hint = "the daemon loads its file when it starts, under the id that the file gives"
             raise UserError(f"the log has no flow named {error.id!r} yet; {hint}") from None
-        if _may_be_run(error.id) and not error.id.isalpha():
+        if may_be_run(error.id) and not error.id.isalpha():
             raise UserError(str(error).replace("no flow", "no run or flow", 1)) from None
         raise
     return status
 
 
-def _may_be_run(name: str) -> bool:
+def may_be_run(name: str) -> bool:
     return re.fullmatch("r[0-9a-z]{1,12}", name) is not None
 
 
 def _take_run_for_flow(args: argparse.Namespace, home: Home) -> None:
     """A run's id stands for its flow too, and is left in `named_run`. A flow of that name wins."""
     name = args.flow
-    if not _may_be_run(name) or any(file.rpartition(".")[0] == name for file in home.flow_files()):
+    if not may_be_run(name) or any(file.rpartition(".")[0] == name for file in home.flow_files()):
         return
     from fsmcron.views.history import flow_of_run
 

@@ -18,7 +18,7 @@ from fsmcron.cli.options import add_json_option, whole_number
 from fsmcron.schedule.cron_advice import check_cron, cron_warnings
 from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.timetable import Timetable
-from fsmcron.schedule.tzdb import load_zone, machine_zone_name
+from fsmcron.schedule.tzdb import FIRST_YEAR, load_zone, machine_zone_name
 from fsmcron.schedule.when import parse_time
 from fsmcron.schedule.zone import Zone
 from fsmcron.views import terminal
@@ -51,7 +51,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
     zone_name = zone_name or machine_zone_name()
     after = now if args.after is None else parse_time(args.after, now, load_zone(zone_name))
     year = datetime.fromtimestamp(after, UTC).year
-    table = Timetable(schedule, load_zone(zone_name, year - 1, year + YEARS_AHEAD))
+    # A start is read with the offset of its own day, as the daemon reads it.
+    first_year = min(year - 1, FIRST_YEAR) if schedule.start else year - 1
+    table = Timetable(schedule, load_zone(zone_name, first_year, year + YEARS_AHEAD))
     times = list(islice(coming(table, args.flow or "", after, made), args.count))
     shown = load_zone(args.timezone) if args.flow and args.timezone else table.zone
     if args.json:

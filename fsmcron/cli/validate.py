@@ -5,7 +5,7 @@ is most likely a mistake, and does not change the exit status.
 
 examples:
   fsmcron validate
-  fsmcron validate --portable flows/*.json
+  fsmcron validate --portable flows/*.md
 """
 
 import argparse
@@ -19,7 +19,7 @@ from fsmcron.cli.options import add_json_option
 from fsmcron.flow.config import Config
 from fsmcron.flow.document import Invalid
 from fsmcron.flow.folder import Folder, assign_ids
-from fsmcron.flow.load import FlowFile, load_config, load_flow
+from fsmcron.flow.load import FlowFile, load_config, load_flow, only_flows
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.validation import unknown_leaders
 from fsmcron.flow.warnings import find_warnings
@@ -52,6 +52,10 @@ def run(args: argparse.Namespace, home: Home) -> int:
             loaded, folder = [load_flow(path, unsupported_settings)], None
         files += loaded
         warnings |= find_warnings(loaded, folder, more)
+    # A shell's flows/* brings notes and prompts along. Named alone, they are told why not.
+    if flows := only_flows(files):
+        others = {file.path for file in files} - {file.path for file in flows}
+        files, warnings = flows, {path: it for path, it in warnings.items() if path not in others}
     found = {path: _read_config(path)[1] for path in configs}
     machine = Machine(config)
     machine.look_ahead(() if args.portable else files)

@@ -24,6 +24,12 @@ def owners(state: State) -> dict[str, str]:
     return {flow.source: flow.id for flow in state.flows.values() if flow.exists and flow.source}
 
 
+def current_ids(home: Home, state: State) -> list[str]:
+    """Those of the flows that have a file now, and of the jobs."""
+    files = assign_ids(Folder(home.flows, unsupported_settings).scan(), owners(state))
+    return sorted({*files, *state.jobs})
+
+
 def other_files(home: Home) -> set[str]:
     """The names of the Markdown files in the flows folder that are not flows."""
     folder = Folder(home.flows, unsupported_settings)

@@ -21,6 +21,7 @@ from fsmcron.flow.yaml_errors import QUOTE_IT, line_at, yaml_problem
 
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 NUMBER = r"[-+]?(?:\d++(?:_\d++)*+(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?"
+FIELD_FORM = "write each field as name: value, with a space after the colon"
 # In these, ~ is the home folder and not YAML's null.
 PATHS = ("context.working_directory", "safety.sandbox.", "context.env.")
 
@@ -28,14 +29,17 @@ PATHS = ("context.working_directory", "safety.sandbox.", "context.env.")
 def read_front_matter(text: str, lines: dict[str, int]) -> dict[str, Any]:
     """Plain values. It notes in `lines` where each place is written. Raises Invalid."""
     try:
-        root = _Composer(text).get_single_node()
+        root = (composer := _Composer(text)).get_single_node()
     except yaml.YAMLError as error:
         raise Invalid([yaml_problem(error, text)]) from None
+    except (ValueError, OverflowError):
+        line = line_at(text, composer.index)
+        raise Invalid([f"line {line}: this escape is no character; use single quotes"]) from None
     if root is None:
         return {}
-    if not isinstance(root, MappingNode):
+    if not isinstance(root, MappingNode) or text[root.start_mark.index] == "!":
         line = line_at(text, root.start_mark.index)
-        raise Invalid([f"line {line}: write each field as name: value, with a space after the :"])
+        raise Invalid([f"line {line}: {FIELD_FORM}"])
     values: dict[str, Any] = _Reader(text, lines).value(root, Flow, "", 0)
     return values
 
@@ -45,7 +49,7 @@ class _Composer(yaml.BaseLoader):
 
     _count = 0
 
-    def compose_node(self, parent: Node | None, index: Any) -> Node | None:
+    def compose_node(self, parent: Node | None, index: Any) -> Node:
         self._count += 1
         if self._count > 2 * limits.VALUES:  # keys are nodes too
             raise Invalid([too_many(limits.VALUES)])
@@ -69,6 +73,7 @@ class _Reader:
             return dict(self._fields(node, options, place, depth))
         if isinstance(node, SequenceNode):
             return list(self._items(node, options, place, depth))
+        assert isinstance(node, ScalarNode)
         if node.style or self._source(node, 1) == "!":
             return node.value
         self._check_plain(node, options, place)
@@ -79,11 +84,13 @@ class _Reader:
     ) -> Iterator[tuple[str, Any]]:
         seen: dict[str, int] = {}
         for key, item in node.value:
+            if not place and not (isinstance(key, ScalarNode) and key.value):
+                raise Invalid([f"line {self._line_of(key)}: {FIELD_FORM}"])
             is_text = str in options and not any(map(is_struct, options))
             if is_text or not isinstance(key, ScalarNode):
                 mark = "a leading {" if node.flow_style else "a colon and a space"
                 cause = f"YAML takes {mark} for the start of more fields; {QUOTE_IT}"
-                raise Invalid([f"{place or 'the top level'}: {cause}"])
+                raise Invalid([f"{place}: {cause}"])
             self._count(key, depth, values=0)
             name, line = key.value, self._line_of(key)
             inner = f"{place}.{name}" if place else name

@@ -10,12 +10,13 @@ from contextlib import suppress
 from itertools import islice
 
 from fsmcron.base.errors import UserError
-from fsmcron.base.home import is_flow_file
+from fsmcron.base.home import is_flow_file, is_markdown
 from fsmcron.flow.document import parse_document, read_bytes
 from fsmcron.flow.load import FlowFile
+from fsmcron.flow.markdown import near_miss, why_not_a_flow
 from fsmcron.flow.spec import Flow
 
-NAME_ADVICE = "it is not loaded: a flow is JSON or TOML, with a name that ends in .json or .toml"
+NAME_ADVICE = "it is not loaded: a flow's name ends in .md, .json or .toml, to match what it holds"
 WHAT_TO_RUN = {"prompt", "prompt_file", "command"}
 # Editors' leavings, and what people set aside on purpose.
 SET_ASIDE = re.compile(
@@ -36,9 +37,15 @@ def ignored_flows(folder: str, loaded: Collection[FlowFile]) -> Iterator[tuple[s
     used = {file.real_path for file in loaded}
     used |= {os.path.realpath(path) for path in own if os.path.exists(path)}
     for path, depth in islice(_unloaded_files(folder), MOST_FILES):
-        if os.path.realpath(path) in used or not _holds_a_flow(path):
+        if os.path.realpath(path) in used:
             continue
-        if depth and is_flow_file(os.path.basename(path)):
+        if is_markdown(path) and not depth:
+            with suppress(UserError):
+                if advice := near_miss(path):
+                    yield path, advice
+        elif not _holds_a_flow(path):
+            continue
+        elif depth and is_flow_file(os.path.basename(path)):
             yield path, f"it is not loaded from a subfolder; link it into {folder} with ln -s"
         else:
             yield path, NAME_ADVICE + (f", directly in {folder}" if depth else "")
@@ -50,7 +57,8 @@ def _unloaded_files(folder: str) -> Iterator[tuple[str, int]]:
     for path, depth in islice(folders, MOST_FILES):
         with suppress(OSError):
             for name in sorted(os.listdir(path)):
-                if SET_ASIDE.search(name) or (depth == 0 and is_flow_file(name)):
+                is_loaded = depth == 0 and is_flow_file(name) and not is_markdown(name)
+                if SET_ASIDE.search(name) or is_loaded:
                     continue
                 if not os.path.isdir(inner := os.path.join(path, name)):
                     yield inner, depth
@@ -59,6 +67,10 @@ def _unloaded_files(folder: str) -> Iterator[tuple[str, int]]:
 
 
 def _holds_a_flow(path: str) -> bool:
+    if path.lower().endswith((".md", ".markdown", ".mdx", ".md.txt")):
+        with suppress(UserError):
+            return why_not_a_flow(path) is None and b"\nschedule:" in read_bytes(path)
+        return False
     keys = _keys(path)
     known = keys & set(Flow.__struct_encode_fields__)
     return bool(keys & WHAT_TO_RUN) and 2 * len(known) > len(keys)

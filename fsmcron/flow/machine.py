@@ -13,6 +13,7 @@ from fsmcron.flow.config import DESKTOP, Config
 from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.folder import in_words
 from fsmcron.flow.load import FlowFile
+from fsmcron.flow.markdown import with_line
 from fsmcron.flow.spec import Flow
 
 T = TypeVar("T")
@@ -41,7 +42,8 @@ class Machine:
         """Each as `field: cause`."""
         if not file.flow:
             return []
-        return [*self.flow_problems(file.flow, file.env or {}), *self.exposure(file.real_path)]
+        found = [*self.flow_problems(file.flow, file.env or {}), *self.exposure(file.real_path)]
+        return [with_line(problem, file.lines) for problem in found]
 
     def variables(self, flow: Flow, env: dict[str, str]) -> dict[str, str]:
         """What its `env_file` and `env` set. Raises UserError."""

@@ -33,9 +33,11 @@ def why_not_a_flow(path: str) -> str | None:
     """Judged with no parser, since a flow with a slip in it must count, and a note must not."""
     if os.path.exists(path) and not os.path.isfile(path):
         return "it is not a regular file"
-    if (front := front_matter_of(path)) is None:
+    if (front := _front_matter(_head(path))) is None:
         return NO_FRONT_MATTER
-    keys = outer_keys(front)
+    keys = _outer_keys(front)
+    if re.search(r"(?m)^context: +fork\b", front):  # a skill's, and not the section of a flow
+        keys.add("context: fork")
     if not front.strip() or _has_timing(front) or (keys and keys <= FIELDS):
         return None
     own = {key for key in keys if get_close_matches(key.lower(), OWN_FIELDS, 1, 0.85)}
@@ -44,16 +46,30 @@ def why_not_a_flow(path: str) -> str | None:
     return FOREIGN_FRONT_MATTER if keys else NO_FRONT_MATTER
 
 
-def front_matter_of(path: str) -> str | None:
-    """As much of it as is near the top of the file, whether or not it is closed."""
-    text = _decode(read_bytes(path, HEAD_BYTES, is_cut=True), "replace")
+def near_miss(path: str) -> str | None:
+    """For a file that is not a flow: what to change, if it looks meant as one."""
+    text = _head(path)
+    if (front := _front_matter(text)) is not None:
+        return FOREIGN_FRONT_MATTER if _outer_keys(front) & {"agent", "safety", "on"} else None
+    first_lines = "\n".join(text.lstrip().split("\n", 8)[:8])
+    if re.search(r"(?m)^schedule:", first_lines) and _has_timing(first_lines):
+        return f"{NO_FRONT_MATTER}, with nothing above them"
+    return None
+
+
+def _head(path: str) -> str:
+    return _decode(read_bytes(path, HEAD_BYTES, is_cut=True), "replace")
+
+
+def _front_matter(text: str) -> str | None:
+    """Whether or not it is closed."""
     if not (opening := _opening(text)):
         return None
     closing = _closing(text, opening.end())
     return text[opening.end() : closing.start() if closing else None]
 
 
-def outer_keys(front: str) -> set[str]:
+def _outer_keys(front: str) -> set[str]:
     if front.lstrip().startswith("{"):
         return set(re.findall(r"""[{,]\s*+["']?([\w$-]++)["']?:""", front))
     found = re.findall(r"""^([^\S\n]*+)["']?([\w$-]++)["']? *+[:=]""", front, re.MULTILINE)
@@ -75,6 +91,8 @@ def with_line(problem: str, lines: Lines | None) -> str:
     while lines and place:
         if place in lines:
             return f"line {lines[place]}: {problem}"
+        if len(inner := [it for it in lines if it.endswith(f".{place}")]) == 1:  # named in short
+            return f"line {lines[inner[0]]}: {problem}"
         place = place[: max(place.rfind("."), place.rfind("["), 0)]
     return problem
 

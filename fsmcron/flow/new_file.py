@@ -2,11 +2,13 @@
 
 import os
 import tempfile
+from math import inf
 from typing import Any
 
 import msgspec
 
 from fsmcron.base.errors import UserError
+from fsmcron.base.home import is_markdown
 from fsmcron.flow.document import Invalid, parse_document
 from fsmcron.flow.load import FlowFile, flow_from_values
 from fsmcron.flow.validation import AgentCheck
@@ -14,9 +16,9 @@ from fsmcron.flow.validation import AgentCheck
 
 def checked(folder: str, values: dict[str, Any], check_agent: AgentCheck) -> FlowFile:
     """The flow as it would be loaded. Raises Invalid with its problems."""
-    path = f"{folder}/{values['id']}.json"
+    path = _path(folder, values)
     file = flow_from_values(
-        parse_document(_text(values)), path, os.path.realpath(path), check_agent
+        parse_document(_json(values)), path, os.path.realpath(path), check_agent
     )
     if file.problems:
         raise Invalid(file.problems)
@@ -25,9 +27,9 @@ def checked(folder: str, values: dict[str, Any], check_agent: AgentCheck) -> Flo
 
 def write_flow(folder: str, values: dict[str, Any]) -> str:
     """Returns its path. A daemon that is watching sees the whole file or none."""
-    path = f"{folder}/{values['id']}.json"
+    path = _path(folder, values)
     with tempfile.NamedTemporaryFile(dir=folder, prefix=".") as draft:
-        draft.write(_text(values))
+        draft.write(_markdown(values) if is_markdown(path) else _json(values))
         draft.flush()
         try:
             os.link(draft.name, path)
@@ -42,5 +44,17 @@ def without_blanks(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in inner.items() if value is not None and value != {}}
 
 
-def _text(values: dict[str, Any]) -> bytes:
+def _path(folder: str, values: dict[str, Any]) -> str:
+    return f"{folder}/{values['id']}.{'md' if 'prompt' in values else 'json'}"
+
+
+def _markdown(values: dict[str, Any]) -> bytes:
+    import yaml
+
+    fields = {name: value for name, value in values.items() if name != "prompt"}
+    front = yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, width=inf)
+    return f"---\n{front}---\n\n{values['prompt'].rstrip()}\n".encode()
+
+
+def _json(values: dict[str, Any]) -> bytes:
     return msgspec.json.format(msgspec.json.encode(values)) + b"\n"

@@ -37,7 +37,7 @@ def _none(names: str) -> dict[str, Any]:
 
 
 ABSENT: dict[type, dict[str, Any]] = {
-    Schedule: _none("cron every at timezone until")
+    Schedule: _none("cron every at timezone until start")
     | {"catch_up": "once", "catch_up_seconds": 604800.0, "jitter": False},
     On: _none("after outcome files stream"),
     Gate: {"skip_when": None, "timeout_seconds": 60.0},

@@ -25,7 +25,7 @@ def _other_format(text: str, expected: str) -> str | None:
     if start.startswith("{\\rtf"):
         return "it is rich text; save it as plain text"
     if re.match(r"---|\w+:\s", start):
-        return f"it looks like YAML, which is not read; write it as {expected}"
+        return f"it looks like YAML; write it as {expected}, or as the front matter of a .md flow"
     if expected == "JSON" and re.match(r"[\w.]+ *=", start):
         return "it looks like TOML, which only a flow can be, with a name that ends in .toml"
     if expected == "TOML" and start.startswith("{"):

@@ -8,10 +8,10 @@ from fsmcron.base import limits
 from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.flow.spec import Deliver, Flow, Sandbox
 from fsmcron.schedule.cron_advice import check_cron
-from fsmcron.schedule.notation import WEEKDAYS, parse_duration, parse_instant
+from fsmcron.schedule.notation import WEEKDAYS, parse_duration, parse_instant, typed_wall
 from fsmcron.schedule.spec import Schedule
-from fsmcron.schedule.tzdb import load_zone
-from fsmcron.schedule.zone import UTC
+from fsmcron.schedule.tzdb import FIRST_YEAR, load_zone
+from fsmcron.schedule.zone import DAY, UTC
 
 HOST = r"\*|(\*\.)?[\w-]+(\.[\w-]+)*(:\d+)?|\[[\da-f:]+\](:\d+)?"
 COMMAND_PATTERN = r"[\w./~+-]+( [^;&|<>`\n\0]*)?"
@@ -176,6 +176,28 @@ def _sandbox_problems(flow: Flow) -> Iterator[str]:
 def _schedule_problems(schedule: Schedule) -> Iterator[str]:
     if [schedule.cron, schedule.every, schedule.at].count(None) != 2:
         yield "schedule: give exactly one of cron, every and at"
+    problems = list(_unreadable_parts(schedule))
+    yield from problems or _start_problems(schedule)
+
+
+def _start_problems(schedule: Schedule) -> Iterator[str]:
+    if not (start := schedule.start):
+        return
+    zone = load_zone(schedule.timezone) if schedule.timezone else UTC
+    for name, text in (("until", schedule.until), ("at", schedule.at)):
+        if not text:
+            continue
+        # In a zone that is not known here, a local time may be most of a day either way.
+        is_mixed = (typed_wall(start) is None) != (typed_wall(text) is None)
+        end = parse_instant(text, zone, end_of_day=name == "until")
+        if parse_instant(start, zone) > end + (DAY if is_mixed and not schedule.timezone else 0):
+            yield f"schedule.start: it is later than schedule.{name}, so nothing would be due"
+    is_days = schedule.every and parse_duration(schedule.every) % DAY == 0
+    if is_days and typed_wall(start) is None and UTC.local(_parse_time(start)).year < FIRST_YEAR:
+        yield f"schedule.start: before {FIRST_YEAR}, write it as a local time, with no offset"
+
+
+def _unreadable_parts(schedule: Schedule) -> Iterator[str]:
     for name, parse in PARSERS.items():
         if (text := getattr(schedule, name)) is None:
             continue
@@ -206,5 +228,6 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "every": _parse_interval,
     "at": _parse_time,
     "until": _parse_time,
+    "start": _parse_time,
     "timezone": load_zone,
 }

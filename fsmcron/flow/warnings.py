@@ -16,6 +16,7 @@ from fsmcron.flow.env_file import read_env_file
 from fsmcron.flow.glob_warnings import glob_warnings
 from fsmcron.flow.ignored import NAME_ADVICE, ignored_flows
 from fsmcron.flow.load import FlowFile
+from fsmcron.flow.markdown import with_line
 from fsmcron.flow.spec import Check, Deliver, Flow, Gate, Setup
 from fsmcron.schedule.cron_advice import cron_warnings
 
@@ -40,7 +41,10 @@ def find_warnings(
 
     `more` gives those that take a higher layer, which knows agents and their sandbox.
     """
-    found = {file.path: [*_file_warnings(file), *more(file)] for file in files}
+    found = {
+        file.path: [with_line(each, file.lines) for each in (*_file_warnings(file), *more(file))]
+        for file in files
+    }
     if folder:
         found |= {path: [cause] for path, cause in ignored_flows(folder, files)}
     return {path: warnings for path, warnings in found.items() if warnings}

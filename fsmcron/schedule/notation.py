@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from math import ceil
 
 from fsmcron.base.errors import UserError
 from fsmcron.schedule.zone import DAY, Zone
@@ -88,6 +89,12 @@ def parse_instant(text: str, zone: Zone, *, end_of_day: bool = False) -> float:
     if end_of_day and len(text) <= len("2027-03-14"):
         wall += DAY - 1
     return zone.first_instant(wall) + moment.microsecond / 1e6
+
+
+def typed_wall(text: str) -> int | None:
+    """The local time in text that `parse_instant` accepts, or None if it has an offset."""
+    moment = datetime.fromisoformat(text.strip().upper())
+    return None if moment.tzinfo else ceil(moment.replace(tzinfo=UTC).timestamp())
 
 
 def check_year(moment: datetime, text: str) -> None:

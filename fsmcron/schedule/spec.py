@@ -16,3 +16,4 @@ class Schedule(Strict, frozen=True, cache_hash=True):
     catch_up_seconds: Seconds | Off = 7 * 86400.0
     jitter: bool = False
     until: str | None = None
+    start: str | None = None

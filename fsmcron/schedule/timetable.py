@@ -1,10 +1,11 @@
 """The slots of a schedule: which instants are due, and when jitter makes each one fire."""
 
 from functools import lru_cache
-from math import inf
+from math import ceil, inf
 from zlib import crc32
 
 from fsmcron.schedule.cron import parse_cron
+from fsmcron.schedule.interval import Interval
 from fsmcron.schedule.notation import logged_duration, parse_instant
 from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.zone import Zone
@@ -17,32 +18,37 @@ EARLIEST_SECONDS = 90
 class Timetable:
     """A schedule in a zone. Get one from `timetable`, which shares them between flows."""
 
-    __slots__ = ("_cron", "_every", "_jitter", "_until", "fixed_time", "once", "zone")
+    __slots__ = ("_cron", "_every", "_floor", "_jitter", "_until", "fixed_time", "once", "zone")
 
     def __init__(self, schedule: Schedule, zone: Zone) -> None:
         self.zone = zone
         self.once = parse_instant(schedule.at, zone) if schedule.at else None
         self._cron = parse_cron(schedule.cron) if schedule.cron else None
-        self._every = logged_duration(schedule.every) if schedule.every else None
+        self._every = None
+        if schedule.every:
+            self._every = Interval(logged_duration(schedule.every), schedule.start, zone)
+        # Recurring slots are whole seconds, and none is at or before this one.
+        self._floor = ceil(parse_instant(schedule.start, zone)) - 1 if schedule.start else -inf
         self._until = inf
         if schedule.until:
             self._until = parse_instant(schedule.until, zone, end_of_day=True)
         self._jitter = schedule.jitter
-        self.fixed_time = bool(self._cron and self._cron.fixed_time)
+        self.fixed_time = any(each and each.fixed_time for each in (self._cron, self._every))
 
     def after(self, instant: float) -> float | None:
         """The first slot strictly after `instant`, if there is one."""
-        due = self._after(instant)
+        due = self._after(max(instant, self._floor))
         return float(due) if due is not None and due <= self._until else None
 
     def between(self, after: float, upto: float) -> tuple[int, float]:
         """How many slots are in (after, upto], and the last of them, without listing them."""
         upto = min(upto, self._until)
-        if upto <= after:
+        if upto <= max(after, self._floor):
             return 0, after
+        after = max(after, self._floor)
         if self._every:
-            count = int(upto // self._every - after // self._every)
-            return count, float(upto // self._every * self._every)
+            number = self._every.last_by(upto)
+            return number - self._every.last_by(after), float(self._every.slot(number))
         if self._cron:
             count, last = self._cron.between(after, upto, self.zone)
             return count, float(last)
@@ -62,7 +68,7 @@ class Timetable:
 
     def _after(self, instant: float) -> float | None:
         if self._every:
-            return (instant // self._every + 1) * self._every
+            return self._every.slot(self._every.last_by(instant) + 1)
         if self._cron:
             return self._cron.after(instant, self.zone)
         return self.once if self.once is not None and self.once > instant else None

@@ -9,10 +9,11 @@ from fsmcron.schedule.zone import ABBREVIATIONS, DAY, Zone
 
 # No zone changes its offset twice within a week, so weekly probes find every change.
 PROBE_SECONDS = 7 * DAY
+FIRST_YEAR = 2020
 
 
 @cache
-def load_zone(name: str, first_year: int = 2020, last_year: int = 2099) -> Zone:
+def load_zone(name: str, first_year: int = FIRST_YEAR, last_year: int = 2099) -> Zone:
     """The offsets of an IANA zone over a span of years."""
     info = _zone_info(name)
 

@@ -1,6 +1,5 @@
 """init, add and completion."""
 
-import json
 import shutil
 
 import pytest
@@ -36,12 +35,10 @@ def test_add_keeps_a_prompt_as_typed_and_warns_of_a_missing_agent(world):
     prompt = 'Say "naïve" $(id) \\ \n{{x}}'
     done = world.cli("add", "a", "--prompt", prompt, "--timeout", "5m", env={"PATH": "/nowhere"})
     assert "claude is not on PATH" in done.stdout
-    assert json.loads((world.home / "flows" / "a.json").read_text()) == {
-        "id": "a",
-        "prompt": prompt,
-        "safety": {"timeout_seconds": 300},
-        "context": {"working_directory": str(world.user)},
-    }
+    assert (world.home / "flows" / "a.md").read_text() == (
+        "---\nid: a\nsafety:\n  timeout_seconds: 300\n"
+        f"context:\n  working_directory: {world.user}\n---\n\n{prompt}\n"
+    )
 
 
 @pytest.mark.parametrize(
