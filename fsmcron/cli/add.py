@@ -3,6 +3,7 @@
 It runs in the current directory unless --dir names another. Edit the file for all other fields.
 
 examples:
+  fsmcron add review --recipe pr-review
   fsmcron add digest --cron '0 9 * * 1-5' --prompt 'Sum up the last day of commits'
   fsmcron add backup --every 6h --command 'restic backup ~/notes'
   fsmcron add tidy --cron @weekly --prompt 'Remove dead code' --tier standard --worktree
@@ -22,6 +23,7 @@ from fsmcron.base.home import Home
 from fsmcron.base.text import plain
 from fsmcron.cli.next import coming, print_times
 from fsmcron.cli.options import add_json_option, program
+from fsmcron.cli.recipes import print_next_steps
 from fsmcron.control.caller import current_caller
 from fsmcron.control.lookup import owners
 from fsmcron.control.protocol import daemon_pid
@@ -34,6 +36,8 @@ from fsmcron.flow.spec import DEFAULT_AGENT, ID_PATTERN, TIERS
 from fsmcron.flow.warnings import find_warnings
 from fsmcron.log.reader import Log
 from fsmcron.ops.missing_grants import missing_grants
+from fsmcron.ops.recipes.catalog import recipe_named
+from fsmcron.ops.recipes.install import install
 from fsmcron.schedule.notation import parse_duration
 from fsmcron.schedule.timetable import Timetable
 from fsmcron.schedule.tzdb import load_zone, machine_zone_name
@@ -51,6 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     what.add_argument("--prompt", metavar="TEXT")
     what.add_argument("--prompt-file", metavar="FILE", help="read again for each run")
     what.add_argument("--command", metavar="TEXT", help="for /bin/sh")
+    what.add_argument("--recipe", metavar="NAME", help="see fsmcron recipes")
     when = parser.add_mutually_exclusive_group()
     when.add_argument("--cron", metavar="EXPR")
     when.add_argument("--every", metavar="DURATION", help="such as 30s, 5m or hour")
@@ -77,26 +82,54 @@ def run(args: argparse.Namespace, home: Home) -> int:
         raise UserError("an agent's run may not write flow files; it can use fsmcron at")
     if not re.fullmatch(ID_PATTERN, args.id):
         raise UserError(f"{args.id!r} cannot be an id; use up to 100 letters, digits, _ and -")
+    if args.recipe is not None:
+        return _add_recipe(args, home)
     values = _values(args)
     file = checked(home.flows, values, unsupported_settings)
     config = load_config(home.config)
     problems = Machine(config).problems(file)
     if faults := [each for each in problems if not each.startswith(MISSING_PROGRAMS)]:
         raise UserError("; ".join(faults))
+    _check_is_free(args.id, home)
+    write_flow(home.flows, values)
+    _finish(args, home, file, config, problems, missing=[])
+    return 0
+
+
+def _add_recipe(args: argparse.Namespace, home: Home) -> int:
+    if args.agent or args.tier or args.preflight or args.interactive or args.worktree:
+        options = "--agent, --tier, --preflight, --interactive and --worktree"
+        args.usage_error(f"a recipe settles {options}; edit its file to change them")
+    recipe, config = recipe_named(args.recipe), load_config(home.config)
+    _check_is_free(args.id, home)
+    file, missing, warnings = install(home, recipe, args.id, _values(args), config)
+    _finish(args, home, file, config, warnings, missing)
+    return 0
+
+
+def _check_is_free(id: str, home: Home) -> None:
     home.create()
     state = Log.open(home).state
-    if args.id in state.jobs or args.id in assign_ids(
+    if id in state.jobs or id in assign_ids(
         Folder(home.flows, unsupported_settings).scan(), owners(state)
     ):
-        raise UserError(f"there is a flow named {args.id} already; edit it, or choose another id")
-    write_flow(home.flows, values)
+        raise UserError(f"there is a flow named {id} already; edit it, or choose another id")
+
+
+def _finish(
+    args: argparse.Namespace,
+    home: Home,
+    file: FlowFile,
+    config: Config,
+    problems: list[str],
+    missing: list[str],
+) -> None:
     found = find_warnings([file], more=partial(missing_grants, config=config))
-    warnings = problems + found.get(file.path, [])
+    warnings, state = problems + found.get(file.path, []), Log.open(home).state
     is_running = daemon_pid(home) is not None
-    if args.id in state.flows and state.flows[args.id].pause:
+    if args.id in state.flows and state.flows[args.id].pause and not missing:
         warnings.append(f"this id is still paused; run {program(args)} resume {args.id}")
-    _show(args, file, config, state.zone_name if is_running else None, warnings)
-    return 0
+    _show(args, file, config, state.zone_name if is_running else None, warnings, missing)
 
 
 def _values(args: argparse.Namespace) -> dict[str, Any]:
@@ -134,6 +167,7 @@ def _show(
     config: Config,
     daemons_zone: str | None,
     warnings: list[str],
+    missing: list[str],
 ) -> None:
     assert file.flow is not None
     schedule, now, times = file.flow.schedule, time.time(), []
@@ -143,15 +177,19 @@ def _show(
     if args.json:
         facts = {"flow": args.id, "file": file.path, "next": [zone.iso(due) for due, _ in times]}
         rights = {"rights": flow_rights(file.flow), "limits": flow_limits(file.flow, config)}
+        facts |= {"missing": missing} if args.recipe else {}
         terminal.print_json(
             facts | rights | {"daemon_running": bool(daemons_zone), "warnings": warnings}
         )
         return
     print(plain(f"Wrote {file.path}. It runs in {file.flow.context.working_directory}."))
     terminal.print_fields(in_words(file.flow, config), indent=2)
-    if schedule:
+    if schedule and not missing:
         print_times(times, zone, now)
-    print(f"Try it now: {program(args)} run {args.id} --wait")
+    if args.recipe:
+        print_next_steps(args, file, missing)
+    else:
+        print(f"Try it now: {program(args)} run {args.id} --wait")
     if not daemons_zone:
         start = f"{program(args)} start"
         warnings.append(f"the daemon is not running, so nothing will fire; run {start}")

@@ -1,22 +1,18 @@
-import json
-import shutil
+import re
+from pathlib import Path
 
 import pytest
-
-from tests.support.world import ROOT
 
 
 @pytest.fixture
 def install(world):
-    """Copy an example and link it into the home, as its page says, but to be run by hand."""
+    """Add a recipe as a user would, under its own name, but to be run by hand."""
 
-    def install(id):
-        mine = world.user / "flows"
-        shutil.copytree(ROOT / "flows" / id, mine / id)
-        flow = json.loads((ROOT / "flows" / f"{id}.json").read_text())
-        del flow["schedule"]
-        (mine / f"{id}.json").write_text(json.dumps(flow))
-        (world.home / "flows" / f"{id}.json").symlink_to(mine / f"{id}.json")
-        return mine / f"{id}.json"
+    def install(name, directory=None):
+        [added] = world.lines("add", name, "--recipe", name, cwd=directory)
+        assert added["missing"] == [] and added["warnings"] == []
+        path = Path(added["file"])
+        path.write_text(re.sub(r"\nschedule:\n.*", "", path.read_text()))
+        return path
 
     return install

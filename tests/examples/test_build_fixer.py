@@ -31,12 +31,14 @@ THREE_ROUNDS = [
 @pytest.fixture
 def red(world, agents, github, install):
     """Install the flow, with a reviewer that passes anything, and break main at this commit."""
-    path = install("build-fixer")
-    flow = json.loads(path.read_text())
-    flow["verify"][1]["prompt"] += script("FSMCRON-PASS")
-    path.write_text(json.dumps(flow))
+    github.commit({"Makefile": MAKEFILE})
+    github.git("pull")
+    path = install("build-fixer", github.checkout)
+    last_words = "besides repair the build.\n"
+    passing = f"{last_words}      {script('FSMCRON-PASS').strip()}\n"
+    path.write_text(path.read_text().replace(last_words, passing))
     github.run_ci(CI)
-    return github.commit({"Makefile": MAKEFILE, "src/app.txt": "broken\n"})
+    return github.commit({"src/app.txt": "broken\n"})
 
 
 def fixes(*texts):
@@ -120,7 +122,7 @@ def gate(world, github):
     def gate(cursor=""):
         env = {"FSMCRON_FLOW": "fixer", "FSMCRON_CURSOR": cursor}
         env |= world.env | {"FSMCRON_CURSOR_FILE": str(world.root / "cursor")}
-        command = [sys.executable, ROOT / "flows/build-fixer/gate.py"]
+        command = [sys.executable, ROOT / "flows/github/red_build.py"]
         done = subprocess.run(command, env=env, cwd=github.checkout, capture_output=True, text=True)
         assert bool(done.stderr) == (done.returncode == 2) and "Traceback" not in done.stderr
         return done.returncode, done.stdout + done.stderr

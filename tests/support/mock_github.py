@@ -113,7 +113,8 @@ class MockGitHub:
     `merges` has each merged pull request's number and head, and its `merge_commit_sha` the result.
     `blocks_merge` stands for branch protection. While `knows_mergeable` is false, `mergeable` is
     null, as it is at GitHub for a moment after each push. An issue needs `number` and `title`,
-    and takes `body`, `labels` (names) and `state`.
+    and takes `body`, `labels` (names), `state` and `author_association`. `comments` has the texts
+    posted on each issue or pull request, by its number.
     """
 
     def __init__(self, world):
@@ -122,6 +123,7 @@ class MockGitHub:
         self.world, self.token = world, "gho_madeUpToken0000000000000000000000000"
         self.bare, self.checkout = world.root / "github/app.git", world.user / "code/app"
         self.requests, self.merges, self.issues, self.crashes = [], [], [], []
+        self.comments = {}
         self.ci = lambda sha: []
         # Files that Actions cannot read. Each fails a run of its own, which has no job.
         self.broken_workflows = []
@@ -211,6 +213,16 @@ class MockGitHub:
                     self._follow(pull)
             return list(self._pulls)
 
+    def propose(self, branch, files, **fields):
+        """A person's pull request."""
+        self.commit(files, branch)
+        with self._lock:
+            self._create_pull(
+                SimpleNamespace(body={"title": branch, "head": branch, "base": "main"})
+            )
+            self._pulls[-1].update(fields)
+            return self._pulls[-1]["number"]
+
     def close(self, number):
         with self._lock:
             self._pull(number).update(state="closed", closed_at=_stamp())
@@ -277,11 +289,12 @@ class MockGitHub:
             fields = {"method": method, "regex": regex, "times": times, "after": after}
             self._faults.append(SimpleNamespace(action=action, **fields))
 
-    def answer(self, method, target, body, authorization):
+    def answer(self, method, target, body, authorization, accept=""):
         """The reply to one request, or None to hang up."""
         url = urlsplit(target)
         path = unquote(url.path)
         call = SimpleNamespace(path=path, query=dict(parse_qsl(url.query)), body=body or {})
+        call.accept = accept
         with self._lock:
             self.requests.append(Request(method, target, body))
             due = (each for each in self._faults if each.times and each.method in (None, method))
@@ -383,6 +396,8 @@ class MockGitHub:
 
     def _get_pull(self, call, number):
         pull, mergeable, state = self._pull(number), None, "unknown"
+        if call.accept.endswith(".diff"):
+            return self._try_git("diff", f"{pull['base']['sha']}...{pull['head']['sha']}").stdout
         if pull["state"] == "open" and self.knows_mergeable:
             mergeable = bool(self._merged_tree(pull))
             checks = self.ci(pull["head"]["sha"])
@@ -428,6 +443,7 @@ class MockGitHub:
             "body": call.body.get("body") or None,
             "draft": bool(call.body.get("draft")),
             "user": USER,
+            "author_association": "MEMBER",
             "labels": [],
             "head": self._side(head),
             "base": self._side(base),
@@ -484,6 +500,27 @@ class MockGitHub:
         names = dict.fromkeys(_names([*issue.get("labels", []), *added]))
         issue["labels"] = [{"name": name, "color": "ededed"} for name in names]
         return issue["labels"]
+
+    def _list_issues(self, call):
+        """With the pull requests among them, as at GitHub."""
+        wanted, listed = set(filter(None, call.query.get("labels", "").split(","))), []
+        for each in [*self.issues, *(pull | {"pull_request": {}} for pull in self.pulls)]:
+            issue = {"state": "open", "body": None, "author_association": "MEMBER"} | each
+            names = _names(issue.get("labels", []))
+            if wanted <= set(names) and call.query.get("state", "open") in ("all", issue["state"]):
+                listed.append(issue | {"labels": [{"name": name} for name in names]})
+        return _page(call, sorted(listed, key=lambda issue: -issue["number"]))
+
+    def _comments_on(self, number):
+        return [
+            {"body": text, "user": USER, "html_url": f"{WEB}/issues/{number}#issuecomment-{n}"}
+            for n, text in enumerate(self.comments.get(int(number), []), 1)
+        ]
+
+    def _add_comment(self, call, number):
+        _check_lengths(call.body)
+        self.comments.setdefault(int(number), []).append(call.body["body"])
+        return Reply(201, self._comments_on(number)[-1])
 
     def _jobs_of(self, sha):
         """A commit's checks, in the part of their shape that a check run and a job share."""
@@ -604,6 +641,11 @@ class MockGitHub:
         rf"GET {REPO}/pulls/(\d+)": _get_pull,
         rf"PATCH {REPO}/pulls/(\d+)": _edit_pull,
         rf"PUT {REPO}/pulls/(\d+)/merge": _merge_pull,
+        f"GET {REPO}/issues": _list_issues,
+        rf"GET {REPO}/issues/(\d+)/comments": lambda self, call, n: _page(
+            call, self._comments_on(n)
+        ),
+        rf"POST {REPO}/issues/(\d+)/comments": _add_comment,
         rf"POST {REPO}/issues/(\d+)/labels": _add_labels,
         f"GET {REPO}/commits/(.+)/check-runs": _check_runs,
         f"GET {REPO}/commits/(.+)/status": _combined_status,
@@ -630,11 +672,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.close_connection = True  # so that going offline also stops a gh between two pages
         token = self.headers.get("authorization", "").partition(" ")[2]
+        accept = self.headers.get("accept", "")
         try:
             body = json.loads(self._read() or "null")
         except ValueError:
             return self._send(Refusal(400, "Problems parsing JSON").reply)
-        reply = self.server.github.answer(self.command, self.path, body, token)
+        reply = self.server.github.answer(self.command, self.path, body, token, accept)
         return reply and self._send(reply)
 
     do_POST = do_PATCH = do_PUT = do_DELETE = do_GET

@@ -6,21 +6,17 @@ The cursor holds the red commits that the last finished repair was for.
 import json
 import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 from urllib.parse import quote
 
+from gh import api, get, run_script
+
 RED = ("failure", "timed_out", "startup_failure")
 JOBS_SHOWN, LINES_SHOWN, LINE_CHARS = 5, 200, 500
-# Without it, a newer gh withholds a log that has colours in it. An older one has no such option.
-RAW = "--allow-escape-sequences"
 TIMES_AND_COLOURS = re.compile(r"(?m)^\ufeff?\d{4}-\S+Z |\x1b\[[\d;]*m")
 
 
 def main():
-    if not os.environ.get("GH_REPO"):
-        os.environ["GH_REPO"] = output_of("git", "config", "remote.origin.url").strip()
     branch = get("")["default_branch"]
     if not (runs := red_runs(branch)):
         return skip(f"{branch} is green")
@@ -77,35 +73,10 @@ def log_of(job):
     return [line[:LINE_CHARS] for line in lines[:end][-LINES_SHOWN:]]
 
 
-def get(path):
-    return json.loads(api(path))
-
-
-def api(path):
-    command = ["gh", "api", "repos/{owner}/{repo}" + path]
-    try:
-        return output_of(*command)
-    except OSError as error:
-        if RAW not in str(error):
-            raise
-        return output_of(*command, RAW)
-
-
-def output_of(*command):
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
-    if done.returncode:
-        raise OSError(done.stderr.strip() or f"{' '.join(command)} failed in {os.getcwd()}")
-    return done.stdout
-
-
 def skip(reason):
     print(reason)
     return 1
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (OSError, ValueError) as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)
+    run_script(main)

@@ -1,0 +1,77 @@
+"""List the ready-made flows. `add --recipe` fits one to the repository that you are in.
+
+examples:
+  fsmcron recipes
+  fsmcron add review --recipe pr-review
+"""
+
+import argparse
+import shutil
+import textwrap
+from typing import Any
+
+from fsmcron.agents.vendor import unsupported_settings
+from fsmcron.base.home import Home
+from fsmcron.base.text import plain
+from fsmcron.cli.options import add_json_option, program
+from fsmcron.flow.load import FlowFile, load_flow
+from fsmcron.ops.recipes.catalog import RECIPES, SCHEMAS, Recipe
+from fsmcron.views import terminal
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    rows = list(map(_row, RECIPES))
+    if args.json:
+        terminal.print_json_lines(rows)
+        return 0
+    width = shutil.get_terminal_size().columns
+    for row in rows:
+        print(terminal.paint(row["name"], terminal.BOLD))
+        ceiling = terminal.dollars(row["daily_budget_usd"])
+        terms = f"Needs {row['needs']}; {row['tier']}; up to {ceiling} a day."
+        for line in (f"{row['summary']}.", terms):
+            print(textwrap.fill(line, width, initial_indent="  ", subsequent_indent="  "))
+    print(plain(f"\nIn a repository: {program(args)} add ID --recipe NAME"))
+    print(plain(f"JSON Schemas for your editor: {SCHEMAS}"))
+    return 0
+
+
+def _row(recipe: Recipe) -> dict[str, Any]:
+    flow = load_flow(str(recipe.path), unsupported_settings).flow
+    assert flow
+    return {
+        "name": recipe.name,
+        "summary": flow.name,
+        "needs": recipe.needs,
+        "tier": flow.safety.tier,
+        "max_cost_usd": flow.safety.max_cost_usd,
+        "daily_budget_usd": flow.safety.daily_budget_usd,
+        "file": str(recipe.path),
+    }
+
+
+def print_next_steps(args: argparse.Namespace, file: FlowFile, missing: list[str]) -> None:
+    """After `add --recipe`: how to try it with nothing delivered, and what it still needs."""
+    assert file.flow
+    fsmcron, id = program(args), args.id
+    run = f"{fsmcron} run {id} --wait{' --force' * bool(missing)}"
+    lines = ["To try it once with nothing delivered:"]
+    if file.flow.deliver:
+        lines += [
+            f"  {fsmcron} run {id} --dry-run  (calls no model)",
+            'To read its work before it is sent, set "approve: true" in the file, then:',
+            f"  {run}",
+            f"  {fsmcron} diff {id}  (then approve or reject)",
+        ]
+    else:
+        lines.append(f"  {run}  (it only tells you)")
+    if file.flow.items:
+        lines.append(f"To pass over what is open now: {fsmcron} items {id} --skip-backlog")
+    if missing:
+        lines += ["It is paused, because:", *(f"  - {' '.join(it.split())}" for it in missing)]
+        lines.append(f"Put that right, then run: {fsmcron} resume {id}")
+    print("\n".join(map(plain, lines)))
