@@ -35,7 +35,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
         terms = f"Needs {row['needs']}; {row['tier']}; up to {ceiling} a day."
         for line in (f"{row['summary']}.", terms):
             print(textwrap.fill(line, width, initial_indent="  ", subsequent_indent="  "))
-    print(plain(f"\nIn a repository: {program(args)} add ID --recipe NAME"))
+    print()
+    print(plain(f"In a repository: {program(args)} add ID --recipe NAME"))
     print(plain(f"JSON Schemas for your editor: {SCHEMAS}"))
     return 0
 

@@ -97,7 +97,7 @@ def _missing_here(recipe: Recipe, file: FlowFile, config: Config) -> Iterator[st
         with suppress(UserError):
             settings = machine.variables(file.flow, {})
         if unset := [name for name in SLACK_SETTINGS if not settings.get(name)]:
-            problems = [each for each in problems if not each.startswith("context.env_file")]
+            problems = [each for each in problems if "context.env_file: " not in each]
             lines = " and ".join(f"{name}=..." for name in unset)
             yield f"Slack is not set up; put {lines} in {file.flow.context.env_file}, one a line"
     yield from problems
