@@ -63,7 +63,9 @@ def records():
 async def photograph(home, size):
     app = Top(Home(home))
     async with app.run_test(size=size) as pilot:
-        await pilot.press("down")
+        await pilot.pause(0.5)
+        await pilot.press("slash", *"build-fixer", "enter")
+        await pilot.press("escape")
         await pilot.pause(1.5)
         return app.export_screenshot(title="fsmcron top")
 

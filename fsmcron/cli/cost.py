@@ -68,8 +68,13 @@ def run(args: argparse.Namespace, home: Home) -> int:
     _print_budgets(state, args.flow, now)
     if uncovered:
         names = ", ".join(f"{id} ({agent})" for id, agent in sorted(uncovered.items()))
-        print(f"\nNo dollar budget covers these, as their agents report only tokens: {names}")
+        _note(f"No dollar budget covers these, as their agents report only tokens: {names}")
     return 0
+
+
+def _note(text: str) -> None:
+    print()
+    terminal.print_wrapped(text)
 
 
 def _print_days(rows: list[Spent], days: int) -> None:
@@ -121,7 +126,7 @@ def _print_items(rows: list[Spent]) -> None:
         terminal.print_table(("ITEM", "FLOW", "COST"), cells)
     if len(costs) > ITEMS_SHOWN:
         mean = terminal.dollars(sum(costs.values()) / len(costs))
-        print(f"\nThose cost the most of {len(costs):,} items, whose mean is {mean}.")
+        _note(f"Those cost the most of {len(costs):,} items, whose mean is {mean}.")
 
 
 def _print_budgets(state: State, only: str | None, now: float) -> None:
@@ -140,4 +145,4 @@ def _print_budgets(state: State, only: str | None, now: float) -> None:
         print()
         terminal.print_table(("BUDGET OF", "LAST 24 HOURS", "LIMIT"), rows)
     if state.config.daily_budget_usd:
-        print("\nTo change the limit on all flows, set daily_budget_usd in config.json.")
+        _note("To change the limit on all flows, set daily_budget_usd in config.json.")

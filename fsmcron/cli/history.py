@@ -1,13 +1,18 @@
 """One row a slot, oldest first: what ran, and what did not and why.
 
+A flow's stretch of like skips is one line, except with --json.
+
 examples:
   fsmcron history
   fsmcron history build-fixer --limit 50
+  fsmcron history --failed --since monday
   fsmcron history --timeline --for 7d
   fsmcron history --all --json | jq 'select(.outcome == "failed")'
 """
 
 import argparse
+import time
+from functools import partial
 from math import inf
 
 from fsmcron.base.home import Home
@@ -18,15 +23,26 @@ from fsmcron.schedule.zone import Zone
 from fsmcron.views import terminal
 from fsmcron.views.history import Row, history
 from fsmcron.views.item_names import short_key
+from fsmcron.views.skips import last_lines, with_skips_joined
 
 HEADERS = ("DUE", "FLOW", "RUN", "ITEM", "OUTCOME", "TOOK", "COST", "WHY")
+DEFAULT_LIMIT = 20
+# On a narrower screen, times lose their year and their seconds.
+FULL_TIME_COLUMNS = 80
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", nargs="?", metavar="FLOW")
     amount = parser.add_mutually_exclusive_group()
-    amount.add_argument("--limit", type=whole_number, default=20, metavar="N", help="default: 20")
+    amount.add_argument(
+        "--limit",
+        type=whole_number,
+        metavar="N",
+        help=f"default: {DEFAULT_LIMIT}, or all with --since",
+    )
     amount.add_argument("--all", action="store_true", help="every row since the log began")
+    parser.add_argument("--since", metavar="TIME", help='such as 2h, 9:00 or "friday 5pm"')
+    parser.add_argument("--failed", action="store_true", help="only runs that failed or were lost")
     parser.add_argument("--timeline", action="store_true", help="draw one strip a flow")
     parser.add_argument("--for", dest="span", metavar="DURATION", help="its span; default: 24h")
     add_json_option(parser)
@@ -37,6 +53,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.flow:
         log.find(args.flow)
     if args.timeline:
+        if args.failed or args.since is not None:
+            args.usage_error("--timeline takes --for, and not --since or --failed")
         from fsmcron.views.strips import print_strips
 
         seconds = inf if args.all else parse_duration(args.span or "24h")
@@ -44,23 +62,35 @@ def run(args: argparse.Namespace, home: Home) -> int:
         return 0
     if args.span:
         args.usage_error("--for goes with --timeline")
-    rows = history(log, args.flow, None if args.all else args.limit)
+    zone, since, limit = log.state.zone, None, args.limit
+    if args.since is not None:
+        from fsmcron.schedule.when import parse_time
+
+        since = parse_time(args.since, max(time.time(), log.state.at), zone, past=True)
+    elif limit is None and not args.all:
+        limit = DEFAULT_LIMIT
+    read = partial(history, log, args.flow, since=since, only_failed=args.failed)
     if args.json:
-        terminal.print_json_lines(row.to_json(log.state.zone) for row in rows)
-    elif rows:
-        print_rows(rows, log.state.zone)
-    elif args.limit:
-        print("No slot has come yet.")
+        terminal.print_json_lines(row.to_json(zone) for row in read(limit))
+    elif rows := last_lines(read, limit) if limit else with_skips_joined(read(limit)):
+        print_rows(rows, zone)
+    elif limit != 0:
+        when = "yet" if since is None else f"since {terminal.local_time(since, zone)}"
+        print(f"No run has failed {when}." if args.failed else f"No slot has come {when}.")
     return 0
 
 
 def print_rows(rows: list[Row], zone: Zone) -> None:
-    terminal.print_table(HEADERS, (cells_of(row, zone) for row in rows), painted=[4])
+    due = slice(5, 16) if terminal.screen_width() < FULL_TIME_COLUMNS else slice(None)
+    cells = (cells_of(row, zone) for row in rows)
+    terminal.print_table(HEADERS, ((time[due], *rest) for time, *rest in cells), painted=[4])
 
 
 def cells_of(row: Row, zone: Zone) -> tuple[str, ...]:
     why = ": ".join(filter(None, (row.reason, row.detail)))
     notes = [row.trigger] if row.trigger not in ("schedule", "item") else []
+    if row.outcome == "skipped" and row.last:
+        notes.append(f"until {terminal.local_time(row.last, zone)}")
     notes += [f"{row.attempts} attempts"] if row.attempts > 1 else []
     notes += [f"{row.rounds} rounds"] if row.rounds > 1 else []
     notes += [*filter(None, [row.pull_request]), *row.warnings]

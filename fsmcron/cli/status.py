@@ -21,16 +21,19 @@ from fsmcron.log.reader import Log
 from fsmcron.views import terminal
 from fsmcron.views.item_names import run_name
 from fsmcron.views.status import (
+    attention_order,
     flow_faults,
     flow_status,
     listed_flows,
     next_due,
     remark,
     slot_remark,
+    state_word,
 )
 from fsmcron.views.waiting import headline, parked_slots, ways_to_answer
 
 HEADERS = ("FLOW", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "FAILURES", "24H", "NOTE")
+SPARE = [HEADERS.index(name) for name in ("SCHEDULE", "FAILURES", "24H", "LAST RUN")]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +50,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     log, now = Log.open(home), time.time()
     state = log.state
     daemon = daemon_status(home, state, now)
-    flows = _flows(log, args.flow, daemon.get("unloaded"), now)
+    flows = flows_to_show(log, args.flow, daemon.get("unloaded"), now)
     if args.json:
         terminal.print_json(
             {"daemon": daemon, "flows": [flow_status(state, f, now) for f in flows]}
@@ -57,9 +60,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
         if args.flow:
             _print_flow(state, flows[0], now)
         elif flows:
-            terminal.print_table(
-                HEADERS, (_cells(state, flow, now) for flow in flows), painted=[1, 4]
-            )
+            rows = (_cells(state, flow, now) for flow in sorted(flows, key=attention_order))
+            terminal.print_table(HEADERS, rows, painted=[1, 4], spare=SPARE)
         elif not daemon.get("unloaded"):
             print(f"No flows are loaded. They go in {home.flows}; fsmcron init writes an example.")
     if not args.check:
@@ -70,7 +72,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
     return 1 if faults else 0
 
 
-def _flows(log: Log, id: str | None, unloaded: list[str] | None, now: float) -> list[FlowState]:
+def flows_to_show(
+    log: Log, id: str | None, unloaded: list[str] | None, now: float
+) -> list[FlowState]:
     added = []
     if unloaded:
         from fsmcron.control.lookup import unloaded_flows  # the loader is slow to import
@@ -97,7 +101,7 @@ def _print_daemon(daemon: dict[str, Any]) -> None:
     for run in daemon.get("unrecorded", ()):
         notes.append(f"run {run['run']} of {run['flow']} has ended, and is not recorded yet")
     for note in notes:
-        print(terminal.paint(f"! {plain(note)}", terminal.YELLOW))
+        terminal.print_wrapped(f"! {note}", colour=terminal.YELLOW)
     print()
 
 
@@ -109,7 +113,7 @@ def _cells(state: State, flow: FlowState, now: float) -> tuple[str, ...]:
     )
     return (
         flow.id,
-        "waiting" if parked_slots(flow) and not flow.is_at_work else flow.state,
+        state_word(flow),
         _schedule(flow),
         terminal.relative(next_due(flow), now),
         " ".join(last) if flow.last_run else "",
@@ -129,12 +133,14 @@ def _print_flow(state: State, flow: FlowState, now: float) -> None:
     }
     for name, value in facts.items():
         if value:
-            print(f"{name.lower():10}{terminal.paint(plain(value))}")
+            lines = terminal.wrapped(plain(value), terminal.screen_width() - 10)
+            print(f"{name.lower():10}" + terminal.paint(f"\n{'':10}".join(lines)))
     for slot in flow.slots:
         if slot.item and slot.attempts and slot.state != "parked":
             print(f"{'run':10}{run_name(slot)}: {plain(slot_remark(flow, slot) or slot.state)}")
     for slot in parked_slots(flow):
-        print("", plain(headline(flow, slot), lines=True), *ways_to_answer(slot), sep="\n")
+        for line in ("", *headline(flow, slot).split("\n"), *ways_to_answer(slot)):
+            terminal.print_wrapped(line.lstrip(" "), len(line) - len(line.lstrip(" ")))
 
 
 def _schedule(flow: FlowState) -> str:

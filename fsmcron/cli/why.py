@@ -15,7 +15,6 @@ from typing import Any
 
 from fsmcron.base.clock import SystemClock
 from fsmcron.base.home import Home
-from fsmcron.base.text import plain
 from fsmcron.cli.options import add_json_option
 from fsmcron.log.reader import Log
 from fsmcron.schedule.when import parse_time
@@ -51,6 +50,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.json:
         terminal.print_json(_as_json(flow.id, answer, zone) | about)
     else:
+        is_latest = at is None and not row and not about
+        if is_latest and answer.row and answer.row.outcome == "skipped" and flow.failures:
+            answer.advice.append(f"Earlier runs failed. See: fsmcron history {flow.id} --failed")
         _print(answer, zone)
     return 0
 
@@ -70,9 +72,9 @@ def _as_json(flow: str, answer: Answer, zone: Zone) -> dict[str, Any]:
 
 def _print(answer: Answer, zone: Zone) -> None:
     row, good = answer.row, answer.last_good
-    print(terminal.paint(plain(answer.summary), terminal.BOLD))
+    terminal.print_wrapped(answer.summary, colour=terminal.BOLD)
     for note in answer.notes:
-        print(plain(note))
+        terminal.print_wrapped(note)
     if row and row.evidence and row.reason not in WAITS_FOR:
         _section("Evidence", row.evidence.splitlines())
     elif row and row.report:
@@ -90,4 +92,7 @@ def _print(answer: Answer, zone: Zone) -> None:
 
 def _section(title: str, lines: list[str]) -> None:
     if lines:
-        print(f"\n{title}:", *(f"  {plain(line)}" for line in lines), sep="\n")
+        print()
+        terminal.print_wrapped(f"{title}:")
+    for line in lines:
+        terminal.print_wrapped(line, 2)

@@ -25,7 +25,7 @@ from fsmcron.top.dialogs import Confirm, Page, Prompt
 from fsmcron.top.reading import Strips, output_tail
 from fsmcron.top.review import Review, review_text
 from fsmcron.views.item_names import name_to_type, run_name
-from fsmcron.views.status import listed_flows, remark
+from fsmcron.views.status import attention_order, listed_flows, remark
 from fsmcron.views.waiting import answerable, choices, headline, open_runs, waits_for
 
 REFRESH_SECONDS = 0.5
@@ -33,6 +33,9 @@ PING_SECONDS = 2.0
 # The heading, the table's titles, the output's border and the keys.
 FRAME_LINES = 5
 FLOWS_SHARE = 0.6
+# The footer has one line, so a narrower screen gets the keys in two.
+FOOTER_COLUMNS = 76
+KEYS = "r Run  p Pause/resume  k Kill  a Attach\nw Why  d Review  / Filter  q Quit"
 
 
 class Top(App[str]):
@@ -45,6 +48,7 @@ class Top(App[str]):
     CSS = """
     #heading { height: 1; padding: 0 1; background: $panel; }
     #output { height: 1fr; padding: 0 1; border: round $primary; border-title-color: $text; }
+    #keys { display: none; height: 2; padding: 0 1; background: $panel; }
     #filter { display: none; }
     """
     BINDINGS = [
@@ -71,7 +75,8 @@ class Top(App[str]):
         super().__init__()
         self._home, self._events, self._strips = home, Log.open(home), Strips(home)
         self._heading, self._table = Static(id="heading"), Static(id="flows")
-        self._output = Static(id="output")
+        self._output, self._footer = Static(id="output"), Footer()
+        self._keys = Static(KEYS, id="keys")
         self._search = Input(
             placeholder="part of an id; Esc clears",
             id="filter",
@@ -86,13 +91,16 @@ class Top(App[str]):
         self._problem: str | None = None
 
     def compose(self) -> ComposeResult:
-        yield from (self._heading, self._search, self._table, self._output, Footer())
+        yield from (self._heading, self._search, self._table, self._output, self._keys)
+        yield self._footer
 
     def on_mount(self) -> None:
         self._follow()
         self._watch_daemon()
 
-    def on_resize(self) -> None:
+    def on_resize(self, resize: events.Resize) -> None:
+        self._footer.display = resize.size.width >= FOOTER_COLUMNS
+        self._keys.display = not self._footer.display
         self.call_after_refresh(self._draw)
 
     def on_input_changed(self) -> None:
@@ -163,6 +171,7 @@ class Top(App[str]):
     @work
     async def action_review(self) -> None:
         """Show the change of a run that waits. An approval is of that change alone."""
+        self._events.catch_up()  # `diff` reads the log afresh, and must be about the same change
         if not (flow := self._selected):
             return
         if not (runs := flow.waiting_runs):
@@ -249,7 +258,7 @@ class Top(App[str]):
 
     def _list(self) -> None:
         state, wanted = self._events.state, self._search.value.strip().lower()
-        flows = listed_flows(state)
+        flows = sorted(listed_flows(state), key=attention_order)
         problem = self._problem or state.config_error
         self._heading.update(drawing.heading(state, flows, problem, time.time()), layout=False)
         self._flows = [flow for flow in flows if wanted in flow.id.lower()]
@@ -273,7 +282,7 @@ class Top(App[str]):
 
     def _draw(self) -> None:
         state, now, (width, height) = self._events.state, time.time(), self.size
-        room = height - FRAME_LINES - self._search.display
+        room = height - FRAME_LINES - self._search.display - self._keys.display
         rows = max(min(len(self._flows), int(room * FLOWS_SHARE)), 1)
         place = self._place()
         self._first = max(min(self._first, place, len(self._flows) - rows), place - rows + 1, 0)
@@ -296,7 +305,11 @@ class Top(App[str]):
             hint = "No flow matches." if self._search.value else "No flows; try fsmcron init."
             return Text(hint, "dim")
         note = plain(remark(self._events.state, flow))
-        lines = list(Text(note, "yellow").wrap(self.console, width))[:2] if note else []
+        lines = (
+            list(Text(note, "yellow").wrap(self.console, width))[: max(height // 2, 2)]
+            if note
+            else []
+        )
         run = self._run_of(flow)
         tail = output_tail(self._home, run) if run else None
         if tail is None:

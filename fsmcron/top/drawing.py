@@ -11,8 +11,8 @@ from fsmcron.core.state import FlowState, State, spent_today
 from fsmcron.top.reading import STRIP_LENGTH
 from fsmcron.views import output, terminal
 from fsmcron.views.item_names import run_name
-from fsmcron.views.status import next_due, remark
-from fsmcron.views.waiting import open_runs, parked_slots
+from fsmcron.views.status import NEEDS_ATTENTION, next_due, remark, state_word
+from fsmcron.views.waiting import open_runs
 
 STYLES = {
     terminal.GREEN: "green",
@@ -24,31 +24,21 @@ STYLES = {
 }
 # Each has its own shape, so that a strip reads without colour.
 MARKS = {"succeeded": "■", "failed": "x", "lost": "?", "killed": "k", "skipped": "·", "missed": "!"}
-NEEDS_ATTENTION = ("broken", "tripped", "waiting")
 FIXED_WIDTHS = {"STATE": 7, "NEXT": 10, "RECENT": STRIP_LENGTH, "24H": 7}
-GAP, ROOM_FOR_NOTE = 2, 16
-
-
-def word_for(flow: FlowState) -> str:
-    """Its state, made more exact where a person would want that."""
-    processes = [slot.process for slot in flow.slots if slot.process]
-    if parked_slots(flow) or any(each.progress.activity == "waiting" for each in processes):
-        return "waiting"
-    if flow.error and flow.state != "running":
-        return "broken"
-    if flow.state == "paused" and flow.pause and flow.pause.reason == "circuit_breaker":
-        return "tripped"
-    return "held" if flow.state == "gated" and not processes else flow.state
+GAP, ROOM_FOR_NOTE, ROOM_FOR_ID = 2, 16, 20
+# On a narrow screen these go, in this order, until the ids have room.
+SPARE = ("24H", "NEXT")
 
 
 def heading(state: State, flows: Sequence[FlowState], problem: str | None, now: float) -> Text:
-    words = [word_for(flow) for flow in flows]
-    parts = [Text("fsmcron", "bold"), Text(plural(len(flows), "flow"))]
+    words = [state_word(flow) for flow in flows]
+    parts = [Text("fsmcron", "bold")]
     if problem:
-        parts.insert(1, Text(plain(problem), "bold red"))
-    for word in (*NEEDS_ATTENTION, "running", "held", "paused"):
+        parts.append(Text(plain(problem), "bold red"))
+    for word in (*NEEDS_ATTENTION, "running", "CI wait", "held", "paused"):
         if number := words.count(word):
             parts.append(Text(f"{number} {word}", _style(word)))
+    parts.append(Text(plural(len(flows), "flow")))
     if spent := spent_today(state.spend, now):
         parts.append(Text(f"{terminal.dollars(spent)} in 24 h"))
     return Text(" · ", no_wrap=True, overflow="ellipsis").join(parts)
@@ -63,25 +53,29 @@ def table(
     now: float,
 ) -> Table:
     """`widths` are those of the screen and of the longest id."""
-    spare = widths[0] - sum(width + GAP for width in FIXED_WIDTHS.values()) - 1
-    columns = {"FLOW": max(min(widths[1], spare - 1, 40), 4) + 1, **FIXED_WIDTHS}
+    fixed = dict(FIXED_WIDTHS)
+    spare = widths[0] - sum(width + GAP for width in fixed.values()) - 1
+    for title in SPARE:
+        if spare - 1 < min(widths[1], ROOM_FOR_ID):
+            spare += fixed.pop(title) + GAP
+    columns = {"FLOW": max(min(widths[1], spare - 1, 40), 4) + 1, **fixed}
     if (left := spare - columns["FLOW"] - GAP) >= ROOM_FOR_NOTE:
         columns["NOTE"] = left
     drawn = Table(box=None, header_style="bold dim", pad_edge=False, expand=True)
     for title, width in columns.items():
         drawn.add_column(f" {title}" if title == "FLOW" else title, width=width, no_wrap=True)
     for flow in flows:
-        word, is_selected = word_for(flow), flow.id == selected
+        word, is_selected = state_word(flow), flow.id == selected
         marks = ((MARKS[each], _style(each)) for each in outcomes.get(flow.id, ()))
-        cells = (
-            Text(f"{'▌' if is_selected else ' '}{flow.id}"),
-            Text(word, _style(word)),
-            Text(terminal.relative(next_due(flow), now)),
-            Text.assemble(*marks),
-            Text(terminal.dollars(spent_today(flow.spend, now) or None)),
-            Text(plain(remark(state, flow)), "dim"),
-        )
-        drawn.add_row(*cells[: len(columns)], style="bold on grey23" if is_selected else None)
+        cells = {
+            "FLOW": Text(f"{'▌' if is_selected else ' '}{flow.id}"),
+            "STATE": Text(word, _style(word)),
+            "NEXT": Text(terminal.relative(next_due(flow), now)),
+            "RECENT": Text.assemble(*marks),
+            "24H": Text(terminal.dollars(spent_today(flow.spend, now) or None)),
+            "NOTE": Text(plain(remark(state, flow)), "dim"),
+        }
+        drawn.add_row(*map(cells.get, columns), style="bold on grey23" if is_selected else None)
     return drawn
 
 
@@ -107,5 +101,5 @@ def output_line(piece: Piece) -> Text:
 
 
 def _style(word: str) -> str:
-    colour = terminal.RED if word == "tripped" else terminal.COLOURS.get(word)
+    colour = terminal.COLOURS.get(word.partition(" ")[0])
     return STYLES.get(colour or "", "")

@@ -16,6 +16,7 @@ from fsmcron.schedule.zone import Zone
 
 # Jitter can close a one-shot this long before it is due.
 EARLY_SECONDS = 90
+FAILURES = ("failed", "lost")
 
 
 class Row(Struct, gc=False):
@@ -95,21 +96,44 @@ class Row(Struct, gc=False):
         }
 
 
-def history(log: Log, flow: str | None = None, limit: int | None = None) -> list[Row]:
-    """The last `limit` rows by due time, oldest first."""
+def history(
+    log: Log,
+    flow: str | None = None,
+    limit: int | None = None,
+    *,
+    since: float | None = None,
+    only_failed: bool = False,
+) -> list[Row]:
+    """The last `limit` rows by due time, oldest first.
+
+    With `since`, only the slots that are open, or that were due or ended since then.
+    """
     if limit == 0:
         return []
-    rows = list(open_rows(log.state, flow))
+    rows = [] if only_failed else list(open_rows(log.state, flow))
     latest: list[float] = []
-    for row in closed_rows(log, flow):
+    if since is None:
+        closed = closed_rows(log, flow)
+    else:
+        recent = rows_in(records_since(log, since - EARLY_SECONDS, flow), flow)
+        closed = (row for row in recent if max(row.last or row.due, row.ended or 0) >= since)
+    for row in closed:
         # A slot is closed after it is due, so much older records cannot hold a later slot.
         if len(latest) == limit and row.at + EARLY_SECONDS < latest[0]:
             break
+        if only_failed and row.outcome not in FAILURES:
+            continue
         rows.append(row)
         if limit:
             (heappushpop if len(latest) == limit else heappush)(latest, row.due)
     rows.sort(key=_order)
     return rows[-limit:] if limit else rows
+
+
+def records_since(log: Log, since: float, flow: str | None = None) -> Iterator[Record]:
+    """Newest first. The file in which that time falls is read whole, as a clock can be set back."""
+    first = next((each.first_seq for each in reversed(log.segments) if each.first_at < since), 1)
+    return (record for record in log.backward(flow, after=first - 1) if record.at >= since)
 
 
 def open_rows(state: State, flow: str | None = None) -> Iterator[Row]:

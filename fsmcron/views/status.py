@@ -3,12 +3,13 @@
 from typing import Any
 
 from fsmcron.core.remedies import remedy_for
-from fsmcron.core.state import FlowState, Item, Slot, State, spent_today
+from fsmcron.core.state import FlowState, Hold, Item, Slot, State, spent_today
 from fsmcron.views.item_names import name_to_type, run_name
 from fsmcron.views.waiting import parked_slots, waits_for
 
 DETAIL_CHARS = 80
 ITEM_RUNS_TOLD = 2
+NEEDS_ATTENTION = ("waiting", "broken", "tripped", "failing")
 ITEM_STATES = ("running", "waiting", "queued", "set_aside")
 
 
@@ -16,6 +17,57 @@ def listed_flows(state: State) -> list[FlowState]:
     """Those that exist, and removed ones whose last run is still going."""
     flows = (flow for flow in state.flows.values() if flow.exists or flow.slots)
     return sorted(flows, key=lambda flow: flow.id)
+
+
+def state_word(flow: FlowState) -> str:
+    """Its state for people: more exact than the one in JSON, where they would want that."""
+    if parked_slots(flow) or slots_at_a_prompt(flow):
+        return "waiting"
+    if flow.is_at_work:
+        return flow.state
+    if flow.error:
+        return "broken"
+    if any(map(waits_for_ci, flow.slots)):
+        return "CI wait"
+    if flow.pause:
+        return "tripped" if is_tripped(flow) else flow.state
+    if is_failing(flow) and not long_hold(flow):
+        return "failing"
+    is_held = flow.state == "gated" and not any(slot.process for slot in flow.slots)
+    return "held" if is_held else flow.state
+
+
+def attention_order(flow: FlowState) -> tuple[int, str]:
+    """It leaves out whether a run is live, so that a row does not jump about as its flow runs."""
+    troubles = (
+        parked_slots(flow) or slots_at_a_prompt(flow) or flow.undelivered,
+        flow.error or is_tripped(flow) or long_hold(flow),
+        is_failing(flow) and not flow.pause,
+        flow.set_aside or any(item.is_set_aside for item in flow.items.values()),
+    )
+    return next((n for n, trouble in enumerate(troubles) if trouble), len(troubles)), flow.id
+
+
+def is_failing(flow: FlowState) -> bool:
+    """A skipped slot does not end that."""
+    return bool(flow.failures or flow.gate_errors or flow.trigger_error)
+
+
+def is_tripped(flow: FlowState) -> bool:
+    return flow.pause is not None and flow.pause.reason == "circuit_breaker"
+
+
+def long_hold(flow: FlowState) -> Hold | None:
+    """A broken file is told as that, and not as a hold."""
+    return flow.hold if flow.hold and flow.hold.reason not in (None, "invalid") else None
+
+
+def slots_at_a_prompt(flow: FlowState) -> list[Slot]:
+    return [s for s in flow.slots if s.process and s.process.progress.activity == "waiting"]
+
+
+def waits_for_ci(slot: Slot) -> bool:
+    return slot.step.kind == "follow" if slot.process else slot.held == "pr_checks"
 
 
 def next_due(flow: FlowState) -> float | None:
@@ -87,11 +139,11 @@ def flow_faults(state: State, flow: FlowState) -> list[str]:
     faults = []
     if flow.error:
         faults.append(f"{flow.id} is broken: {flow.error}")
-    if flow.pause and flow.pause.reason == "circuit_breaker":
+    if is_tripped(flow):
         faults.append(f"{flow.id} was paused by its circuit breaker")
     if flow.trigger_error:
         faults.append(f"{flow.id}: {flow.trigger_error}")
-    if (hold := flow.hold) and hold.reason not in (None, "invalid"):
+    if hold := long_hold(flow):
         what = "login" if hold.reason == "auth" else hold.reason
         faults.append(
             f"{flow.id} is held for {what}: {hold.detail}. {remedy_for(hold.reason, flow.id)}"
@@ -126,7 +178,11 @@ def remark(state: State, flow: FlowState) -> str:
     if flow.set_aside:
         notes.append(f"events set aside: {len(flow.set_aside)} (fsmcron items {flow.id})")
     if not notes and flow.last_result == "failed" and flow.state != "running":
-        notes.append(f"{flow.last_reason}: fsmcron why {flow.id}")
+        # By its id, as later slots may have been skipped. Items do not end in order.
+        run = flow.id if flow.listed_at else flow.last_run_id or flow.id
+        notes.append(f"{flow.last_reason}: fsmcron why {run}")
+    elif not notes and flow.failures and not flow.is_at_work:
+        notes.append(f"see why: fsmcron history {flow.id} --failed")
     return "; ".join(notes)
 
 
@@ -140,8 +196,11 @@ def slot_remark(flow: FlowState, slot: Slot) -> str | None:
         command = "diff" if slot.held == "approval" else "why"
         detail = _start_of(slot.detail or "")
         return f"{run_name(slot)} {waits_for(slot)} (fsmcron {command} {slot.id}): {detail}"
-    if slot.process and not slot.is_at_work and slot.state == "delivering":
-        return "held for pr_checks"
+    if waits_for_ci(slot):
+        pull_request = slot.delivery.pull_request
+        return f"{run_name(slot)} waits for CI" + (
+            f" on {pull_request.url}" if pull_request else ""
+        )
     if slot.held and slot.held not in ("invalid", "paused", "preflight_error", "parallel"):
         return f"held for {slot.held}: {slot.detail}"
     return None

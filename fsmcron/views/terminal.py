@@ -12,6 +12,8 @@ from fsmcron.schedule.notation import format_duration
 from fsmcron.schedule.zone import Zone
 
 GREEN, RED, YELLOW, BLUE, DIM, BOLD = "32", "31", "33", "36", "2", "1"
+# A table's column of sentences, and the least room in which it is wrapped beside the others.
+PROSE_HEADERS, PROSE_COLUMNS = ("NOTE", "WHY"), 30
 COLOURS = {
     "succeeded": GREEN,
     "done": GREEN,
@@ -19,12 +21,15 @@ COLOURS = {
     "set_aside": RED,
     "lost": RED,
     "broken": RED,
+    "failing": RED,
+    "tripped": RED,
     "killed": YELLOW,
     "missed": YELLOW,
     "paused": YELLOW,
     "held": YELLOW,
     "waiting": YELLOW,
     "gated": BLUE,
+    "CI": BLUE,
     "running": BLUE,
     "skipped": DIM,
 }
@@ -53,21 +58,90 @@ def has_colour() -> bool:
     )
 
 
+def screen_width() -> int:
+    """A pipe has no edge, so that each row stays one line for grep."""
+    if not sys.stdout.isatty():
+        return sys.maxsize
+    return os.get_terminal_size(sys.stdout.fileno()).columns or sys.maxsize
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    """A word is never split, nor is a command that ends the text, so that both can be copied."""
+    if len(text) <= width:
+        return [text]
+    start, found, command = text.rpartition(": fsmcron ")
+    is_last = found and not any(mark in command for mark in (";", ". ", ")"))
+    words = [*f"{start}:".split(" "), f"fsmcron {command}"] if is_last else text.split(" ")
+    return _filled(words, width, " ")
+
+
+def _filled(parts: Sequence[str], width: int, gap: str) -> list[str]:
+    lines = list(parts[:1])
+    for part in parts[1:]:
+        if len(lines[-1]) + len(gap) + len(part) <= width:
+            lines[-1] += gap + part
+        else:
+            lines.append(part)
+    return lines
+
+
+def print_wrapped(text: str, indent: int = 0, colour: str | None = None) -> None:
+    """One line, or on a narrow screen several, of which the later ones are indented more."""
+    first, *rest = wrapped(text := plain(text), screen_width() - indent)
+    rest = wrapped(text[len(first) + 1 :], screen_width() - indent - 2) if rest else []
+    for line in (first, *(f"  {line}" for line in rest)):
+        print(" " * indent + (paint(line, colour) if colour else line))
+
+
 def print_table(
-    headers: Sequence[str], rows: Iterable[Sequence[str]], painted: Sequence[int] = ()
+    headers: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    painted: Sequence[int] = (),
+    spare: Sequence[int] = (),
 ) -> None:
-    """Columns with nothing in them are left out. Cells in `painted` columns get their colour."""
-    cells = [[plain(cell) for cell in row] for row in rows]
+    """Columns with nothing in them are left out. Cells in `painted` columns get their colour.
+
+    On a narrow screen the `spare` columns go, in that order. Any other cell that does not fit is
+    printed under its row.
+    """
+    cells, screen = [[plain(cell) for cell in row] for row in rows], screen_width()
     used = [n for n in range(len(headers)) if any(row[n] for row in cells)]
     widths = {n: max(len(headers[n]), *(len(row[n]) for row in cells)) for n in used}
-    coloured = painted if has_colour() else ()
-    lines = [paint("  ".join(headers[n].ljust(widths[n]) for n in used).rstrip(), BOLD)]
+    prose = used.pop() if used[1:] and headers[used[-1]] in PROSE_HEADERS else None
+
+    def span(columns: Iterable[int]) -> int:
+        return sum(widths[n] + 2 for n in columns) - 2
+
+    for n in spare:
+        if n in used and span(used) > screen:
+            used.remove(n)
+    beside = used[:1]
+    for n in sorted(used[1:], key=lambda n: n not in painted[:1]):
+        if span([*beside, n]) <= screen:
+            beside.append(n)
+    beside.sort()
+    under, margin = [n for n in used if n not in beside], span(beside) + 2
+    is_beside = (
+        prose is not None and not under and screen - margin >= min(widths[prose], PROSE_COLUMNS)
+    )
+    titles = [headers[n].ljust(widths[n]) for n in beside]
+    titles += [headers[prose]] if prose is not None and is_beside else []
+    lines, coloured = [paint("  ".join(titles).rstrip(), BOLD)], painted if has_colour() else ()
     for row in cells:
-        padded = (
+        padded = [
             (paint(row[n]) if n in coloured else row[n]) + " " * (widths[n] - len(row[n]))
-            for n in used
-        )
-        lines.append("  ".join(padded).rstrip())
+            for n in beside
+        ]
+        words = "" if prose is None else row[prose]
+        if is_beside:
+            first, *rest = wrapped(words, screen - margin)
+            padded.append(first)
+            more = [" " * min(margin, max(screen - len(line), 2)) + line for line in rest]
+        else:
+            facts = [f"{headers[n].lower()} {row[n]}".lstrip() for n in under if row[n]]
+            below = _filled(facts, screen - 2, ", ") + wrapped(words, screen - 2)
+            more = [f"  {line}" for line in below if line]
+        lines += ["  ".join(padded).rstrip(), *more]
     print("\n".join(lines))
 
 

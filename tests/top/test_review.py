@@ -39,7 +39,8 @@ def test_a_change_is_seen_replied_to_and_approved_and_a_question_rejected(world,
     world.wait_for_row("fix", outcome="succeeded")
     assert lines_in(world, "sent") == ["--quit a/b"]
 
-    terminal.press("Down")
+    terminal.wait_for("2 of 2")  # it needs nobody now, and the selection has gone down with it
+    terminal.press("Up")
     review(terminal, "has a question: red or blue?")
     assert "a approve" not in terminal.screen()
     terminal.press("a", "x")

@@ -19,8 +19,12 @@ from fsmcron.daemon.alerts.dispatcher import SEND_SECONDS
 from fsmcron.flow.config import DESKTOP, Hook
 
 BANNER_CHARS = 400
-GOOD_NEWS = ("recovery", "answer", "success", "test")
-WARNINGS = ("waiting", "near_timeout", "budget", "missed")
+# How a service marks each kind of alert. Any other is a failure.
+TONES = {
+    "report": "info",
+    **dict.fromkeys(("recovery", "answer", "success", "test"), "success"),
+    **dict.fromkeys(("waiting", "near_timeout", "budget", "missed"), "warning"),
+}
 # The words arrive as arguments, so that none of them is ever read as AppleScript.
 APPLESCRIPT = (
     "on run argv",
@@ -98,11 +102,10 @@ def _run_hook(hook: Hook, alert: Alert) -> None:
 
 
 def _notify(url: str, alert: Alert) -> None:
-    kind = alert.kind
     result = notifier_for(url).notify(
         alert.text or alert.title,
         alert.title,
-        "success" if kind in GOOD_NEWS else "warning" if kind in WARNINGS else "failure",
+        TONES.get(alert.kind, "failure"),
         body_format="text",
         timeout=SEND_SECONDS,
     )
