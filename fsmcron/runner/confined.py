@@ -6,6 +6,7 @@ The check runs code that the agent wrote. What it prints is passed on, with any 
 """
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -24,6 +25,10 @@ from fsmcron.sandbox.denials import SCANNED_CHARS, denials_in
 from fsmcron.sandbox.session import scratch_folder
 from fsmcron.sandbox.wrapper import obstacle
 
+# A path to be mounted on, such as another run's socket, can go between the look and the mount.
+NEVER_BEGAN = re.compile(r"bwrap: Can't .*\n")
+TRIES = 3
+
 
 def main(task_file: str, kind: str, network: str, *argv: str) -> int:
     with open(task_file, "rb") as file:
@@ -40,8 +45,11 @@ def main(task_file: str, kind: str, network: str, *argv: str) -> int:
         hosts, outside = ("*",) if network else (), task.flow.safety.grants.outside
         sandbox = rights.sandbox(structs.replace(rights.policy, hosts=hosts, outside=outside))
         with sandbox.opened(all_mount_points):
-            command, _, variables = sandbox.launch(argv, os.getcwd())
-            status, said = _run(command, dict(variables))
+            for _ in range(TRIES):
+                command, _, variables = sandbox.launch(argv, os.getcwd())
+                status, said = _run(command, dict(variables))
+                if not (status == 1 and NEVER_BEGAN.fullmatch(said)):
+                    break
             denials = denials_in(said, sandbox.policy, is_check=True) if status else []
     for denial in denials:
         print(f"\nfsmcron: {denial}")

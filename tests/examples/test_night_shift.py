@@ -176,7 +176,7 @@ def test_the_night_shift(world, agents, github):
         **{(n, "succeeded", 1 + (n in FIRST_TRIES)): 1 for n in FIXABLE},
         (IMPOSSIBLE, "failed", 1): 3,
         (UNCLEAR, "held", 1): 1,
-    }
+    }, world.cli("history", "--all").stdout
     [asked] = (row for row in rows if row["outcome"] == "held")
     assert asked["reason"] == "question" and "red or blue" in asked["detail"]
     assert model.edits == {n: 1 + (n in FIRST_TRIES) for n in FIXABLE}
