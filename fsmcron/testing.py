@@ -178,8 +178,11 @@ class Simulation(Simulator):
     def resume(self, flow: str | None = None) -> None:
         self.submit(inputs.Resume(YOU, flow))
 
-    def kill(self, flow: str) -> None:
-        self.submit(inputs.Kill(flow, YOU))
+    def kill(self, name: str) -> None:
+        """A flow's run, by the flow's id or by its own."""
+        flows = self.state.flows.values()
+        flow = next((flow.id for flow in flows for slot in flow.slots if slot.id == name), None)
+        self.submit(inputs.Kill(flow, YOU, name) if flow else inputs.Kill(name, YOU))
 
     def approve(self, run: str) -> None:
         """Like `reject` and `reply`, it takes a flow's id too, if only one run can be meant."""

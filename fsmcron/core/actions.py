@@ -151,12 +151,6 @@ def _keep_verdict(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: 
     d.emit(e.StepEnded(flow.id, slot.id, cause.verdict, dest=dest))
 
 
-def _take_listing(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
-    """The items are in the queue by now. Those left for later would be lost behind a cursor."""
-    if cause.exit and cause.exit.listing and not cause.exit.listing.left:
-        save_cursor(d, flow, slot, cause, dest)
-
-
 def _go_on(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
     d.emit(e.StepEnded(flow.id, slot.id, dest=dest))
 
@@ -256,7 +250,6 @@ ACTIONS: dict[str, Callable[[Decision, FlowState, Slot, Cause, str], None]] = {
     "halt": _halt,
     "save_cursor": save_cursor,
     "go_on": _go_on,
-    "take_listing": _take_listing,
     "wait_for_room": _wait_for_room,
     "restart": resuming.restart,
     "next_round": resuming.next_round,

@@ -27,6 +27,9 @@ def on_start(d: Decision, start: Start) -> None:
     before = state.served_at, state.serving
     d.emit(Started(start.pid, start.version, start.path, *before, start.defaults))
     d.wake_held()
+    for flow in state.flows.values():
+        if flow.items:  # with no daemon, they were given no slots
+            d.wake(flow)
 
 
 def on_wake(d: Decision, wake: Wake) -> None:

@@ -81,10 +81,7 @@ def _define(d: Decision, flow: FlowState, event: Defined) -> FlowState:
         alerts.widened(d, flow, rights.widenings(was, event.spec))
     d.emit(event)
     flow = d.state.flows[flow.id]
-    # A listing withdraws what it lacks, but a directory is no key, and nothing may list again.
-    kind = "item" if event.spec.items else "directory" if event.spec.has_items else None
-    if any(item.listed.payload.kind != kind for item in flow.items.values()):
-        listing.withdraw_all(d, flow)
+    listing.withdraw_unlisted(d, flow)
     if is_back and flow.queue:
         slots.open_for_events(d, flow)
     if old != new and not same_once:

@@ -116,7 +116,7 @@ def _gate(
         or (slot.durable and not queue.is_for_events(slot)),
         "is_full": is_full,
         "is_durable": slot.durable,
-        "is_obstructed": (d.offline and not is_manual)
+        "is_obstructed": (d.offline and not slot.is_attended)
         or obstacles.obstacle_after_gate(d, flow, slot) is not None,
     }
 
@@ -127,7 +127,8 @@ def _list(
     verdict, facts = _gate(d, flow, slot, process, exit)
     is_wanted = not (facts["was_cancelled"] or facts["was_edited"])
     if verdict.reason == "pass" and is_wanted:
-        return listing.take(d, flow, slot, exit.listing or Listing()), {"has_listed": True}
+        verdict, left = listing.take(d, flow, slot, exit.listing or Listing())
+        return verdict, {"has_listed": True, "has_left": left > 0}
     return verdict, facts
 
 

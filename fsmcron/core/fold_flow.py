@@ -346,6 +346,8 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
 def _paused(state: State, flow: FlowState, event: e.Paused) -> None:
     since = flow.pause.since if flow.pause else state.at
     flow.pause = PauseState(event.reason, since, event.by, event.until)
+    for item in flow.items.values():  # or nothing could stop the queue that `run --force` took
+        item.force = False
 
 
 def _resumed(state: State, flow: FlowState, event: e.Resumed) -> None:

@@ -20,6 +20,9 @@ ECHOES_TO_SET_ASIDE = 5
 FEEDING_ITSELF = (
     "five versions in a row came straight after its own delivery, so it is feeding itself"
 )
+UNLISTED = "the flow was edited, and no longer lists it"
+
+Fate = Literal["withdrawn", "superseded", "dropped"]
 
 
 def queue(d: Decision, flow: FlowState, listed: Listed, *, came_during_run: bool = False) -> None:
@@ -60,6 +63,8 @@ def settle(d: Decision, flow: FlowState, slot: Slot, row: e.Ended) -> None:
     if not item or verdict.outcome == "skipped":
         return
     key, attempts, past = item.listed.key, item.attempts + 1, _past_of(d, slot, row, item)
+    if past and past.failures:
+        attempts = max(attempts, past.failures)
     newer, options = item.newer, (flow.spec or slot.plan.spec).item_options
     if verdict.outcome == "succeeded" or verdict.reason == "rejected":
         fate: Literal["done", "rejected"] = "rejected" if verdict.reason == "rejected" else "done"
@@ -71,10 +76,28 @@ def settle(d: Decision, flow: FlowState, slot: Slot, row: e.Ended) -> None:
         d.emit(e.ItemFailed(flow.id, key, attempts, past, d.now + backoff_seconds(item.attempts)))
     else:
         d.emit(e.ItemFailed(flow.id, key, attempts, past))
-        if verdict.outcome != "killed" and not row.is_undelivered:
+        was_told = past and past.failures > options.max_attempts
+        if verdict.outcome != "killed" and not (row.is_undelivered or was_told):
             alerts.item_set_aside(d, flow, key, _failed(attempts, verdict), slot.id)
     if newer:
         queue(d, flow, replace(newer, past=past), came_during_run=True)
+
+
+def give_up(d: Decision, flow: FlowState, item: Item, fate: Fate) -> None:
+    """Settle the version that is to be worked on, once it has no slot."""
+    listed = item.listed
+    drop_undelivered(d, flow, listed.key)
+    d.emit(e.ItemSettled(flow.id, listed.key, fate, listed.version, item.attempts, listed.past))
+    d.wake(flow)
+
+
+def is_unlisted(flow: FlowState, listed: Listed) -> bool:
+    """After an edit, no listing could give it, and the flow's definition has no place for it."""
+    if not (spec := flow.spec):
+        return False
+    if listed.payload.kind == "directory":
+        return not (spec.has_items and listed.key in spec.context.directories) or bool(spec.items)
+    return not spec.items
 
 
 def drop_undelivered(d: Decision, flow: FlowState, key: str) -> None:
@@ -129,6 +152,7 @@ def _past_of(d: Decision, slot: Slot, row: e.Ended, item: Item) -> Past | None:
     kept = slot.past.conversation if slot.past else None
     conversation = report.conversation if is_done and report and report.turns else None
     was_delivered = is_done and slot.step.kind in ("push", "follow", "merge", "send")
+    is_failing_directory = item.listed.payload.kind == "directory" and not is_done
     return Past(
         slot.place,
         slot.id,
@@ -138,4 +162,5 @@ def _past_of(d: Decision, slot: Slot, row: e.Ended, item: Item) -> Past | None:
         is_done,
         d.now if was_delivered else None,
         earlier.echoes if earlier else 0,
+        (earlier.failures if earlier else 0) + 1 if is_failing_directory else 0,
     )

@@ -1,7 +1,5 @@
 """Take what a listing has found, and withdraw what it no longer has."""
 
-from typing import Literal
-
 from msgspec.structs import replace
 
 from fsmcron.base.text import plural
@@ -9,25 +7,31 @@ from fsmcron.core import events as e
 from fsmcron.core import items, slots
 from fsmcron.core.cause import Cause
 from fsmcron.core.decision import Decision
+from fsmcron.core.items import Fate
 from fsmcron.core.state import FlowState, Item, Slot
 from fsmcron.core.values import Caller, Listed, Listing, Verdict
 
-Fate = Literal["withdrawn", "superseded", "dropped"]
 
+def take(d: Decision, flow: FlowState, slot: Slot, listing: Listing) -> tuple[Verdict, int]:
+    """Also returns how many it left for later slots.
 
-def take(d: Decision, flow: FlowState, slot: Slot, listing: Listing) -> Verdict:
-    """The item may have started or ended since the listing's process looked at it."""
+    An item may have started or ended since the listing's process looked at it. If it has ended,
+    what the listing knew of its past is out of date, and it is left for the next, which will know.
+    """
     for key in listing.gone:
         withdraw(d, flow, key, "withdrawn", "it left the listing before its run began")
     if slot.skips_backlog:
-        return _skip_backlog(d, flow, listing)
-    taken = sum(_take_one(d, flow, listed) for listed in listing.new)
+        return _skip_backlog(d, flow, listing), 0
+    known = [each for each in listing.new if not each.was_active or each.key in flow.items]
+    left = listing.left + len(listing.new) - len(known)
+    taken = sum(_take_one(d, flow, listed) for listed in known)
     if slot.trigger == "manual" and flow.items:
         d.emit(e.ItemsHurried(flow.id, slot.force))
-    if not taken:
-        return Verdict("skipped", "preflight", f"its listing of {listing.total} had nothing new")
-    left = f", and left {listing.left} for later slots" if listing.left else ""
-    return Verdict("skipped", "listed", f"it took {plural(taken, 'item')}, to run singly{left}")
+    if not (taken or left):
+        return Verdict("skipped", "preflight", f"its listing of {listing.total} had nothing new"), 0
+    rest = f", and left {left} for later slots" if left else ""
+    detail = f"it took {plural(taken, 'item')}{rest}"
+    return Verdict("skipped", "listed", detail), left
 
 
 def withdraw(d: Decision, flow: FlowState, key: str, fate: Fate, detail: str) -> bool:
@@ -45,9 +49,7 @@ def withdraw(d: Decision, flow: FlowState, key: str, fate: Fate, detail: str) ->
         slots.move(d, flow, flow.slot(item.slot), "withdraw", Cause(verdict))
     elif not item.is_set_aside:
         _add_row(d, flow, item.listed, fate, detail)
-    items.drop_undelivered(d, flow, key)
-    d.emit(e.ItemSettled(flow.id, key, fate, item.listed.version, item.attempts, item.listed.past))
-    d.wake(flow)
+    items.give_up(d, flow, item, fate)
     return True
 
 
@@ -55,18 +57,18 @@ def drop(d: Decision, flow: FlowState, key: str, by: Caller) -> bool:
     return withdraw(d, flow, key, "dropped", f"dropped by {by}")
 
 
-def withdraw_all(d: Decision, flow: FlowState) -> None:
-    for key in list(flow.items):
-        withdraw(d, flow, key, "withdrawn", "the flow was edited, and no longer lists such items")
+def withdraw_unlisted(d: Decision, flow: FlowState) -> None:
+    """There may never be another listing to do it. One that is at work meets this when it waits."""
+    for key, item in list(flow.items.items()):
+        if items.is_unlisted(flow, item.listed):
+            withdraw(d, flow, key, "withdrawn", items.UNLISTED)
 
 
 def _take_one(d: Decision, flow: FlowState, listed: Listed) -> bool:
     item, plain = flow.items.get(listed.key), replace(listed, was_active=False)
     if not item:
-        # What the listing knew of its past is out of date. The next one will know.
-        if not listed.was_active:
-            items.queue(d, flow, plain)
-        return not listed.was_active
+        items.queue(d, flow, plain)
+        return True
     if listed.version in (each.version for each in (item.listed, item.newer) if each):
         return False
     withdraw(d, flow, listed.key, "superseded", "a newer version came before its run began")

@@ -28,8 +28,10 @@ def move(d: Decision, flow: FlowState, slot: Slot, name: str, cause: Cause, **fa
     if row.dest in STEP_STATES:
         assert cause.step is not None
         actions.start_step(d, flow, slot, cause.step, begins=row.source in ("waiting", "retrying"))
-    elif row.dest == "closed" and (ended := actions.close(d, flow, slot, cause)):
-        _fire_followers(d, flow, slot, ended)
+    elif row.dest == "closed":
+        item = slot.item.key if slot.item else flow.item_handed_to(slot)  # while it has its events
+        if ended := actions.close(d, flow, slot, cause):
+            _fire_followers(d, flow, slot, ended, item)
     assert slot.state == dest
     return True
 
@@ -128,6 +130,13 @@ def _try(d: Decision, flow: FlowState, slot: Slot) -> None:
     if is_for_events(slot) and not (flow.queue or slot.is_busy):
         merged = Verdict("skipped", "merged", "its events were dealt with")
         move(d, flow, slot, "merge", Cause(merged))
+    elif slot.item and items.is_unlisted(flow, slot.item):
+        cause = Cause(Verdict("skipped", "withdrawn", items.UNLISTED))
+        if slot.state == "waiting":
+            move(d, flow, slot, "withdraw", cause)
+            items.give_up(d, flow, flow.items[slot.item.key], "withdrawn")
+        else:  # it has had an attempt, whose result stands
+            move(d, flow, slot, "skip", cause, is_removed=True)
     elif d.offline and not slot.is_attended:
         # With no daemon watching, the step that is in the way may have ended long ago.
         if (obstacle := obstacles.refusal(d, flow, slot)) and obstacle.reason != "overlap":
@@ -191,7 +200,9 @@ def _superseded(slot: Slot) -> Verdict:
     return Verdict("skipped", "superseded", f"a newer slot came{held}", evidence=slot.evidence)
 
 
-def _fire_followers(d: Decision, leader: FlowState, slot: Slot, row: Ended) -> None:
+def _fire_followers(
+    d: Decision, leader: FlowState, slot: Slot, row: Ended, item: str | None
+) -> None:
     outcome = row.verdict.outcome
     wanted = ("any", outcome, "failed") if outcome == "lost" else ("any", outcome)
     for id in d.state.followers.get(leader.id, ()):
@@ -200,5 +211,5 @@ def _fire_followers(d: Decision, leader: FlowState, slot: Slot, row: Ended) -> N
         if any(on.after == leader.id and (on.outcome or "succeeded") in wanted for on in triggers):
             place = slot.place if slot.plan.spec.context.worktree else None
             tree = (slot.delivery.change.tree or None) if place and outcome == "succeeded" else None
-            about = Leader(leader.id, row.slot, outcome, row.item, place, tree)
+            about = Leader(leader.id, row.slot, outcome, item, place, tree)
             queue_event(d, flow, Payload("after", leader=about))

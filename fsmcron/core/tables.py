@@ -33,7 +33,9 @@ SLOT = Table(
         Row("at_gate", "exit", "waiting", "drop_answer", when="was_edited"),
         Row("at_gate", "exit", "waiting", "drop_answer", when="never_started"),
         Row("at_gate", "exit", "waiting", "drop_answer", when="is_first_loss"),
-        Row("at_gate", "exit", "closed", "take_listing", when="has_listed"),
+        # Items that a listing leaves for later would be lost behind its gates' cursor.
+        Row("at_gate", "exit", "closed", "save_cursor", when="has_listed", unless="has_left"),
+        Row("at_gate", "exit", "closed", when="has_listed"),
         Row("at_gate", "exit", "closed", when="has_no_work"),
         Row("at_gate", "exit", "waiting", "ask_when_ready", when="is_not_ready"),
         Row("at_gate", "exit", "waiting", "ask_after_error", when="has_failed has_tries"),

@@ -130,6 +130,11 @@ def item_index(log: Log, flow: str) -> Iterator[ItemIndex]:
             yield ItemIndex(flow, database)
             database.commit()
     except sqlite3.Error as error:
+        # To check every page on opening would make each listing cost as much as the whole past.
+        if error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT:
+            with suppress(OSError):
+                os.unlink(path)
+            raise UserError(f"{path} was damaged, and the next try will make it again") from None
         raise UserError(f"{path}: {error}; it is only a cache, and may be deleted") from None
 
 

@@ -24,6 +24,7 @@ class ItemCheck:
         self._done: dict[Key, set[str | None]] = {}
         self._items: dict[str, tuple[Key, str | None]] = {}  # each slot's
         self._at_work: dict[Key, str] = {}
+        self._unaccounted: set[tuple[Key, str | None]] = set()  # open, and with no row so far
 
     def read(self, record: Record) -> None:
         """Raises SlotFault."""
@@ -44,6 +45,9 @@ class ItemCheck:
                     finished |= self._ended(event, (event.flow, key))
                 case e.ItemSettled():
                     self._settled(event, (event.flow, event.key), finished)
+                case e.ItemFailed():  # one that feeds itself is set aside with no run
+                    failed = event.flow, event.key
+                    self._unaccounted -= {(failed, each) for each in self._open.get(failed, ())}
                 case e.ItemBacklogSkipped():
                     for key, version in event.versions:
                         self._done.setdefault((event.flow, key), set()).add(version)
@@ -62,12 +66,13 @@ class ItemCheck:
         }
         slots = ((flow.id, slot) for flow in flows for slot in (*flow.slots, *flow.undelivered))
         self._items = {s.id: ((id, s.item.key), s.item.version) for id, s in slots if s.item}
-        self._done, self._at_work = {}, {}
+        self._done, self._at_work, self._unaccounted = {}, {}, set()
 
     def _queued(self, key: Key, version: str | None) -> None:
         if version in self._done.get(key, ()):
             raise _fault(key, "is queued again, though that version is done")
         self._open.setdefault(key, set()).add(version)
+        self._unaccounted.add((key, version))
 
     def _step_started(self, slot: str, key: Key, version: str | None) -> None:
         if version not in self._open.get(key, ()):
@@ -78,6 +83,7 @@ class ItemCheck:
     def _ended(self, row: e.Ended, key: Key) -> set[tuple[Key, str | None]]:
         if self._at_work.get(key) == row.slot:
             del self._at_work[key]
+        self._unaccounted.discard((key, row.item_version))
         if not row.is_undelivered:
             self._items.pop(row.slot, None)
         return {(key, row.item_version)} if row.verdict.outcome == "succeeded" else set()
@@ -89,6 +95,8 @@ class ItemCheck:
             raise _fault(key, "is settled twice, or was never queued")
         if (event.fate == "done") != ((key, event.version) in finished):
             raise _fault(key, f"is settled as {event.fate}, which is not how its run ended")
+        if (key, event.version) in self._unaccounted:
+            raise _fault(key, f"is settled as {event.fate}, and has no row in the history")
         finished.discard((key, event.version))
         self._open[key].remove(event.version)
         if not self._open[key]:

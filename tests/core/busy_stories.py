@@ -14,6 +14,7 @@ from fsmcron.flow.document import convert
 from fsmcron.flow.spec import Flow
 from fsmcron.testing import YOU, Report, RunScript, StepScript
 from tests.core import work
+from tests.core.tracker import Tracker, with_items
 from tests.support.jobs import AGENT, inside, soon
 
 GATES = [
@@ -22,6 +23,7 @@ GATES = [
     StepScript(seconds=20, exit=75),
     *[StepScript(seconds=20, exit=2, stderr="no network")] * 2,
     StepScript(seconds=20, lost=True),
+    StepScript(never_started=True),
 ]
 CHECKS = [StepScript(seconds=20), StepScript(seconds=20, exit=1), StepScript(lost=True)]
 REVIEWS = [StepScript(never_started=True), RunScript(cause="unreachable")]
@@ -38,7 +40,7 @@ RUNS = [
 
 def play(sim, seed, actions=60):
     """Returns what was done (each step, row, alert, cursor and removal), and what was shown."""
-    story = _Story(sim, Random(seed), delivers=seed % 2 == 0)
+    story = _Story(sim, Random(seed), delivers=seed % 2 == 0, lists=seed % 5 in (1, 4))
     shown = []
     for _ in range(actions):
         story.act()
@@ -49,8 +51,9 @@ def play(sim, seed, actions=60):
 
 
 class _Story:
-    def __init__(self, sim, random, delivers):
-        self.delivers = delivers
+    def __init__(self, sim, random, delivers, lists):
+        self.delivers, self.turns = delivers, 0
+        self.trackers = [Tracker(sim, random, id) for id in "ab" if lists]
         self.sim, self.random, self.ids, self.work = sim, random, ["a", "b"], []
         sim.on_turn = self.note
         for id in self.ids:
@@ -61,6 +64,8 @@ class _Story:
         for event in events:
             if isinstance(event, e.StepStarted | e.KillOrdered | e.CursorSaved | e.Removed):
                 self.work.append((self.sim.now, event))
+        self.turns += 1
+        assert self.turns < 3000 and len(self.work) < 3000, "it goes round in a loop"
 
     def script(self, id):
         self.sim.script_gates(id, *self.random.choices(GATES, k=30))
@@ -84,7 +89,9 @@ class _Story:
             **pick(({}, {"verify": "check"})),
             **pick(({}, {"on": [{"after": "a", "outcome": "any"}]}) if id != "a" else ({},)),
         }
-        self.sim.add_flow(work.with_work(self.random, flow) if self.delivers else flow)
+        flow = work.with_work(self.random, flow) if self.delivers else flow
+        lists = self.trackers and self.random.random() < 0.85
+        self.sim.add_flow(with_items(self.random, flow) if lists else flow)
 
     def make_job(self):
         pick = self.random.choice
@@ -96,9 +103,9 @@ class _Story:
 
     def kill_too_late(self, id):
         """The step has ended by itself when the order comes."""
-        for flow, _, process in self.sim.state.live_slots():
+        for flow, slot, process in self.sim.state.live_slots():
             if flow.id == id and self.sim.keeper.live.pop(process.id, None):
-                self.sim.kill(id)
+                self.sim.kill(slot.id)
                 if flow.job:
                     self.sim.pause(id)
                 report = Report(True) if flow.spec and flow.spec.is_agent else None
@@ -134,6 +141,7 @@ class _Story:
             lambda: sim.advance(400),
             self.make_job,
             *[lambda: work.answer(sim, self.random, id)] * 8 * self.delivers,
+            *(pick(self.trackers).actions() if self.trackers else ()),
         ]
         with suppress(UserError):
             pick(actions)()

@@ -18,7 +18,9 @@ from fsmcron.testing import YOU, Report, RunScript, Simulation, StepScript
 from fsmcron.views.items import items
 from fsmcron.views.status import flow_faults
 from tests.core import work
+from tests.core.item_count import ItemCount
 from tests.core.oracle import EVERY, FIXED_CRONS, WALL_CLOCK_CRONS, Oracle
+from tests.core.tracker import Tracker, with_items
 from tests.support.jobs import create, soon
 
 ACTIONS = 20
@@ -51,7 +53,7 @@ RUNS = [
     RunScript(exit=1, report=Report(cause="usage_limit", limited_model="opus")),
     RunScript(exit=1, report=Report(cause="daily_budget", turns=1, tool_calls=1, cost_usd=60)),
 ]
-LOOKS = ("gate", "access", "follow")
+LOOKS = ("gate", "list", "access", "follow")
 CHECKS = [StepScript(), StepScript(seconds=5), StepScript(exit=1)]
 
 
@@ -79,6 +81,7 @@ class Story:
         self.flows, self.oracles, self.launched = {}, defaultdict(Oracle), {}
         sim.on_turn = self.check_turn
         self.delivers = random.random() < 0.4
+        self.lists, self.trackers, self.count = random.random() < 0.4, {}, ItemCount(sim)
         self.configure()
         sim.script_health(*random.choices(CHECKS, k=3), StepScript())
         limited = RunScript(usage_limit_until=iso(self.start + 5400))
@@ -90,6 +93,8 @@ class Story:
             )
             work.script_work(sim, random, id)
             sim.script_verify(id, *random.choices(CHECKS, k=2))
+            if self.lists:
+                self.trackers[id] = Tracker(sim, random, id)
             self.edit(id)
         self.ids = list(self.flows)
         self.tell_oracles()
@@ -130,6 +135,8 @@ class Story:
         }
         if self.delivers and self.random.random() < 0.8:
             self.flows[id] = work.with_work(self.random, self.flows[id])
+        if self.lists and self.random.random() < 0.85:
+            self.flows[id] = with_items(self.random, self.flows[id])
         self.sim.add_flow(self.flows[id])
 
     def remove(self, id):
@@ -186,6 +193,7 @@ class Story:
             lambda: self.wake_up(span),
             lambda: self.change_item(id),
             *[lambda: work.answer(sim, self.random, id)] * 6 * self.delivers,
+            *(self.trackers[id].actions() * 2 if self.lists else ()),
         ]
         try:
             pick(actions)()
@@ -203,6 +211,7 @@ class Story:
 
     def check_turn(self, events):
         state = self.sim.state
+        self.count.see(events)
         for event in events:
             self.starts += type(event) in (e.Started, e.Removed, e.KillOrdered)
             if type(event) is e.Queued:
@@ -216,29 +225,33 @@ class Story:
                 if event.kind == "run" and slot.trigger == "schedule":
                     first = self.launched.setdefault((flow.id, slot.due), slot.id)
                     assert first == slot.id, "a slot was launched twice"
-                is_launch = event.kind in ("gate", "access", "setup") or (
+                is_launch = event.kind in ("gate", "list", "access", "setup") or (
                     event.kind == "run" and slot.round == 1 and not slot.plan.spec.setup
                 )
                 if is_launch and not (slot.force or slot.restarts):
-                    assert not flow.pause, "a paused flow was started"
+                    was_later = any(type(it) is e.Paused for it in events[events.index(event) :])
+                    assert not flow.pause or was_later, "a paused flow was started"
                     assert state.settled <= state.at, "a step started just after a wake"
                 self.check_processes(slot)
 
     def check_processes(self, slot):
         live = [each for each in self.sim.keeper.live.values() if each.step]
         locks = [each for each in live if each.slot.lock]
-        assert len({each.flow for each in live}) == len(live), "a flow overlaps itself"
+        places = {(each.flow, each.slot.item and each.slot.item.key) for each in live}
+        assert len(places) == len(live), "a flow or an item overlaps itself"
+        if slot.item and slot.steps_started == 1:
+            mine = [it for it in live if it.flow == self.sim.state.live[slot.id] and it.slot.item]
+            at_work = sum(each.step.kind in ("setup", "run") for each in mine)
+            assert at_work <= slot.plan.spec.item_options.parallel, "items.parallel was passed"
         assert len(locks) <= 1, "two flows hold one lock"
         # A slot that has its place keeps it, even if the cap is lowered.
         if (
             slot.steps_started == 1
             and slot.plan.spec.is_agent
-            and not (slot.force or self.delivers)
+            and not (slot.force or slot.is_listing or self.delivers)
         ):
-            flows = self.sim.state.flows
-            agents = sum(
-                each.spec.is_agent and not flows[each.flow].busy_slot.force for each in live
-            )
+            slots = (self.sim.state.flows[each.flow].slot(each.slot.id) for each in live)
+            agents = sum(it.plan.spec.is_agent and not (it.force or it.is_listing) for it in slots)
             assert agents <= self.sim.state.config.max_concurrent_agents, "the cap was passed"
 
     def check_nothing_waits_in_vain(self):
@@ -258,13 +271,24 @@ class Story:
                     "lock": state.locks or state.health.step,
                     "capacity": state.agents_busy or state.health.step,
                     "overlap": flow.busy_slot,
+                    "parallel": any(each.item and each.process for each in flow.slots),
                     "paused": flow.pause,
-                    "invalid": flow.error,
+                    "invalid": flow.error or slot.plan.spec.context.env,
                     "unhealthy": state.health.error,
                     "health_check": state.health.step,
                 }.get(slot.held)
                 assert slot.process or slot.until or obstacle, f"{flow.id} waits in vain: {slot}"
+            self.check_no_item_waits_in_vain(flow)
             self.check_nothing_stops_in_silence(flow)
+
+    def check_no_item_waits_in_vain(self, flow):
+        slots = [slot for slot in flow.slots if slot.item]
+        assert len({slot.item.key for slot in slots}) == len(slots), "an item has two slots"
+        for key, item in flow.items.items():
+            assert not item.newer or item.slot, f"a new version of {key} waits for nothing"
+            if not (item.is_set_aside or key in flow.backoffs or flow.pause or flow.removed):
+                is_full = len(slots) >= (flow.spec.item_options.parallel if flow.spec else 0)
+                assert item.slot or is_full or "max_open" in [slot.held for slot in slots], key
 
     def check_nothing_stops_in_silence(self, flow):
         """Counted apart from the core: from when a slot was last seen not to be held."""
@@ -277,6 +301,24 @@ class Story:
             self.stuck[flow.id] = mark, sim.clock.awake
         elif sim.clock.awake - self.stuck[flow.id][1] > 3601:
             assert flow_faults(sim.state, flow) and sim.alerts, f"{flow.id} stopped in silence"
+
+    def work_through(self, id, tracker):
+        """The flow comes back, and now all goes well. Nothing that is listed may be left undone."""
+        sim, listing = self.sim, {"command": "list", "key": "n", "version": "v"}
+        sim.configure({})
+        tracker.script()
+        for name in (id, f"{id}/x"):
+            sim.script_runs(name, {})
+        sim.add_flow({"id": id, "command": "go", "items": listing})
+        sim.resume(id)
+        for row in sim.items(id):
+            if (row["trigger"], row["state"]) == ("item", "set_aside"):
+                sim.retry_item(id, row["key"])
+        sim.advance("1h")
+        sim.run(id)
+        sim.advance("1h")
+        assert not sim.state.flows[id].items, "an item was never settled"
+        self.count.check_all_done(id, tracker.open)
 
     def finish(self):
         sim = self.sim
@@ -302,6 +344,8 @@ class Story:
         sim.advance("4d")
         assert max(sim.keeper.work.merges.values(), default=1) == 1, "one was merged twice"
         assert not sim.state.open_flows, "a slot was never closed"
+        for id, tracker in self.trackers.items():
+            self.work_through(id, tracker)
         left = {(flow.id, row["key"]) for flow in sim.state.flows.values() for row in items(flow)}
         assert left == self.queued, "a queued event was lost or invented"
         rows = sim.rows()

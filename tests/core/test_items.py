@@ -205,3 +205,80 @@ def test_a_follower_that_inherits_gets_a_run_for_each_item(sim):
     sim.advance("15m")
     sim.expect(flow="b", outcome="succeeded", count=3)
     assert [event.payload.leader.item for event in sim.events(e.Queued)] == ["1", "2", "3"]
+
+
+def test_with_inherit_events_that_wait_together_still_run_singly(sim):
+    add(sim, context=IN_WORKTREE, items={"parallel": 3})
+    context = IN_WORKTREE | {"worktree": {"inherit": True}}
+    sim.add_flow({"id": "b", "prompt": "go", "on": [{"after": "a"}], "context": context})
+    sim.script_listings("a", listed(1, 2, 3))
+    sim.script_runs("b", BAD, {})
+    sim.pause("b")
+    sim.advance("15m")
+    sim.resume("b")
+    sim.advance("15m")
+    one, two, three = ((event.id,) for event in sim.events(e.Queued))
+    steps = (step for step in sim.events(e.StepStarted) if (step.flow, step.kind) == ("b", "run"))
+    assert [step.events for step in steps] == [one, one, two, three]
+
+
+def test_an_item_that_an_edit_leaves_no_place_for_is_not_tried_again(sim):
+    add(sim)
+    sim.script_listings("a", listed(1, 2))
+    sim.script_runs("a", SLOW | BAD)
+    sim.advance("11m")
+    sim.add_flow({"id": "a", "command": "go", "context": {"working_directory": ["/one"]}})
+    sim.advance("1h")
+    assert rows(sim) == [("1", "1", "exit"), ("2", "1", "withdrawn"), ("1", "1", "withdrawn")]
+
+
+def test_a_pause_stops_the_queue_that_a_forced_run_took(sim):
+    add(sim)
+    sim.script_listings("a", listed(1, 2))
+    sim.run("a", force=True)
+    sim.pause("a")
+    sim.advance("1h")
+    assert states(sim) == {"1": "done", "2": "queued"}
+
+
+def test_a_version_that_a_slow_listing_cannot_take_is_not_lost_behind_a_cursor(sim):
+    add(sim, preflight={"command": "gate"})
+    sim.script_gates("a", *({"cursor": each} for each in "123"))
+    sim.script_listings("a", listed(1), {"items": listed(1, v=2), "seconds": 60})
+    sim.script_runs("a", {"seconds": 630}, {})
+    sim.advance("25m")
+    assert sim.state.flows["a"].cursor == "1"
+    sim.advance("10m")
+    assert rows(sim) == [("1", "1", "succeeded"), ("1", "2", "succeeded")]
+
+
+def test_with_no_daemon_a_run_takes_its_items_through_to_their_pull_requests(sim):
+    add(sim, context=IN_WORKTREE, deliver={"pull_request": True})
+    sim.script_listings("a", listed(1, 2))
+    sim.crash()
+    sim.run("a")
+    sim.advance("1m")
+    assert states(sim) == {"1": "done", "2": "done"}
+
+
+def test_a_directory_that_always_fails_is_told_of_once_though_each_slot_is_a_new_version(sim):
+    context = {"working_directory": ["/good", "/bad"]}
+    sim.add_flow({"id": "a", "command": "go", "schedule": {"every": "20s"}, "context": context})
+    sim.script_runs("a//bad", BAD)
+    sim.advance("205s")
+    sim.expect(outcome="succeeded", count=10)
+    assert states(sim)["/bad"] == "set_aside"
+    [raised] = sim.events(e.AlertRaised)
+    assert "/bad" in raised.alert.title
+
+
+def test_an_item_is_handed_down_a_whole_chain(sim):
+    add(sim)
+    sim.add_flow({"id": "b", "command": "go", "on": [{"after": "a"}]})
+    sim.add_flow({"id": "c", "command": "go", "on": [{"after": "b"}]})
+    sim.script_listings("a", listed(7))
+    sim.advance("15m")
+    assert [(it.flow, it.payload.leader.item) for it in sim.events(e.Queued)] == [
+        ("b", "7"),
+        ("c", "7"),
+    ]

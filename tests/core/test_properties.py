@@ -17,6 +17,7 @@ def test_random_stories_keep_every_promise():
             error.add_note(f"python benchmarks/seeds.py --first {seed} --count 1")
             raise
     reasons = {"overlap", "paused", "budget", "superseded", "preflight", "asleep", "down", "lost"}
+    reasons |= {"listed", "withdrawn", "dropped"}
     assert reasons <= {reason for _, reason in seen}
 
 

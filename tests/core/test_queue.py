@@ -1,7 +1,5 @@
 """Events and cursors on the fake clock."""
 
-import json
-
 import pytest
 from msgspec.structs import replace
 
@@ -72,7 +70,7 @@ def test_a_flow_follows_anothers_outcome(sim, outcome, heard):
     for _ in range(3):
         sim.run("work")
         sim.advance("1m")
-    assert [json.loads(event.payload.text)["outcome"] for event in sim.events(Queued)] == heard
+    assert [event.payload.leader.outcome for event in sim.events(Queued)] == heard
     sim.expect(flow="next", trigger="after", outcome="succeeded", count=len(heard))
 
 

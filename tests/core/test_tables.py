@@ -14,8 +14,13 @@ from tests.core.busy_stories import play
 
 SEEDS = 250
 # Every other row changes what is done. A flow that is paused while it has a held slot, or whose run
-# waits, starts nothing with these rows or without them. They decide what `status` calls it.
-ONLY_SHOWN = [("flow", "gated", "pause"), ("flow", "running", "wait")]
+# waits, or that has another item at work, starts the same with these rows or without them. They
+# decide what `status` calls it.
+ONLY_SHOWN = [
+    ("gated", "pause", "paused"),
+    ("running", "wait", "gated"),
+    *[(state, "settle", "running") for state in ("succeeded", "failed")],
+]
 # Where a move can lead, by a state's first three letters. `=` stays and `.` is a refusal.
 SLOT_ANSWERS = """
             start        hold  skip   supersede  merge  miss  kill
@@ -29,25 +34,33 @@ resuming    del,run,ver  =     clo    .          .      .     clo
 parked      .            .     .      .          .      .     clo
 closed      .            .     .      .          .      .     .
 
-            cancel  extend  approve  reply  expire    exit
-waiting     .       .       .        .      .         .
-at_gate     .,=     .       .        .      .         at_,clo,run,wai
-running     .       =       .        .      .         clo,par,res,ret,run,ver,wai
-verifying   .       .       .        .      .         clo,par,res,ret,ver
-delivering  .       .       .        .      .         clo,par,res
-retrying    .       .       .        .      .         .
-resuming    .       .       .,=      .,=    .         .
-parked      .       .       .,res    .,res  clo       .
-closed      .       .       .        .      .         .
+            cancel  extend  approve  reply  expire  withdraw  exit
+waiting     .       .       .        .      .       clo       .
+at_gate     .,=     .       .        .      .       .         at_,clo,run,wai
+running     .       =       .        .      .       .         clo,par,res,ret,run,ver,wai
+verifying   .       .       .        .      .       .         clo,par,res,ret,ver
+delivering  .       .       .        .      .       .         clo,par,res
+retrying    .       .       .        .      .       .         .
+resuming    .       .       .,=      .,=    .       .         .
+parked      .       .       .,res    .,res  clo     .         .
+closed      .       .       .        .      .       .         .
 """
 FLOW_ANSWERS = """
-           due    skip     launch  retry  wait  succeed  fail  settle   pause  resume  finish
-idle       .,gat  .        .       .      .     .        .     .        pau    .       =
-gated      .,=    idl,pau  run     .      .     suc      fai   .        .,pau  .       .
-running    .      .        .       gat    gat   suc      fai   .        .      .       .
-succeeded  .      .        .       .      .     .        .     idl,pau  .      .       .
-failed     .      .        .       .      .     .        .     idl,pau  .      .       .
-paused     .,gat  .        .       .      .     .        .     .        .      idl     =
+           due    skip     launch  retry  wait   succeed  fail
+idle       .,gat  .        .       .      .      .        .
+gated      .,=    idl,pau  run     .      .      suc      fai
+running    .,=    .        .       .,gat  .,gat  suc      fai
+succeeded  .      .        .       .      .      .        .
+failed     .      .        .       .      .      .        .
+paused     .,gat  .        .       .      .      .        .
+
+           settle           pause  resume  finish
+idle       .                pau    .       =
+gated      .                .,pau  .       .
+running    .                .      .       .
+succeeded  gat,idl,pau,run  .      .       .
+failed     gat,idl,pau,run  .      .       .
+paused     .                .      idl     =
 """
 ACCOUNT_ANSWERS = """
              usage_limit  unreachable  auth  refuse  probe  reset  answer
@@ -117,7 +130,7 @@ def test_removing_any_one_row_changes_what_some_story_does(monkeypatch):
         for row in (rows := table.rows):
             table.load(other for other in rows if other != row)
             try:
-                part = 1 if (name, row.source, row.move) in ONLY_SHOWN else 0
+                part = 1 if (row.source, row.move, row.dest) in ONLY_SHOWN else 0
                 seeds = seeds_that_use[name, row]
                 if all(outcome_of(seed)[part] == outcomes[seed][part] for seed in seeds):
                     idle.append((name, row, len(seeds)))

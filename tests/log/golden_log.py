@@ -14,6 +14,7 @@ from fsmcron.core.values import Origin, Payload, Progress
 from fsmcron.flow.spec import Flow
 from fsmcron.log.record import RULES
 from fsmcron.testing import YOU, Simulation
+from tests.core import test_items
 from tests.core.busy_stories import play
 from tests.core.test_delivery import BEYOND, MERGE, PENDING, RED, SEND
 from tests.core.test_rounds import ASK, FAIL, add
@@ -66,6 +67,7 @@ def tell(sim):
     sim.submit(i.CreateJob(YOU, Flow(prompt="hi"), "talk", reopens=Origin("c", slot.id, "c")))
     sim.advance("5m")
     deliver(sim)
+    list_items(sim)
     sim.submit(i.Stop(YOU))
 
 
@@ -85,6 +87,21 @@ def deliver(sim):
     sim.run("a", force=True)
     sim.advance("1m")
     sim.close_pull_request("a")
+
+
+def list_items(sim):
+    test_items.add(sim, "d", {"max_attempts": 2}, notify={"on": []})
+    listed = test_items.listed
+    sim.script_listings("d", listed(1), listed(1, 2, 3, 4, 5), listed(2, v=2) + listed(3))
+    sim.script_runs("d", {"seconds": 30})
+    sim.script_runs("d/3", {"exit": 1})
+    sim.skip_backlog("d")
+    sim.run("d", force=True)
+    sim.drop_item("d", "4")
+    sim.run("d", force=True)
+    sim.advance("5m")
+    for key in "13":
+        sim.retry_item("d", key)
 
 
 if __name__ == "__main__":
