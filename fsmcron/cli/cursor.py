@@ -1,9 +1,9 @@
 """Show a poller's saved cursor, or move it: back to handle things again, or forward to skip them.
 
 examples:
-  fsmcron cursor on-call
-  fsmcron cursor on-call --set 1799053200.000100
-  fsmcron cursor on-call --set ""
+  fsmcron cursor tickets
+  fsmcron cursor tickets --set 1799053200.000100
+  fsmcron cursor tickets --set ""
 """
 
 import argparse

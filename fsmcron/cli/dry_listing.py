@@ -12,7 +12,7 @@ import msgspec
 
 from fsmcron.base.children import ChildFailed, module_command, run_child
 from fsmcron.base.errors import UserError
-from fsmcron.core.state import FlowState
+from fsmcron.core.state import FlowState, Item
 from fsmcron.flow.spec import Flow, Items
 from fsmcron.keeper.spec import StepSpec
 from fsmcron.keeper.step import environment_for
@@ -41,11 +41,13 @@ def would_list(log: Log, flow: FlowState, definition: Flow, step: StepSpec) -> d
         listing = compare(versions, flow, index, options.limit or inf)
     else:
         listing = directory_listing(definition, "", flow, index)
+    settled = {*listing.gone, *(each.key for each in listing.new)}
     return {
         "listed": listing.total,
         "take": [{"key": each.key, "version": each.version or None} for each in listing.new],
         "left": listing.left,
         "withdraw": listing.gone,
+        "queued": [key for key, item in flow.items.items() if key not in settled and _waits(item)],
     }
 
 
@@ -58,8 +60,13 @@ def in_lines(facts: dict[str, Any]) -> Iterator[tuple[str, object]]:
     known = facts["listed"] - len(taken) - facts["left"]
     yield "listed", f"{facts['listed']:,}" + f", of which {known:,} are done or taken" * bool(known)
     yield "would take", _some(taken) or "nothing"
+    yield "already queued", _some(list(map(short_key, facts["queued"])))
     yield "would leave", facts["left"] and f"{facts['left']:,} for later slots, by items.limit"
     yield "would withdraw", _some(list(map(short_key, facts["withdraw"])))
+
+
+def _waits(item: Item) -> bool:
+    return not (item.slot or item.is_set_aside)
 
 
 def _some(names: list[str]) -> str:

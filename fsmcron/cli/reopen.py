@@ -92,7 +92,7 @@ def _request(log: Log, row: Row, by: Caller, tier: Tier | None) -> CreateJob:
     if row.item is not None and not spec.items:
         spec = spec.in_directory(row.item)
     payer = (job and job.payer) or row.flow
-    origin = (job and job.reopens) or Origin(row.flow, row.slot, payer)
+    origin = (job and job.reopens) or Origin(row.flow, row.slot, payer, place=row.place)
     try:
         current, file = current_flow(log.home, log.state, origin.flow)
     except UserError:

@@ -45,7 +45,11 @@ def run(args: argparse.Namespace, home: Home) -> int:
             submit(home, Note(id, by, "removed its file", ""))
         sentence = f"Removed {id}. Its file is now {moved_to}; move it back to {path} to undo."
     if id in state.flows and state.flows[id].state == "running":
-        sentence += f" Its live run goes on; fsmcron kill {id} ends it."
+        live = [slot.id for slot in state.flows[id].slots if slot.is_at_work]
+        if len(live) > 1:
+            sentence += f" Its runs {', '.join(live)} go on; fsmcron kill RUN ends one."
+        else:
+            sentence += f" Its live run goes on; fsmcron kill {id} ends it."
     waiting = parked_slots(state.flows[id]) if id in state.flows else []
     for slot in waiting:
         sentence += f" Run {slot.id} still {waits_for(slot)}; fsmcron reject {slot.id} ends it."

@@ -169,5 +169,8 @@ def _controlled(d: Decision, id: str, by: Caller | None) -> FlowState:
 
 
 def _kill(d: Decision, flow: FlowState, slot: Slot, by: Caller) -> None:
-    verdict = Verdict("killed", "killed", f"killed by {by} while it was held for {slot.held}")
+    cause = f" ({slot.detail})" if slot.held == "invalid" else ""
+    verdict = Verdict(
+        "killed", "killed", f"killed by {by} while it was held for {slot.held}{cause}"
+    )
     slots.move(d, flow, slot, "kill", Cause(verdict, by=by))

@@ -23,6 +23,9 @@ def success(slot: Slot) -> Verdict:
     assert verdict is not None
     if verdict.reason == "nothing" and not is_nothing(slot, verdict):
         verdict = replace(verdict, reason=None, detail=None)
+    is_unchanged = slot.plan.spec.pull_request and slot.delivery.change.files == 0
+    if is_unchanged and not (pull_request or verdict.detail):
+        verdict = replace(verdict, detail="it changed nothing, so there is no pull request")
     if pull_request and pull_request.checks == "none":
         verdict = replace(verdict, warning=NO_CHECKS)
     return verdict

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fsmcron.base.errors import UnknownFlow, UserError
+from fsmcron.base.text import plain
 from fsmcron.core.values import (
     JOB_PREFIX,
     Alert,
@@ -367,6 +368,12 @@ class FlowState(Mutable):
         """The runs that its `after` events are about, whose files it may still need."""
         return [it.payload.leader for it in (*self.set_aside, *self.queue) if it.payload.leader]
 
+    def item_handed_to(self, slot: Slot) -> str | None:
+        """The key of the item that all of its `after` events are about, if there is one."""
+        payloads = self.payloads_of(slot) if slot.events else ()
+        keys = {each.leader.item if each.leader else None for each in payloads}
+        return keys.pop() if len(keys) == 1 else None
+
     def payloads_of(self, slot: Slot) -> list[Payload]:
         """The slot's own, and those of the events that it has taken."""
         taken = set(slot.events)
@@ -402,7 +409,8 @@ class FlowState(Mutable):
         if len(runs := [slot for slot in self.slots if slot.attempts]) > 1:
             runs = [slot for slot in runs if slot.is_at_work] or runs
         if len(runs) > 1:
-            named = ", ".join(f"{s.id} ({s.item.key[:40]})" if s.item else s.id for s in runs[:10])
+            names = (f"{s.id} ({s.item.key[:40]})" if s.item else s.id for s in runs[:10])
+            named = plain(", ".join(names))
             raise UserError(f"{self.id} has {len(runs)} runs; name one, such as {named}")
         return next(iter(runs), None) or self.busy_slot or next(iter(self.slots), None)
 

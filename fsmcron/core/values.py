@@ -98,12 +98,16 @@ class Session(Value, frozen=True):
 
 
 class Origin(Value, frozen=True):
-    """The run whose conversation a person has reopened. `file`, in flows/, has its flow's `env`."""
+    """The run whose conversation a person has reopened. `file`, in flows/, has its flow's `env`.
+
+    If it used the worktree of an earlier run of its item, that run is its `place`.
+    """
 
     flow: str
     run: str
     payer: str
     file: str | None = None
+    place: str | None = None
 
 
 class Job(Value, frozen=True):
@@ -194,6 +198,7 @@ class Past(Value, frozen=True):
 
     `parent` is the last commit that they pushed. If the last one `is_done`, it succeeded. `echoes`
     counts the versions in a row that came straight after a delivery, the last at `delivered_at`.
+    A directory's `failures` in a row outlast its versions, since every slot is one.
     """
 
     place: str
@@ -204,6 +209,7 @@ class Past(Value, frozen=True):
     is_done: bool = False
     delivered_at: float | None = None
     echoes: int = 0
+    failures: int = 0
 
 
 class Listed(Value, frozen=True):

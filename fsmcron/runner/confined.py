@@ -8,7 +8,6 @@ The check runs code that the agent wrote. What it prints is passed on, with any 
 import os
 import re
 import signal
-import subprocess
 import sys
 
 from msgspec import json, structs
@@ -21,7 +20,8 @@ from fsmcron.core.verdicts import NOT_PREPARED
 from fsmcron.flow.variables import secrets_in
 from fsmcron.keeper import journal
 from fsmcron.keeper.output import excerpt
-from fsmcron.sandbox.denials import SCANNED_CHARS, denials_in
+from fsmcron.runner.relay import relay
+from fsmcron.sandbox.denials import denials_in
 from fsmcron.sandbox.session import scratch_folder
 from fsmcron.sandbox.wrapper import obstacle
 
@@ -47,7 +47,7 @@ def main(task_file: str, kind: str, network: str, *argv: str) -> int:
         with sandbox.opened(all_mount_points):
             for _ in range(TRIES):
                 command, _, variables = sandbox.launch(argv, os.getcwd())
-                status, said = _run(command, dict(variables))
+                status, said = relay(command, variables)
                 if not (status == 1 and NEVER_BEGAN.fullmatch(said)):
                     break
             denials = denials_in(said, sandbox.policy, is_check=True) if status else []
@@ -57,18 +57,6 @@ def main(task_file: str, kind: str, network: str, *argv: str) -> int:
         denial = excerpt(denials[0], secrets_in({n: os.environ.get(n, "") for n in task.masked}))
         journal.append_to(task.journal, findings={"denial": denial})
     return status
-
-
-def _run(command: list[str], environment: dict[str, str]) -> tuple[int, str]:
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, env=environment, bufsize=0, **pipes) as check:  # type: ignore[call-overload]
-        tail = b""
-        while data := check.stdout.read(65536):
-            sys.stdout.buffer.write(data)
-            sys.stdout.flush()
-            tail = (tail + data)[-SCANNED_CHARS:]
-    status: int = check.returncode
-    return status if status >= 0 else 128 - status, tail.decode(errors="replace")
 
 
 if __name__ == "__main__":

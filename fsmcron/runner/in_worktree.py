@@ -5,8 +5,8 @@ The keeper starts this in the flow's directory, so the run's timeout and `kill` 
 
 import os
 import signal
-import subprocess
 import sys
+import time
 
 import msgspec
 
@@ -16,9 +16,11 @@ from fsmcron.base.home import Home
 from fsmcron.core.verdicts import CANNOT_RUN, NOT_PREPARED
 from fsmcron.runner import worktree_files
 from fsmcron.runner.own_task import WorktreeTask
-from fsmcron.runner.worktree_record import changing_notes, read_notes
+from fsmcron.runner.relay import relay
+from fsmcron.runner.worktree_record import Worktree, changing_notes, read_notes
 from fsmcron.runner.worktrees import prepare
 
+LOCKED_TRIES, LOCKED_SECONDS = 5, 600.0
 EDITED = (
     "fsmcron: the check passed, but only after it had edited {}, which is part of the change. "
     "Its edits are kept, and another round will check them"
@@ -45,7 +47,9 @@ def main(task: WorktreeTask, *argv: str) -> int:
             if task.step == "run":
                 worktree_files.adopt_check_edits(tree)
             _become(argv, env)
-        status = _run(argv, env)
+        # The keeper signals the command too. This process stays, to note what that has left.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        status = _set_up(tree, argv, env) if task.step == "setup" else relay(argv, env)[0]
     except OSError as error:
         print(f"fsmcron: {argv[0]}: {error.strerror}", file=sys.stderr)
         return CANNOT_RUN[1]
@@ -67,11 +71,16 @@ def _become(argv: tuple[str, ...], env: dict[str, str]) -> None:
     os.execvpe(argv[0], list(argv), env)
 
 
-def _run(argv: tuple[str, ...], env: dict[str, str]) -> int:
-    # The keeper signals the command too. This process stays, to note what that has left.
-    signal.signal(signal.SIGTERM, lambda *_: None)
-    status = subprocess.call(argv, env=env)
-    return status if status >= 0 else 128 - status
+def _set_up(tree: Worktree, argv: tuple[str, ...], env: dict[str, str]) -> int:
+    """Claude Code holds the lock on a repository's settings during each of its commands."""
+    deadline = time.monotonic() + LOCKED_SECONDS
+    for _ in range(LOCKED_TRIES):
+        status, said = relay(argv, env)
+        if not status or "could not lock config file" not in said:
+            break
+        while os.path.lexists(f"{tree.repository}/config.lock") and time.monotonic() < deadline:
+            time.sleep(0.1)
+    return status
 
 
 if __name__ == "__main__":

@@ -91,7 +91,9 @@ def step_spec(
         spec["has_markers"] = True
         if slot.plan.spec.deliver or slot.plan.spec.reviewers:
             spec["answer"] = ANSWER_FILE
-    if origin and is_inside(cwd, worktree := home.worktree(origin.flow, origin.run)):
+    if origin and is_inside(
+        cwd, worktree := home.worktree(origin.flow, origin.place or origin.run)
+    ):
         spec["env"] |= {**dict.fromkeys(CHECKOUT_VARIABLES), "FSMCRON_WORKTREE": worktree}
     if step.in_tmux:
         spec["pane"] = Pane(
@@ -174,6 +176,8 @@ def _variables(home: Home, state: State, flow: FlowState, slot: Slot, id: str) -
     }
     if slot.item:
         variables |= {"FSMCRON_ITEM": f"{folder}/{ITEM_FILE}", "FSMCRON_ITEM_KEY": slot.item.key}
+    elif (key := flow.item_handed_to(slot)) is not None:
+        variables["FSMCRON_ITEM_KEY"] = key
     if feedback:
         name = feedback_file(slot.plan, feedback, slot.round - 1)
         variables["FSMCRON_FEEDBACK"] = f"{folder}/{name}"

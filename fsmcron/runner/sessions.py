@@ -27,7 +27,9 @@ def interactive_run(home: Home, flow: FlowState, run: str | None = None) -> tupl
     if not slot or not process or not journal.is_alive(home.journal(process.id)):
         raise UserError(f"{flow.id} is not running; fsmcron logs {flow.id} shows its last run")
     if not slot.in_tmux:
-        raise UserError(f"{flow.id} is running headless; fsmcron logs -f {flow.id} follows it")
+        raise UserError(
+            f"{flow.id} is running headless; fsmcron logs -f {run or flow.id} follows it"
+        )
     return slot, process
 
 

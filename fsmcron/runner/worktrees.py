@@ -158,7 +158,8 @@ def _places_in_use(state: State) -> Iterator[str]:
     """By a run, or soon to be: by an item's next run, or by one that follows with its branch."""
     for flow in state.flows.values():
         yield from (slot.place for slot in flow.slots)
-        yield from (flow.reopens.run,) if flow.reopens and flow.id in state.open_flows else ()
+        if (origin := flow.reopens) and flow.id in state.open_flows:
+            yield origin.place or origin.run
         pasts = (item.listed.past for item in flow.items.values() if not item.is_set_aside)
         yield from (past.place for past in pasts if past)
         yield from (leader.place for leader in flow.leaders if leader.place)

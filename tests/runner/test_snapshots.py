@@ -14,7 +14,7 @@ from tests.runner.pull_request_flows import (
     recorded,
     worktree,
 )
-from tests.support.world import SYSTEM_PATH, require
+from tests.support.world import SYSTEM_PATH, require, wait_for
 
 SECRET = "s3cr3t-made-up-value"
 
@@ -268,3 +268,12 @@ def test_a_copied_secret_that_a_run_prints_stays_out_of_the_log(world, github):
     flow(github, "cat .env; exit 1", context={"worktree": {"copy": [".env"]}})
     assert "DB_PASSWORD=" in world.run("fix")["evidence"]
     assert "copied-password" not in str(world.events())
+
+
+def test_setup_is_run_again_once_another_agent_lets_go_of_gits_settings(world, github):
+    (lock := github.checkout / ".git/config.lock").touch()
+    flow(github, setup="sleep 600 & git config core.hooksPath .husky || { touch ~/met; exit 1; }")
+    waiter = world.spawn("run", "fix", "--wait")
+    wait_for((world.user / "met").exists, "the lock to be met")
+    lock.unlink()
+    assert waiter.wait(60) == 0

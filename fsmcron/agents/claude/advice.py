@@ -13,7 +13,7 @@ from fsmcron.agents.claude.pushes import pushes_in
 from fsmcron.flow.spec import Safety
 from fsmcron.sandbox.policy import covers
 
-FORBIDDEN = "a deny rule or a hook in your settings forbids it"
+FORBIDDEN = "safety.denied_tools, or a deny rule or a hook in your settings, forbids it"
 # Claude Code lets no rule open these for writing.
 PROTECTED = re.compile(
     r"/\.(git|claude|vscode|idea)/|/\.(mcp\.json|gitconfig|bashrc|zshrc|profile)$"
