@@ -77,7 +77,8 @@ def test_everything_that_was_under_way_goes_on(world):
     assert (world.user / "heard").read_text() == "one\ntwo\n"
     world.run("poller")
     assert world.cli("cursor", "poller").stdout == "xx\n"
-    assert world.lines("worktrees") == [tree] and tree["kept"]
+    [same] = world.lines("worktrees")  # which may have gained fields
+    assert {key: same[key] for key in tree} == tree and tree["kept"]
     assert "the answer" in world.cli("inbox").stdout and not world.cli("inbox").stdout
     assert "the answer" in world.cli("logs", done["id"]).stdout
     assert world.status(pending["id"])["next_due"] == pending["due"]
