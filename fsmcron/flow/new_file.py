@@ -26,16 +26,21 @@ def checked(folder: str, values: dict[str, Any], check_agent: AgentCheck) -> Flo
 
 
 def write_flow(folder: str, values: dict[str, Any]) -> str:
-    """Returns its path. A daemon that is watching sees the whole file or none."""
+    """Returns its path."""
     path = _path(folder, values)
-    with tempfile.NamedTemporaryFile(dir=folder, prefix=".") as draft:
-        draft.write(_markdown(values) if is_markdown(path) else _json(values))
-        draft.flush()
-        try:
-            os.link(draft.name, path)
-        except FileExistsError:
-            raise UserError(f"{path} exists already; edit it, or choose another id") from None
+    try:
+        write_new(path, _markdown(values) if is_markdown(path) else _json(values))
+    except FileExistsError:
+        raise UserError(f"{path} exists already; edit it, or choose another id") from None
     return path
+
+
+def write_new(path: str, data: bytes) -> None:
+    """A daemon that is watching sees the whole file or none."""
+    with tempfile.NamedTemporaryFile(dir=os.path.dirname(path), prefix=".") as draft:
+        draft.write(data)
+        draft.flush()
+        os.link(draft.name, path)
 
 
 def without_blanks(values: dict[str, Any]) -> dict[str, Any]:

@@ -6,8 +6,8 @@ The check runs code that the agent wrote. What it prints is passed on, with any 
 """
 
 import os
+import re
 import signal
-import subprocess
 import sys
 
 from msgspec import json, structs
@@ -20,9 +20,14 @@ from fsmcron.core.verdicts import NOT_PREPARED
 from fsmcron.flow.variables import secrets_in
 from fsmcron.keeper import journal
 from fsmcron.keeper.output import excerpt
-from fsmcron.sandbox.denials import SCANNED_CHARS, denials_in
+from fsmcron.runner.relay import relay
+from fsmcron.sandbox.denials import denials_in
 from fsmcron.sandbox.session import scratch_folder
 from fsmcron.sandbox.wrapper import obstacle
+
+# A path to be mounted on, such as another run's socket, can go between the look and the mount.
+NEVER_BEGAN = re.compile(r"bwrap: Can't .*\n")
+TRIES = 3
 
 
 def main(task_file: str, kind: str, network: str, *argv: str) -> int:
@@ -40,8 +45,11 @@ def main(task_file: str, kind: str, network: str, *argv: str) -> int:
         hosts, outside = ("*",) if network else (), task.flow.safety.grants.outside
         sandbox = rights.sandbox(structs.replace(rights.policy, hosts=hosts, outside=outside))
         with sandbox.opened(all_mount_points):
-            command, _, variables = sandbox.launch(argv, os.getcwd())
-            status, said = _run(command, dict(variables))
+            for _ in range(TRIES):
+                command, _, variables = sandbox.launch(argv, os.getcwd())
+                status, said = relay(command, variables)
+                if not (status == 1 and NEVER_BEGAN.fullmatch(said)):
+                    break
             denials = denials_in(said, sandbox.policy, is_check=True) if status else []
     for denial in denials:
         print(f"\nfsmcron: {denial}")
@@ -49,18 +57,6 @@ def main(task_file: str, kind: str, network: str, *argv: str) -> int:
         denial = excerpt(denials[0], secrets_in({n: os.environ.get(n, "") for n in task.masked}))
         journal.append_to(task.journal, findings={"denial": denial})
     return status
-
-
-def _run(command: list[str], environment: dict[str, str]) -> tuple[int, str]:
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, env=environment, bufsize=0, **pipes) as check:  # type: ignore[call-overload]
-        tail = b""
-        while data := check.stdout.read(65536):
-            sys.stdout.buffer.write(data)
-            sys.stdout.flush()
-            tail = (tail + data)[-SCANNED_CHARS:]
-    status: int = check.returncode
-    return status if status >= 0 else 128 - status, tail.decode(errors="replace")
 
 
 if __name__ == "__main__":

@@ -92,7 +92,6 @@ def test_a_members_labelled_issue_becomes_a_pull_request(world, agents, github, 
     ]
     install("issue-to-pr", github.checkout)
     agents.api.default = [bash("echo fixed > src/app.txt"), {"text": "Mend it\n\nCloses #1"}]
-    world.start()
     [row] = world.run("issue-to-pr")["items"]
     [pull] = github.pulls
     assert (row["item"], row["outcome"], pull["title"]) == ("1", "succeeded", "Mend it")

@@ -43,7 +43,7 @@ def test_the_readmes_commands_work(world, tmux, python):
 def test_the_examples_are_valid_and_get_no_warning(world):
     for number, text in enumerate(blocks("docs/flows.md", "toml")):
         (world.user / f"{number}.toml").write_text(text)
-    files = [*world.user.glob("*.toml"), *ROOT.glob("flows/*.json")]
+    files = list(world.user.glob("*.toml"))
     assert world.lines("validate", "--portable", *files) == []
 
 

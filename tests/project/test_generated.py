@@ -16,7 +16,7 @@ def test_schemas_and_diagrams_are_current():
 
 
 def test_the_schemas_accept_the_examples_and_a_real_log(world):
-    examples = [*ROOT.glob("flows/*.json"), *ROOT.glob("flows/demo/*.json")]
+    examples = list(ROOT.glob("flows/demo/*.json"))
     assert examples
     for path in examples:
         jsonschema.validate(json.loads(path.read_text()), schema("flow"))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from fsmcron.flow.config import Config
 from fsmcron.flow.document import Invalid
 from fsmcron.flow.load import FlowFile, load_flow
 from fsmcron.flow.machine import Machine
+from fsmcron.flow.new_file import write_new
 from fsmcron.ops.doctor.delivery import access
 from fsmcron.ops.doctor.sandboxing import obstacle_for
 from fsmcron.ops.recipes.catalog import FLOWS, Recipe
@@ -65,14 +66,6 @@ def _checked(text: str, path: str) -> FlowFile:
     if os.path.lexists(path):
         raise UserError(f"{path} exists already; edit it, or choose another id")
     return replace(file, path=path)
-
-
-def write_new(path: str, data: bytes) -> None:
-    """A daemon that is watching sees the whole file or none."""
-    with NamedTemporaryFile(dir=os.path.dirname(path), prefix=".") as draft:
-        draft.write(data)
-        draft.flush()
-        os.link(draft.name, path)
 
 
 def _copy_files(recipe: Recipe, folder: Path) -> list[str]:
