@@ -1,16 +1,18 @@
 """What items cost: `python -m benchmarks.items`. Each time is a whole command."""
 
 import subprocess
-import tempfile
 import time
 from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
 
 import msgspec
 
-from benchmarks.commands import daemon, fsmcron, seconds
+from benchmarks.commands import daemon, fsmcron
 from fsmcron.testing import Simulation
 
-FINISHED, BATCH, AT_ONCE, REPEATS = 100_000, 500, 8, 7
+FINISHED, BATCH, AT_ONCE, REPEATS = 100_000, 500, 8, 11
+NOTHING_NEW = 3
 
 
 def flow_in(home, **options):
@@ -34,43 +36,41 @@ def home_with(home, finished):
     Path(home, "flows/work.json").write_bytes(msgspec.json.encode(flow_in(home)))
 
 
-def listing_seconds(home, repeats):
-    """It takes nothing, and so exits 3."""
-    took = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        done = subprocess.run(fsmcron(home, "run", "work", "--wait"), capture_output=True)
-        took.append(time.perf_counter() - began)
-        assert done.returncode == 3, done
-    return sorted(took)[repeats // 2]
+def timed(home, *args):
+    began = time.perf_counter()
+    done = subprocess.run(fsmcron(home, *args), capture_output=True)
+    assert done.returncode in (0, NOTHING_NEW), done
+    took = time.perf_counter() - began
+    if args == ("start",):
+        timed(home, "stop")
+    return took
 
 
-def measure(finished):
-    with tempfile.TemporaryDirectory(prefix="fsm-", dir="/tmp") as home:
+def print_row(name, homes, *args, repeats=REPEATS):
+    """The homes take turns, so that whatever else slows the machine slows both."""
+    rounds = [[timed(home, *args) for home in homes] for _ in range(repeats)]
+    cells = (f"{median(times) * 1000:,.0f} ms" for times in zip(*rounds, strict=True))
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def measure(*homes):
+    for home, finished in zip(homes, (BATCH, FINISHED), strict=True):
         home_with(home, finished)
         list_keys(home, range(BATCH))
-        found = {"The first listing, which builds the index": listing_seconds(home, 1)}
-        starts = []
-        for _ in range(REPEATS):
-            starts.append(seconds(fsmcron(home, "start")))
-            seconds(fsmcron(home, "stop"))
-        found["`start`"] = sorted(starts)[REPEATS // 2]
-        with daemon(home):
-            found["`status`"] = seconds(fsmcron(home, "status"), REPEATS)
-            found[f"A listing of {BATCH} that are done"] = listing_seconds(home, REPEATS)
-            found["`items`"] = seconds(fsmcron(home, "items", "work"), REPEATS)
-            why = fsmcron(home, "why", "work", "--item", "key-1")
-            found["`why --item`, for the oldest"] = seconds(why, REPEATS)
+    print(f"| Measure | {BATCH} finished | {FINISHED:,} finished |\n|---|---|---|")
+    run = "run", "work", "--wait"
+    print_row("A listing with no cache, which builds the index", homes, *run, repeats=1)
+    print_row("`start`", homes, "start")
+    with daemon(homes[0]), daemon(homes[1]):
+        print_row("`status`", homes, "status")
+        print_row(f"A listing of {BATCH} that are done", homes, *run)
+        print_row("`items`", homes, "items", "work")
+        print_row("`why --item`, for the oldest", homes, "why", "work", "--item", "key-1")
+        for home in homes:
             list_keys(home, range(FINISHED, FINISHED + 1000))
-            run = fsmcron(home, "run", "work", "--wait")
-            found[f"1,000 runs of `true`, {AT_ONCE} at once"] = seconds(
-                run, stderr=subprocess.DEVNULL
-            )
-    return found
+        print_row(f"1,000 runs of `true`, {AT_ONCE} at once", homes, *run, repeats=1)
 
 
 if __name__ == "__main__":
-    few, many = measure(BATCH), measure(FINISHED)
-    print(f"| Measure | {BATCH} finished | {FINISHED:,} finished |\n|---|---|---|")
-    for name in few:
-        print(f"| {name} | {few[name] * 1000:,.0f} ms | {many[name] * 1000:,.0f} ms |")
+    with TemporaryDirectory(dir="/tmp") as few, TemporaryDirectory(dir="/tmp") as many:
+        measure(few, many)

@@ -58,10 +58,13 @@ def show(home: Home, flow_id: str, *, as_json: bool) -> int:
         known = state.flows.setdefault(flow_id, FlowState(flow_id))
         known.directory = os.path.dirname(file.real_path)
     env, directories = (file and file.env) or {}, flow.context.directories
-    listing = None
+    listing, failure = None, None
     if flow.has_items:
         step = _step_spec(home, state, flow_id, flow, env, "list")
-        listing = would_list(log, state.find(flow_id, past=True), flow, step)
+        try:
+            listing = would_list(log, state.find(flow_id, past=True), flow, step)
+        except UserError as error:  # its rights are worth seeing all the same
+            failure = error
         if not flow.items:  # each directory's run is much like the first's
             flow = flow.in_directory(next(filter(os.path.isdir, directories), directories[0]))
     try:
@@ -75,6 +78,8 @@ def show(home: Home, flow_id: str, *, as_json: bool) -> int:
         terminal.print_json(preview.facts | {"rights": rights, "limits": limits})
     else:
         terminal.print_fields(_lines(preview, flow, state.config))
+    if failure:
+        raise failure
     return 0
 
 
@@ -85,7 +90,6 @@ def _lines(preview: Preview, flow: Flow, config: Config) -> list[tuple[str, obje
     lines = [
         *((name, facts.get(name)) for name in first),
         ("timeout_seconds", seconds and f"{seconds:.10g}"),
-        ("preflight", "\n".join(map(shlex.join, facts["preflight"]))),
         *(in_lines(facts["items"]) if "items" in facts else ()),
         *in_words(flow, config, preview.policy),
     ]

@@ -13,7 +13,7 @@ import shutil
 
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.errors import UnknownFlow, UserError
-from fsmcron.base.home import Home
+from fsmcron.base.home import Home, is_flow_file, is_markdown
 from fsmcron.cli.options import add_json_option, report
 from fsmcron.control.caller import current_caller
 from fsmcron.control.lookup import owners
@@ -21,6 +21,7 @@ from fsmcron.control.requests import submit
 from fsmcron.core.inputs import DeleteJob, Note
 from fsmcron.core.rights import check_control
 from fsmcron.flow.folder import Folder, assign_ids
+from fsmcron.flow.load import load_flow, only_flows
 from fsmcron.log.reader import Log
 from fsmcron.views.waiting import parked_slots, waits_for
 
@@ -40,10 +41,15 @@ def run(args: argparse.Namespace, home: Home) -> int:
     else:
         path = _file_of(log, id)
         check_control(state, by, None)
+        # First, or a daemon would see its prompt as a flow in between.
+        prompts = [_move_aside(home, each) for each in _flows_hidden_by(home, path)]
         moved_to = _move_aside(home, path)
         if id in state.flows:
             submit(home, Note(id, by, "removed its file", ""))
         sentence = f"Removed {id}. Its file is now {moved_to}; move it back to {path} to undo."
+        sentence += "".join(
+            f" Its prompt would pass for a flow, and is now {it}." for it in prompts
+        )
     if id in state.flows and state.flows[id].state == "running":
         live = [slot.id for slot in state.flows[id].slots if slot.is_at_work]
         if len(live) > 1:
@@ -68,6 +74,17 @@ def _file_of(log: Log, id: str) -> str:
     except UnknownFlow:
         raise UnknownFlow(id, [*files, *log.state.jobs]) from None
     raise UserError(f"{id} is already gone; fsmcron history {id} has its runs")
+
+
+def _flows_hidden_by(home: Home, path: str) -> list[str]:
+    """The prompt file that only this flow names, if that has a flow's front matter."""
+    file = load_flow(path, unsupported_settings)
+    prompt = file.prompt_file and os.path.realpath(file.prompt_file)
+    if not prompt or not is_markdown(prompt):
+        return []
+    names = (f"{home.flows}/{name}" for name in os.listdir(home.flows) if is_flow_file(name))
+    others = (load_flow(each, unsupported_settings) for each in names if each != path)
+    return [each.path for each in only_flows(others) if each.real_path == prompt]
 
 
 def _move_aside(home: Home, path: str) -> str:

@@ -21,6 +21,7 @@ from fsmcron.flow.document import Invalid
 from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config, load_flow, only_flows
 from fsmcron.flow.machine import Machine
+from fsmcron.flow.markdown import near_miss
 from fsmcron.flow.validation import unknown_leaders
 from fsmcron.flow.warnings import find_warnings
 from fsmcron.ops.directories import missing_directories
@@ -54,8 +55,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
         warnings |= find_warnings(loaded, folder, more)
     # A shell's flows/* brings notes and prompts along. Named alone, they are told why not.
     if flows := only_flows(files):
-        others = {file.path for file in files} - {file.path for file in flows}
-        files, warnings = flows, {path: it for path, it in warnings.items() if path not in others}
+        for path in {file.path for file in files} - {file.path for file in flows}:
+            warnings[path] = [advice] if (advice := near_miss(path)) else []
+        files = flows
     found = {path: _read_config(path)[1] for path in configs}
     machine = Machine(config)
     machine.look_ahead(() if args.portable else files)

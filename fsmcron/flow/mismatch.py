@@ -46,6 +46,8 @@ def _explain_fields(value: dict[str, Any], kind: Any, place: str) -> Iterator[st
             yield from _explain(item, fields[key].type, prefix + key)
         else:
             hint = _nested_home(key, kind) or did_you_mean(key, fields)
+            if (outer := key.partition(".")[0]) in fields:
+                hint = f"; write {key.removeprefix(f'{outer}.')[:100]} inside {outer}, with no dot"
             yield f"{prefix}{key}: unknown field{hint}"
     for name, field in fields.items():
         if field.required and name not in value:

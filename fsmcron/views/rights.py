@@ -162,6 +162,10 @@ def _line(command: Command) -> str:
 
 def _steps(flow: Flow) -> Lines:
     """What is done before and after the run's own work, in order."""
+    for gate in flow.gates:
+        yield "preflight", _check_words(CheckRights(_line(gate.command), False, True))
+    if flow.items:
+        yield "lists with", _check_words(CheckRights(_line(flow.items.command), False, True))
     if flow.worktree and (copy := flow.worktree.copy):
         yield "copies in", "what .worktreeinclude names" if copy is True else ", ".join(copy)
     if setup := flow.setup_options:

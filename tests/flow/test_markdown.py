@@ -210,3 +210,17 @@ def test_an_agent_cannot_edit_linked_markdown_whether_or_not_it_is_a_flow_yet(wo
         (world.home / "flows" / name).symlink_to(app / name)
     [plan] = world.lines("run", "a", "--dry-run")
     assert {str(app / "flow.md"), str(app / "note.md")} <= set(plan["rights"]["protected"])
+
+
+def test_a_flow_with_no_opening_fence_is_not_passed_over_among_others(world):
+    (world.user / "good.md").write_text("---\nschedule.cron: 0 9 * * *\n---\nSum up.\n")
+    (world.user / "open.md").write_text("schedule:\n  cron: 0 9 * * *\n---\nSum up.\n")
+    said = world.cli("validate", "--portable", "good.md", "open.md", status=1).stdout
+    assert "open.md: warning: it is not a flow" in said and "write cron inside schedule" in said
+
+
+def test_removing_a_flow_does_not_make_a_flow_of_its_prompt(world):
+    world.flow("main", prompt_file="body.md")
+    (world.home / "flows/body.md").write_text("---\nschedule: {every: 1h}\n---\nSum up.\n")
+    assert "removed/body.md" in world.cli("rm", "main").stdout
+    assert world.lines("status")[0]["flows"] == []
