@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterator
-from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,11 +12,12 @@ import msgspec
 from fsmcron.base.children import ChildFailed, module_command, run_child
 from fsmcron.base.errors import UserError
 from fsmcron.core.state import FlowState, Item
+from fsmcron.flow.listing import versions_of
 from fsmcron.flow.spec import Flow, Items
 from fsmcron.keeper.spec import StepSpec
 from fsmcron.keeper.step import environment_for
 from fsmcron.log.item_index import ItemIndex
-from fsmcron.log.new_items import compare, directory_listing
+from fsmcron.log.new_items import listing_of
 from fsmcron.log.reader import Log
 from fsmcron.runner.listing import entries_of
 from fsmcron.views.item_names import short_key
@@ -37,10 +37,7 @@ def would_list(log: Log, flow: FlowState, definition: Flow, step: StepSpec) -> d
         raise UserError(f"the listing of {flow.id} would fail: {error}") from None
     index = ItemIndex(flow.id)  # in memory, as even the cache is to stay as it is
     index.catch_up(log)
-    if options:
-        listing = compare(versions, flow, index, options.limit or inf)
-    else:
-        listing = directory_listing(definition, "", flow, index)
+    listing = listing_of(definition, "", versions, flow, index)
     settled = {*listing.gone, *(each.key for each in listing.new)}
     return {
         "listed": listing.total,
@@ -100,7 +97,7 @@ def _versions(options: Items, step: StepSpec) -> Versions:
 def _list(options: Items) -> Versions | str:
     """In a child, so that the timeout can end all that the command has started."""
     try:
-        return {key: entry.version for key, entry in entries_of(options, None, os.environ).items()}
+        return versions_of(entries_of(options))
     except (UserError, OSError) as error:
         return str(error)
 

@@ -5,7 +5,7 @@ An error names the place and never quotes it, since a listing may hold a secret.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -36,6 +36,10 @@ def read_listing(data: bytes, options: Items) -> dict[str, Entry]:
             raise UserError(f"it lists more than the limit of {limits.LISTED_ITEMS:,} items")
         found.setdefault(_bounded(key, KEY_CHARS), entry)
     return found
+
+
+def versions_of(entries: Mapping[str, Entry]) -> dict[str, str | None]:
+    return {key: entry.version for key, entry in entries.items()}
 
 
 def content_of(entry: Entry) -> bytes:

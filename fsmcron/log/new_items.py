@@ -11,6 +11,21 @@ from fsmcron.flow.spec import Flow
 from fsmcron.log.item_index import ItemIndex
 
 
+def listing_of(
+    spec: Flow,
+    slot: str,
+    versions: Mapping[str, str | None],
+    flow: FlowState,
+    index: ItemIndex,
+    *,
+    skips_backlog: bool = False,
+) -> Listing:
+    """`versions` are those that `items.command` listed, if the flow has one."""
+    if not spec.items:
+        return _directory_listing(spec, slot, flow, index)
+    return compare(versions, flow, index, spec.items.limit or inf, skips_backlog=skips_backlog)
+
+
 def compare(
     versions: Mapping[str, str | None],
     flow: FlowState,
@@ -46,7 +61,7 @@ def compare(
     return Listing(len(versions), tuple(new), tuple(gone), left, tuple(backlog))
 
 
-def directory_listing(spec: Flow, slot: str, flow: FlowState, index: ItemIndex) -> Listing:
+def _directory_listing(spec: Flow, slot: str, flow: FlowState, index: ItemIndex) -> Listing:
     """Each directory is an item, and each slot a new version of it."""
     listing = compare(dict.fromkeys(spec.context.directories, slot), flow, index)
     new = (replace(each, payload=Payload("directory", f"{each.key}\n")) for each in listing.new)

@@ -12,7 +12,7 @@ from dotenv.parser import parse_stream
 
 from fsmcron.base.disk import write_durably
 from fsmcron.flow.variables import SHORTEST_SECRET, credentials_in
-from fsmcron.runner.worktree_record import Worktree, read_notes
+from fsmcron.runner.worktree_record import Worktree, read_notes, secrets_file
 
 SETTINGS_FILE = re.compile(r"\.env.*|.*\.env|\.dev\.vars|\.npmrc|\.pypirc")
 KEY_FILE = re.compile(r".*\.(key|pem)")
@@ -22,7 +22,7 @@ def note_secrets(tree: Worktree) -> None:
     """As JSON beside it, which is what a keeper can read."""
     paths = (Path(tree.path, os.fsdecode(name)) for name in read_notes(tree).copied)
     if found := [it for path in paths for it in _secrets_in(path) if len(it) >= SHORTEST_SECRET]:
-        write_durably(f"{tree.path}.secrets", json.dumps(found).encode())
+        write_durably(secrets_file(tree.path), json.dumps(found).encode())
 
 
 def _secrets_in(path: Path) -> Iterator[str]:

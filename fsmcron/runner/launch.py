@@ -33,6 +33,7 @@ from fsmcron.runner.agent_task import agent_task
 from fsmcron.runner.own_task import OWN_TASK_FILE, own_task, worktree_task
 from fsmcron.runner.run_inputs import run_inputs
 from fsmcron.runner.sessions import session_of
+from fsmcron.runner.worktree_record import secrets_file
 from fsmcron.sandbox.policy import is_inside
 
 AGENT_MARK = "FSMCRON_AGENT"
@@ -104,7 +105,7 @@ def step_spec(
         )
     spec["argv"] = _argv(spec, home, state, flow, slot, own)
     if (options := slot.plan.spec.worktree) and options.copy:
-        spec["secrets_file"] = f"{home.worktree(flow.id, slot.place)}.secrets"
+        spec["secrets_file"] = secrets_file(home.worktree(flow.id, slot.place))
     if step.folder == "worktree":
         task = msgspec.json.encode(worktree_task(flow, slot)).decode()
         spec["argv"] = module_command("fsmcron.runner.in_worktree", task, *spec["argv"])

@@ -2,7 +2,6 @@
 
 import subprocess
 from collections.abc import Mapping
-from math import inf
 from tempfile import TemporaryFile
 
 from msgspec.structs import replace
@@ -13,11 +12,11 @@ from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.core.values import Listing, Payload
 from fsmcron.core.verdicts import NOT_YET
-from fsmcron.flow.listing import Entry, content_of, read_listing
+from fsmcron.flow.listing import Entry, content_of, read_listing, versions_of
 from fsmcron.flow.spec import Items
 from fsmcron.flow.variables import credentials_in
 from fsmcron.log.item_index import item_index
-from fsmcron.log.new_items import compare, directory_listing
+from fsmcron.log.new_items import listing_of
 from fsmcron.log.payloads import store_file
 from fsmcron.log.reader import Log
 from fsmcron.runner.delivery.remote import TryLater
@@ -32,31 +31,27 @@ def list_items(task: OwnTask) -> Listing:
     entries = entries_of(options) if options else {}
     log = Log.open(home := Home())
     with item_index(log, id) as index:
-        flow = log.state.flows[id]
-        if not options:
-            return directory_listing(task.flow, task.run, flow, index)
-        versions = {key: entry.version for key, entry in entries.items()}
-        limit = options.limit or inf
-        listing = compare(versions, flow, index, limit, skips_backlog=task.skips_backlog)
-    return _with_payloads(home, listing, entries)
+        flow, versions = log.state.flows[id], versions_of(entries)
+        listing = listing_of(
+            task.flow, task.run, versions, flow, index, skips_backlog=task.skips_backlog
+        )
+    return _with_payloads(home, listing, entries) if options else listing
 
 
-def entries_of(
-    options: Items, cwd: str | None = None, env: Mapping[str, str] | None = None
-) -> dict[str, Entry]:
+def entries_of(options: Items) -> dict[str, Entry]:
     """What the command lists now. Raises TryLater or UserError."""
-    entries = read_listing(_output_of(argv_of(options.command), cwd, env), options)
+    entries = read_listing(_output_of(argv_of(options.command)), options)
     logged = "\n".join(f"{key}\n{entry.version}" for key, entry in entries.items())
-    if any(each in logged for each in credentials_in(env or {})):
+    if any(each in logged for each in credentials_in({})):
         raise UserError("an item's key or version holds a credential, and those are logged")
     return entries
 
 
-def _output_of(argv: list[str], cwd: str | None, env: Mapping[str, str] | None) -> bytes:
+def _output_of(argv: list[str]) -> bytes:
     """Even exit 1 is an error: to take a failure for an empty list would withdraw every item."""
     pipe, null = subprocess.PIPE, subprocess.DEVNULL
     with TemporaryFile() as errors:
-        with subprocess.Popen(argv, stdin=null, stdout=pipe, stderr=errors, cwd=cwd, env=env) as it:
+        with subprocess.Popen(argv, stdin=null, stdout=pipe, stderr=errors) as it:
             assert it.stdout
             if len(output := it.stdout.read(limits.LISTING_BYTES + 1)) > limits.LISTING_BYTES:
                 it.kill()

@@ -79,6 +79,11 @@ def read_record(path: str) -> Worktree | None:
     return tree
 
 
+def secrets_file(path: str) -> str:
+    """It has the secrets in the files that were copied into the worktree at `path`."""
+    return f"{path}.secrets"
+
+
 def record_of(path: str) -> Worktree | None:
     return read_record(f"{path}.used") or read_record(f"{path}.kept")
 

@@ -1,7 +1,6 @@
 """A listing in a simulation. What its script prints is read and compared as a real one is."""
 
 from collections.abc import Sequence
-from math import inf
 
 import msgspec
 
@@ -9,9 +8,9 @@ from fsmcron.base.errors import UserError
 from fsmcron.core.events import Event, ItemBacklogSkipped, ItemForgotten, ItemSettled
 from fsmcron.core.state import FlowState
 from fsmcron.core.values import Listing
-from fsmcron.flow.listing import read_listing
+from fsmcron.flow.listing import read_listing, versions_of
 from fsmcron.log.item_index import ItemIndex
-from fsmcron.log.new_items import compare, directory_listing
+from fsmcron.log.new_items import listing_of
 from fsmcron.simulator.fake_keeper import FakeProcess, ListingScript
 
 
@@ -30,18 +29,14 @@ class FakeListings:
     def listing(self, flow: FlowState, process: FakeProcess) -> Listing | UserError:
         slot, script = process.slot, process.script
         assert slot and isinstance(script, ListingScript)
-        if not (options := slot.plan.spec.items):
-            return directory_listing(slot.plan.spec, slot.id, flow, self.index(flow.id))
+        spec, index = slot.plan.spec, self.index(flow.id)
         lines = (
             it if isinstance(it, str) else msgspec.json.encode(it).decode()
             for it in script.items or ()
         )
+        output = script.output or "\n".join(lines)
         try:
-            entries = read_listing((script.output or "\n".join(lines)).encode(), options)
+            versions = versions_of(read_listing(output.encode(), spec.items)) if spec.items else {}
         except UserError as error:
             return error
-        versions, limit = (
-            {key: entry.version for key, entry in entries.items()},
-            options.limit or inf,
-        )
-        return compare(versions, flow, self.index(flow.id), limit, skips_backlog=slot.skips_backlog)
+        return listing_of(spec, slot.id, versions, flow, index, skips_backlog=slot.skips_backlog)

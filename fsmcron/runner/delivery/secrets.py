@@ -14,7 +14,7 @@ from fsmcron.runner.delivery.github import addresses_of, repository_of
 from fsmcron.runner.delivery.limits import touched_paths
 from fsmcron.runner.own_task import OwnTask
 from fsmcron.runner.worktree_files import Files
-from fsmcron.runner.worktree_record import worktree_at
+from fsmcron.runner.worktree_record import secrets_file, worktree_at
 
 ADDED = ("diff-tree", "-r", "-p", "-U0", "--text", "--no-ext-diff", "--no-textconv", "--no-renames")
 # What is shorter, before the @ of an address, is somebody's name.
@@ -25,7 +25,7 @@ def secrets_of(task: OwnTask) -> list[str]:
     """The flow's own, those that it inherits or has copied in, and GitHub's. Longest first."""
     values = set(masked_in({name: os.environ.get(name, "") for name in task.masked}))
     tree = worktree_at(task.worktree)
-    values.update(copied_secrets(f"{tree.path}.secrets"))
+    values.update(copied_secrets(secrets_file(tree.path)))
     if task.flow.pull_request and tree.remote:
         with suppress(UserError):  # then nothing can be pushed
             for login in LOGIN_IN_URL.findall(" ".join(addresses_of(tree.remote))):
