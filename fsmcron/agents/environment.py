@@ -10,6 +10,7 @@ from shutil import which
 
 from fsmcron.agents.vendor import vendor, vendors
 from fsmcron.base.home import Home, private
+from fsmcron.core.values import Logins
 from fsmcron.flow.spec import Flow
 
 
@@ -39,12 +40,15 @@ def withheld_keys(agent: str, inherited: Mapping[str, str], pass_env: Collection
     return [name for name in keys if inherited.get(name) and name not in pass_env]
 
 
-def login_of(flow: Flow, own: Mapping[str, str]) -> str:
-    """A name that flows share if they use one login. It is empty for the daemon's own login."""
-    agent = vendor(flow.agent)
-    names = ("HOME", *agent.key_variables, *agent.folder_variables, *agent.login_variables)
-    chosen = [(name, own.get(name)) for name in names if name in (*own, *flow.context.pass_env)]
-    return sha256(ascii(chosen).encode()).hexdigest()[:8] if chosen else ""
+def logins_of(flow: Flow, own: Mapping[str, str]) -> Logins:
+    """Flows that use one login get the same name for it. The daemon's own login has none."""
+    logins = []
+    for name in dict.fromkeys(each.agent for each in flow.agent_flows):
+        agent = vendor(name)
+        names = ("HOME", *agent.key_variables, *agent.folder_variables, *agent.login_variables)
+        if chosen := [(it, own.get(it)) for it in names if it in (*own, *flow.context.pass_env)]:
+            logins.append((name, sha256(ascii(chosen).encode()).hexdigest()[:8]))
+    return tuple(logins)
 
 
 def how_to_pass(name: str) -> str:

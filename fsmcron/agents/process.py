@@ -18,6 +18,7 @@ from fsmcron.agents.stream import Record, Refusal, Stream, one_line, record_in
 from fsmcron.agents.vendor import vendor
 from fsmcron.base.text import ESCAPES
 from fsmcron.core.budgets import HALTED
+from fsmcron.core.quota import QUOTA
 from fsmcron.core.values import ACCOUNT_REASONS
 
 # Less than the keeper's own grace, so that there is time left to report.
@@ -27,7 +28,7 @@ REAP_SECONDS = 10.0
 RETRY_SECONDS = 45.0
 # Enough for an error that a whole page of usage follows.
 STDERR_LINES = 200
-LIMITS = ("max_turns", HALTED)
+LIMITS = ("max_turns", HALTED, QUOTA)
 ERROR_LINE = re.compile(
     r"^\W*(\w*error|unknown (arg|option)|invalid)", re.IGNORECASE | re.MULTILINE
 )

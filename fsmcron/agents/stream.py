@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +11,8 @@ import msgspec
 
 from fsmcron.agents.answer import Answer
 from fsmcron.agents.task import AgentTask
-from fsmcron.core.values import Report
+from fsmcron.core import quota
+from fsmcron.core.values import Report, Window
 from fsmcron.sandbox.denials import denials_in
 
 Record = dict[str, Any]
@@ -86,6 +88,7 @@ class Stream:
 
     def __init__(self, task: AgentTask | None = None) -> None:
         self._policy = task.policy if task and task.flow.is_sandboxed else None
+        self._quota_percent = task.quota_percent if task else None
         self.report = Report()
         self.answer = Answer()
         self.retries = 0
@@ -136,6 +139,20 @@ class Stream:
             input_tokens=(self.report.input_tokens or 0) + read,
             output_tokens=(self.report.output_tokens or 0) + written,
         )
+
+    def see_quota(self, readings: Iterable[tuple[int, float, float]]) -> None:
+        """Each has a window's minutes, the percent of it that is used, and when it resets."""
+        windows = {window.minutes: window for window in self.report.quota}
+        for minutes, percent, resets_at in readings:
+            if 0 < resets_at < time.time() + 2 * minutes * 60 and 0 <= percent < 1e6:
+                windows[minutes] = Window(int(minutes), round(percent, 1), float(resets_at))
+        self.note(quota=tuple(windows.values()))
+
+    def reserve_reached(self) -> tuple[str, str] | None:
+        """The cause and the detail, if it must do no more until its subscription has room."""
+        limit = self._quota_percent
+        window = quota.full_window(self.report.quota, limit, time.time())
+        return (quota.QUOTA, quota.why_held(window, limit)) if window else None
 
     def enforce_turns(self, limit: int | None) -> None:
         """For an agent with no limit of its own: a reply past the limit ends the run."""

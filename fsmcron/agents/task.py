@@ -85,6 +85,7 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     round: Round | None = None
     review: Review | None = None
     past: Past | None = None
+    quota_percent: float | None = None
 
     @property
     def run_folder(self) -> str:

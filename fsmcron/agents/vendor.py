@@ -56,6 +56,7 @@ class Vendor(ABC):
     # This names the conversation that a child was started from.
     conversation_variable: str | None = None
     reports_dollars = False
+    reports_quota = False
     # In a project, these hold hooks, MCP servers or rules. The variable names that project.
     project_settings: tuple[str, ...]
     project_variable: str | None = None
@@ -175,6 +176,11 @@ def unsupported_settings(flow: Flow) -> Iterator[str]:
     except UserError as error:
         yield f"agent: {error}"
         return
+    if flow.safety.quota_percent and not (
+        flow.fallback or any(map(_reads_quota, flow.agent_flows))
+    ):
+        who = flow.agent if flow.is_agent else "a command"
+        yield f"safety.quota_percent: {who} reports no use of a subscription"
     if flow.is_agent:
         yield from agent.unsupported(flow)
         if (effort := flow.context.effort) and effort not in agent.efforts:
@@ -182,3 +188,16 @@ def unsupported_settings(flow: Flow) -> Iterator[str]:
         for name in ("max_cost_usd", "daily_budget_usd"):
             if getattr(flow.safety, name) and not agent.reports_dollars:
                 yield f"safety.{name}: {flow.agent} reports tokens and no cost"
+        if agent.filters_hosts and (hosts := flow.safety.grants.network) and "*" not in hosts:
+            yield from _unfiltered_fallbacks(flow)
+
+
+def _unfiltered_fallbacks(flow: Flow) -> Iterator[str]:
+    for index, name in enumerate(each.agent for each in flow.fallbacks):
+        if name and name in agent_names() and not vendor(name).filters_hosts:
+            why = f"with {name}, any entry opens the whole network"
+            yield f"fallback[{index}]: it cannot honour safety.sandbox.network: {why}"
+
+
+def _reads_quota(flow: Flow) -> bool:
+    return flow.agent in agent_names() and vendor(flow.agent).reports_quota

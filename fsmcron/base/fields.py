@@ -16,6 +16,9 @@ Seconds = Annotated[float, Meta(gt=0, le=TEN_YEARS)]
 Dollars = Annotated[float, Meta(gt=0, le=1e9)]
 
 
+Percent = Annotated[float, Meta(ge=1, le=100)]
+
+
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 
 

@@ -29,6 +29,7 @@ from fsmcron.schedule.zone import DAY
 from fsmcron.views import terminal
 from fsmcron.views.cost import Spent, spending
 from fsmcron.views.item_names import short_key
+from fsmcron.views.quota import print_quotas
 
 HEADERS = ("DAY", "FLOW", "RUNS", "COST", "TOKENS IN", "TOKENS OUT")
 ITEMS_SHOWN = 10
@@ -66,6 +67,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     with suppress(UserError):  # the next run meets the file's budget, if the file can be used
         state.config = load_config(home.config)
     _print_budgets(state, args.flow, now)
+    print_quotas(state, now)
     if uncovered:
         names = ", ".join(f"{id} ({agent})" for id, agent in sorted(uncovered.items()))
         _note(f"No dollar budget covers these, as their agents report only tokens: {names}")

@@ -93,7 +93,7 @@ def cells_of(row: Row, zone: Zone) -> tuple[str, ...]:
         notes.append(f"until {terminal.local_time(row.last, zone)}")
     notes += [f"{row.attempts} attempts"] if row.attempts > 1 else []
     notes += [f"{row.rounds} rounds"] if row.rounds > 1 else []
-    notes += [*filter(None, [row.pull_request]), *row.warnings]
+    notes += [*filter(None, [row.fallback_note, row.pull_request]), *row.warnings]
     return (
         terminal.local_time(row.due, zone),
         row.flow,

@@ -20,6 +20,7 @@ from fsmcron.core.state import FlowState, State, spent_today
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
 from fsmcron.views.item_names import run_name
+from fsmcron.views.quota import print_quotas, quota_rows
 from fsmcron.views.status import (
     attention_order,
     flow_faults,
@@ -52,18 +53,18 @@ def run(args: argparse.Namespace, home: Home) -> int:
     daemon = daemon_status(home, state, now)
     flows = flows_to_show(log, args.flow, daemon.get("unloaded"), now)
     if args.json:
-        terminal.print_json(
-            {"daemon": daemon, "flows": [flow_status(state, f, now) for f in flows]}
-        )
+        rows = [flow_status(state, flow, now) for flow in flows]
+        terminal.print_json({"daemon": daemon, "flows": rows, "quota": quota_rows(state, now)})
     else:
         _print_daemon(daemon)
         if args.flow:
             _print_flow(state, flows[0], now)
         elif flows:
-            rows = (_cells(state, flow, now) for flow in sorted(flows, key=attention_order))
-            terminal.print_table(HEADERS, rows, painted=[1, 4], spare=SPARE)
+            cells = (_cells(state, flow, now) for flow in sorted(flows, key=attention_order))
+            terminal.print_table(HEADERS, cells, painted=[1, 4], spare=SPARE)
         elif not daemon.get("unloaded"):
             print(f"No flows are loaded. They go in {home.flows}; fsmcron init writes an example.")
+        print_quotas(state, now)
     if not args.check:
         return 0
     faults = daemon["problems"] + [fault for flow in flows for fault in flow_faults(state, flow)]

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from fsmcron.agents.environment import login_of
+from fsmcron.agents.environment import logins_of
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
@@ -15,6 +15,7 @@ from fsmcron.base.threads import ask
 from fsmcron.control.lookup import owners
 from fsmcron.core.inputs import Configure, Define, Input, SeeFolder, SeeZone, Undefine
 from fsmcron.core.state import State
+from fsmcron.core.values import Logins
 from fsmcron.flow.config import Config
 from fsmcron.flow.folder import Folder, assign_ids, in_words
 from fsmcron.flow.load import FlowFile, load_config
@@ -31,14 +32,14 @@ Filter = Callable[[str, Flow | None], bool]
 
 
 class Survey(Struct):
-    """The flows folder as it was found. `flows` has each id's file, problems and login.
+    """The flows folder as it was found. `flows` has each id's file, problems and logins.
 
     `needed` and `directories` are the other paths that the flows depend on. If it
     `awaits_machine`, something may come right with no change to a file.
     """
 
     folder_error: str | None = None
-    flows: dict[str, tuple[FlowFile, list[str], str]] = {}
+    flows: dict[str, tuple[FlowFile, list[str], Logins]] = {}
     zones: dict[str, Zone] = {}
     linked: set[str] = set()
     needed: set[str] = set()
@@ -49,7 +50,7 @@ class Survey(Struct):
         """The flow's file counts as broken until it is edited."""
         file = self.flows[id][0]
         file.flow, file.problems = None, [problem]
-        self.flows[id] = file, file.problems, ""
+        self.flows[id] = file, file.problems, ()
 
 
 def _all(id: str, spec: Flow | None) -> bool:
@@ -102,10 +103,10 @@ class HomeFiles:
                 self._note_needs(survey, file)
                 if not problems and (problems := machine.problems(file)):
                     survey.awaits_machine = True
-                survey.flows[id] = file, problems, _login(file, machine)
+                survey.flows[id] = file, problems, _logins(file, machine)
             except Exception as error:
                 unread = FlowFile(file.path, real_path=file.real_path)
-                survey.flows[id] = unread, [in_words(error)], ""
+                survey.flows[id] = unread, [in_words(error)], ()
         return survey
 
     def changes(self, state: State, survey: Survey, only: Filter = _all) -> Iterator[Input]:
@@ -114,10 +115,10 @@ class HomeFiles:
             yield SeeFolder(survey.folder_error)
             return
         yield from map(SeeZone, survey.zones.values())
-        for id, (file, problems, login) in survey.flows.items():
+        for id, (file, problems, logins) in survey.flows.items():
             if file.env:
                 self.env[id] = file.env
-            if change := _change(state, id, file, problems, login):
+            if change := _change(state, id, file, problems, logins):
                 yield change
         for id, flow in state.flows.items():
             if id not in survey.flows and flow.exists and not flow.job and only(id, None):
@@ -143,27 +144,27 @@ def see_machine_zone() -> SeeZone:
 
 
 def _change(
-    state: State, id: str, file: FlowFile, problems: list[str], login: str
+    state: State, id: str, file: FlowFile, problems: list[str], logins: Logins
 ) -> Define | None:
     source = _loggable(file.path.rpartition("/")[2])
     directory = sys.intern(_loggable(file.real_path.rpartition("/")[0]))
     error = _loggable(f"{source}: {'; '.join(problems)}") if problems else None
     known = state.flows.get(id)
     if known and known.exists and not file.env:
-        was = (known.spec, known.error, known.source, known.directory, known.login)
-        if was == (file.flow, error, source, directory, login):
+        was = (known.spec, known.error, known.source, known.directory, known.logins)
+        if was == (file.flow, error, source, directory, logins):
             file.flow = known.spec  # one copy in memory, not two
             return None
     version = version_of(file.flow, file.modified_ns if file.env else 0) if file.flow else ""
-    return Define(id, file.flow, error, source, directory, version, login)
+    return Define(id, file.flow, error, source, directory, version, logins)
 
 
-def _login(file: FlowFile, machine: Machine) -> str:
-    context = file.flow.context if file.flow and file.flow.is_agent else None
+def _logins(file: FlowFile, machine: Machine) -> Logins:
+    context = file.flow.context if file.flow else None
     if file.flow and context and (context.env or context.env_file or context.pass_env):
         with suppress(UserError):  # a bad env_file is among the file's problems
-            return login_of(file.flow, machine.variables(file.flow, file.env or {}))
-    return ""
+            return logins_of(file.flow, machine.variables(file.flow, file.env or {}))
+    return ()
 
 
 def _loggable(text: str) -> str:

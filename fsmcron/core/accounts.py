@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from fsmcron.core import alerts
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.events import AccountMoved
+from fsmcron.core.quota import QUOTA
 from fsmcron.core.state import Account, FlowState
 from fsmcron.core.tables import ACCOUNT
 from fsmcron.core.values import ACCOUNT_REASONS, SETUP_REASONS, Report
@@ -49,11 +50,12 @@ def on_report(d: Decision, flow: FlowState, spec: Flow, began: float, report: Re
     is_setup = cause in SETUP_REASONS
     part = cause if is_setup else report.limited_model if cause == "usage_limit" else None
     account = _account(d, flow, spec, part or "")
-    own = _account(d, flow, spec, f"flow {flow.id}")
+    user = flow.as_user(spec)
+    own = _account(d, flow, spec, f"flow {user}")
     # Others have been answered since it was last refused, so the trouble is its own: perhaps its
     # model's, or its project's endpoint's.
-    worked_at = d.state.worked_at.get(Account(spec.agent, flow.login).key, 0.0)
-    is_own = flow.refused_at and (worked_at >= flow.refused_at or flow.id in own.flows)
+    worked_at = d.state.worked_at.get(flow.account(spec.agent).key, 0.0)
+    is_own = flow.refused_at and (worked_at >= flow.refused_at or user in own.flows)
     if is_own and not (is_setup or report.resets_at or report.turns):
         account = own
     tries = account.tries
@@ -66,7 +68,7 @@ def on_report(d: Decision, flow: FlowState, spec: Flow, began: float, report: Re
     if account.state == "limited" and began <= account.since:
         until = max(until, account.until or 0)
     move = "refuse" if is_setup else cause
-    _move(d, account, move, report.detail, until, tries + 1, flow.id if account.part else None)
+    _move(d, account, move, report.detail, until, tries + 1, user if account.part else None)
     if cause == "auth":
         alerts.logged_out(d, account, flow, report.detail)
     elif cause == "usage_limit" and not report.resets_at and tries >= TRIES_TO_ALERT:
@@ -80,7 +82,7 @@ def on_answer(d: Decision, flow: FlowState, spec: Flow, began: float) -> None:
         if account.state == "ok" or began >= account.since:
             _move(d, account, "answer")
             alerts.logged_in(d, account)
-            d.wake_held(*ACCOUNT_REASONS)
+            d.wake_held(*ACCOUNT_REASONS, QUOTA)  # it may be the fallback of one of those
 
 
 def on_new_settings(d: Decision) -> None:
@@ -97,7 +99,7 @@ def on_tick(d: Decision) -> None:
 
 
 def _account(d: Decision, flow: FlowState, spec: Flow, part: str) -> Account:
-    account = Account(spec.agent, flow.login, part)
+    account = flow.account(spec.agent, part)
     return d.state.accounts.get(account.key, account)
 
 

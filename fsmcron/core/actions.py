@@ -8,6 +8,7 @@ from fsmcron.core import (
     accounts,
     alerts,
     budgets,
+    fallback,
     holds,
     inbox,
     items,
@@ -19,6 +20,7 @@ from fsmcron.core import (
 from fsmcron.core import events as e
 from fsmcron.core.cause import Cause
 from fsmcron.core.decision import Decision, backoff_seconds
+from fsmcron.core.quota import QUOTA
 from fsmcron.core.state import STATE_AT, FlowState, Slot
 from fsmcron.core.values import (
     ACCOUNT_REASONS,
@@ -41,6 +43,8 @@ def start_step(d: Decision, flow: FlowState, slot: Slot, step: Step, *, begins: 
         d.move(flow, "due", is_forced=slot.force)
     spec, version = (flow.spec, flow.version) if begins else (slot.plan.spec, slot.plan.version)
     assert spec is not None
+    chosen = fallback.choose(d, flow, slot)[0] if begins and spec.fallback else None
+    spec = spec.on_fallback(chosen)
     events = slot.events if slot.is_busy else queue.events_to_take(flow, slot)
     state, into = STATE_AT[step.kind], None
     is_work = state != "at_gate" and step.kind != "follow"
@@ -59,9 +63,8 @@ def start_step(d: Decision, flow: FlowState, slot: Slot, step: Step, *, begins: 
         into = rights.conversation_to_join(d.state, flow) if slot.round == 1 else None
     id = f"{slot.id}.{slot.steps_started + 1}"
     change = slot.delivery.change.id if state == "delivering" else None
-    d.emit(
-        e.StepStarted(flow.id, slot.id, id, step.kind, version, step.index, events, into, change)
-    )
+    terms = version, step.index, events, into, change, chosen
+    d.emit(e.StepStarted(flow.id, slot.id, id, step.kind, *terms))
 
 
 def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | None:
@@ -70,7 +73,10 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
     pull_request = slot.delivery.pull_request
     was_asking = slot.state == "parked" and slot.delivery.checked is not None
     ran = slot.state not in ("waiting", "at_gate")
-    counts = verdict.outcome in ("failed", "lost") and verdict.reason not in ACCOUNT_REASONS
+    counts = verdict.outcome in ("failed", "lost") and verdict.reason not in (
+        *ACCOUNT_REASONS,
+        QUOTA,
+    )
     counts = (
         counts and not queue.has_failed_before(flow, slot) and items.counts_as_failure(flow, slot)
     )
@@ -92,6 +98,8 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
         slot.item.key if slot.item else None,
         slot.item.version if slot.item else None,
         slot.past.place if slot.past else None,
+        slot.agent,
+        bool(slot.agent and slot.fallback),
     )
     d.emit(row)
     if len(flow.undelivered) > UNDELIVERED_KEPT:

@@ -145,7 +145,8 @@ def sends_answers(d: Decision, flow: FlowState) -> bool:
 
 
 def held_long(d: Decision, flow: FlowState, slot: Slot, account: Account | None) -> None:
-    until = f" until {d.when(slot.until)}" if slot.held == "usage_limit" and slot.until else ""
+    resets_at = slot.until if slot.held in ("usage_limit", "quota") else None
+    until = f" until {d.when(resets_at)}" if resets_at else ""
     lines = [slot.detail or "", remedy_for(slot.held, flow.id)]
     if is_shared := account or slot.held in ("unhealthy", "capacity", "lock"):
         lines.append("Other flows may be held too; see: fsmcron status")

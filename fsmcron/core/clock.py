@@ -92,7 +92,7 @@ def _set_back(d: Decision, flow: FlowState) -> None:
         if span.count:
             d.emit(Voided(flow.id, span.first, _slots_before_now(d, span)))
     if flow.removed == "expired" and flow.spec:
-        d.emit(Defined(flow.id, flow.spec, flow.version, job=flow.job, login=flow.login))
+        d.emit(Defined(flow.id, flow.spec, flow.version, job=flow.job, logins=flow.logins))
     calendar.rebase(d, flow, spent)
 
 

@@ -30,10 +30,10 @@ def on_see_folder(d: Decision, seen: SeeFolder) -> None:
 def on_define(d: Decision, seen: Define) -> None:
     flow = d.state.flows.get(seen.flow) or FlowState(seen.flow)
     if seen.spec:
-        known = (flow.spec, flow.version, flow.source, flow.directory, flow.login)
+        known = (flow.spec, flow.version, flow.source, flow.directory, flow.logins)
         found = (seen.spec, seen.version, seen.source, seen.directory)
-        if flow.removed or known != (*found, seen.login):
-            flow = _define(d, flow, Defined(flow.id, *found, login=seen.login))
+        if flow.removed or known != (*found, seen.logins):
+            flow = _define(d, flow, Defined(flow.id, *found, logins=seen.logins))
     if seen.error != flow.error:
         is_back = bool(flow.removed)
         d.emit(Broken(flow.id, seen.error, seen.source))

@@ -13,6 +13,7 @@ from fsmcron.core.values import (
     Feedback,
     Job,
     Listed,
+    Logins,
     Past,
     Payload,
     Progress,
@@ -22,11 +23,12 @@ from fsmcron.core.values import (
     Unread,
     Verdict,
     Wakeup,
+    Window,
     snake_case,
 )
 from fsmcron.flow.config import Config
 from fsmcron.flow.plan import StepKind
-from fsmcron.flow.spec import Flow
+from fsmcron.flow.spec import Fallback, Flow
 from fsmcron.schedule.zone import Zone
 
 
@@ -122,6 +124,15 @@ class AccountMoved(_Event, frozen=True):
     flow: str | None = None
 
 
+class QuotaRead(_Event, frozen=True):
+    """What a run was last told of its subscription's use, at the instant `read_at`."""
+
+    agent: str
+    windows: tuple[Window, ...]
+    read_at: float
+    login: str = ""
+
+
 class HealthAsked(_Event, frozen=True):
     """Order: run the health check."""
 
@@ -193,7 +204,7 @@ class Defined(FlowEvent, frozen=True):
     source: str = ""
     directory: str = ""
     job: Job | None = None
-    login: str = ""
+    logins: Logins = ()
 
 
 class Broken(FlowEvent, frozen=True):
@@ -313,7 +324,8 @@ class StepStarted(FlowEvent, frozen=True):
     """Order: start step number `index` of this `kind`, in the plan of the definition `version`.
 
     The slot takes these queued `events`. With `into`, the prompt goes to the conversation of that
-    live step. For a step that delivers, this is the intent to deliver that `change`.
+    live step. For a step that delivers, this is the intent to deliver that `change`. An attempt
+    that begins here may be on a `fallback`.
     """
 
     slot: str
@@ -324,6 +336,7 @@ class StepStarted(FlowEvent, frozen=True):
     events: tuple[str, ...] = ()
     into: str | None = None
     change: str | None = None
+    fallback: Fallback | None = None
 
 
 class StepEnded(FlowEvent, frozen=True):
@@ -469,7 +482,7 @@ class Ended(FlowEvent, frozen=True):
     """A slot's account, whole: its row in the history. `failures` is the flow's count after it.
 
     The work of a run that `is_undelivered` can still be approved. One that went on in an earlier
-    run's worktree has that run as its `place`.
+    run's worktree has that run as its `place`. `agent` is the one that ran.
     """
 
     slot: str
@@ -488,6 +501,8 @@ class Ended(FlowEvent, frozen=True):
     item: str | None = None
     item_version: str | None = None
     place: str | None = None
+    agent: str | None = None
+    is_fallback: bool = False
 
 
 class Paused(FlowEvent, frozen=True):
@@ -638,6 +653,7 @@ Event = (
     | ZoneChanged
     | Configured
     | AccountMoved
+    | QuotaRead
     | HealthAsked
     | HealthKnown
     | TroubleSeen

@@ -9,6 +9,7 @@ from fsmcron.core import (
     alerts,
     budgets,
     delivery,
+    fallback,
     health,
     holds,
     items,
@@ -16,6 +17,7 @@ from fsmcron.core import (
     obstacles,
     pull_requests,
     queue,
+    quota,
     slots,
 )
 from fsmcron.core.actions import GATE_RETRY_SECONDS
@@ -53,6 +55,9 @@ def on_exit(d: Decision, exit: Exit) -> None:
                 d.emit(Charged(flow.id, slot.id, report.cost_usd, budgets.payer_of(flow)))
             if slot.step.agent or slot.step.kind == "setup":
                 accounts.on_report(d, flow, slot.step_spec, process.began, report)
+            if report.quota:
+                read_at = min(exit.ended or d.now, d.now)
+                quota.on_reading(d, flow, slot.step_spec.agent, report.quota, read_at)
         verdict, facts = _JUDGES[slot.step.kind](d, flow, slot, process, exit)
         cause = Cause(verdict, exit=exit)
         if slot.state == "at_gate" or verdict.outcome == "succeeded":
@@ -153,7 +158,9 @@ def _run(
     did_work = bool(verdict.report and verdict.report.tool_calls)
     # In a later round there is work to lose, whatever this one has done.
     is_cut = verdict.reason in (ACCOUNT_REASONS if slot.round > 1 else ("usage_limit", "auth"))
-    is_interrupted = is_cut and (did_work or slot.round > 1) and not _is_spent(slot, verdict)
+    is_cut = verdict.reason == quota.QUOTA or (is_cut and (did_work or slot.round > 1))
+    is_interrupted = is_cut and not _is_spent(slot, verdict)
+    is_manual = slot.trigger == "manual" and not slot.interrupted
     if not (slot.step.agent or exit.output) and alerts.sends_answers(d, flow):
         verdict = replace(verdict, is_silent=True)
     has_asked = verdict.reason == "question"
@@ -165,7 +172,7 @@ def _run(
         "was_halted": verdict.reason == budgets.HALTED and not _is_spent(slot, verdict),
         "account_failed": verdict.reason in ACCOUNT_REASONS,
         "did_work": did_work,
-        "is_manual": slot.trigger == "manual" and not slot.interrupted,
+        "is_manual": is_manual and (did_work or not fallback.has_another(d, flow, slot)),
         "is_retry": bool(slot.failed_attempts or slot.interrupted),
     }
 
@@ -179,7 +186,7 @@ def _verify(
         d.emit(Reviewed(flow.id, slot.id, exit.report))
     return verdict, _attempt(slot, verdict) | _rounds(slot, verdict) | {
         "is_fixable": is_fixable,
-        "account_failed": cause in (*ACCOUNT_REASONS, budgets.HALTED),
+        "account_failed": cause in (*ACCOUNT_REASONS, budgets.HALTED, quota.QUOTA),
     }
 
 

@@ -15,6 +15,7 @@ from fsmcron.core.state import (
     FlowState,
     Health,
     PendingAlert,
+    Quota,
     Slot,
     State,
 )
@@ -165,6 +166,13 @@ def _account_moved(state: State, event: e.AccountMoved) -> None:
         account.flows += (event.flow,)
 
 
+def _quota_read(state: State, event: e.QuotaRead) -> None:
+    key = Account(event.agent, event.login).key
+    earlier = state.quotas[key].windows if key in state.quotas else ()
+    latest = {window.minutes: window for window in (*earlier, *event.windows)}
+    state.quotas[key] = Quota(tuple(latest[it] for it in sorted(latest)), event.read_at)
+
+
 def _health_asked(state: State, event: e.HealthAsked) -> None:
     state.health.step, state.health.until = event.step, None
 
@@ -215,6 +223,7 @@ _FOR_HOME: dict[type, Callable[[State, Any], None]] = {
     e.ZoneChanged: _zone_changed,
     e.Configured: _configured,
     e.AccountMoved: _account_moved,
+    e.QuotaRead: _quota_read,
     e.HealthAsked: _health_asked,
     e.HealthKnown: _health_known,
     e.TroubleSeen: _trouble_seen,

@@ -10,7 +10,6 @@ from fsmcron.core import fold_items, fold_work
 from fsmcron.core.state import (
     BETWEEN_STEPS,
     STATE_AT,
-    Account,
     FlowState,
     Hold,
     PauseState,
@@ -48,10 +47,10 @@ def _defined(state: State, flow: FlowState, event: e.Defined) -> None:
     _unindex(state, flow)
     flow.spec, flow.version, flow.job = event.spec, event.version, event.job
     flow.steps = compile_steps(event.spec, has_session=bool(event.job and event.job.session))
-    flow.source, flow.directory, flow.login = event.source, event.directory, event.login
+    flow.source, flow.directory, flow.logins = event.source, event.directory, event.logins
     flow.removed, flow.last_spec, flow.defined_at = None, None, state.at
     for account in state.accounts.values():  # the edit may have changed what it had trouble with
-        account.flows = tuple(id for id in account.flows if id != flow.id)
+        account.flows = tuple(it for it in account.flows if it.partition(" ")[0] != flow.id)
     flow.defined_in = (*flow.defined_in, state.seq)[-DEFINITIONS_KEPT:]
     if event.job:
         state.jobs.add(flow.id)
@@ -199,7 +198,9 @@ def _step_started(state: State, flow: FlowState, event: e.StepStarted) -> None:
     is_attempt = slot.state in ("waiting", "retrying")
     is_launch = is_attempt or STATE_AT[slot.step.kind] == "at_gate"
     if is_attempt:
+        slot.fallback = event.fallback
         slot.plan = fold_work.plan_for(flow, slot)
+        slot.is_other_agent = bool(flow.spec and flow.spec.agent != slot.plan.spec.agent)
         slot.cursor_was_moved &= slot.state == "retrying"
     slot.position = slot.plan.position_of(event.kind, event.index)
     slot.state, slot.process = STATE_AT[event.kind], Process(event.step, state.at, event.into)
@@ -251,7 +252,7 @@ def _note_service(state: State, flow: FlowState, slot: Slot, verdict: Verdict) -
     if report := verdict.report:
         flow.refused_at = state.at if report.cause in SERVICE_REASONS and not report.turns else 0.0
         if report.turns and not report.cause:
-            state.worked_at[Account(slot.plan.spec.agent, flow.login).key] = state.at
+            state.worked_at[flow.account(slot.plan.spec.agent).key] = state.at
 
 
 def reserve(state: State, flow: FlowState, slot: Slot) -> None:
@@ -337,8 +338,8 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
     if verdict.outcome != "missed":
         _note_service(state, flow, slot, verdict)
         flow.last_result, flow.last_reason = verdict.outcome, verdict.reason
-        if verdict.report and verdict.report.conversation and verdict.report.turns:
-            flow.conversation = verdict.report.conversation
+        if (report := verdict.report) and report.turns and not slot.is_other_agent:
+            flow.conversation = report.conversation or flow.conversation
     elif event.trigger == "schedule" and not event.attempts:  # one that was launched stays spent
         _add_unsettled(flow, Unsettled(event.due, event.due, 1))
 

@@ -6,7 +6,7 @@ from typing import Any
 from fsmcron.core import events as e
 from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.core.values import Report, summed
-from fsmcron.flow.plan import Plan
+from fsmcron.flow.plan import Plan, compile_steps
 
 
 def plan_for(flow: FlowState, slot: Slot) -> Plan:
@@ -15,6 +15,9 @@ def plan_for(flow: FlowState, slot: Slot) -> Plan:
     assert spec is not None
     if slot.item and slot.item.payload.kind == "directory":
         spec = spec.in_directory(slot.item.key)
+    if slot.fallback in spec.fallbacks:
+        spec = spec.on_fallback(slot.fallback)
+        return Plan(spec, flow.version, compile_steps(spec))
     return Plan(spec, flow.version, flow.steps)
 
 
@@ -63,10 +66,9 @@ def _delivery_retried(state: State, flow: FlowState, event: e.DeliveryRetried) -
     slot = _take_undelivered(flow, event.slot)
     slot.state, slot.held = "parked", None
     if event.version != slot.plan.version:
-        assert flow.spec is not None
-        if flow.spec.verify != slot.plan.spec.verify:
+        old, slot.plan = slot.plan, plan_for(flow, slot)
+        if slot.plan.spec.verify != old.spec.verify:
             slot.delivery.checked = None
-        slot.plan = plan_for(flow, slot)
         slot.position = slot.plan.position_of("run")
     if slot.item and (item := flow.items.get(slot.item.key)):
         item.slot, item.is_set_aside = slot.id, False

@@ -32,9 +32,11 @@ def review(d: Decision, flow: FlowState) -> None:
     needs_person = reason in ("auth", "invalid", *SETUP_REASONS)
     needs_person |= reason == "unhealthy" and d.state.health.is_broken
     # Other delays end with another try, which may well succeed.
-    lasts_until = slot.until if reason in ("usage_limit", "budget") else None
+    lasts_until = slot.until if reason in ("usage_limit", "budget", "quota") else None
     if not needs_person and max(d.now, lasts_until or 0) < flow.hold.since + LONG_SECONDS:
         return
+    if reason == "quota" and spec:
+        account = flow.account(spec.on_fallback(slot.fallback).agent)
     cause = _cause_of(flow, reason, account)
     if cause not in flow.hold.causes:
         others = (d.state.flows[id].hold for id in d.state.open_flows)
@@ -58,7 +60,7 @@ def _held_slot(flow: FlowState) -> Slot | None:
 
 
 def _cause_of(flow: FlowState, reason: str, account: Account | None) -> str:
-    if account and reason in ACCOUNT_REASONS:
+    if account and reason in (*ACCOUNT_REASONS, "quota"):
         return f"{reason} {account.key}"
     if reason == "lock" and flow.spec:
         return f"lock {flow.spec.safety.lock}"

@@ -6,6 +6,7 @@ from fsmcron.core.values import (
     Caller,
     Change,
     Listing,
+    Logins,
     Origin,
     Payload,
     Progress,
@@ -85,7 +86,7 @@ class SeeFolder(_Input, frozen=True):
 
 
 class Define(_Input, frozen=True):
-    """A flow's file as now seen. Flows with the same agent and `login` share an account."""
+    """A flow's file as now seen. Flows with the same agent and login share an account."""
 
     flow: str
     spec: Flow | None = None
@@ -93,7 +94,7 @@ class Define(_Input, frozen=True):
     source: str = ""
     directory: str = ""
     version: str = ""
-    login: str = ""
+    logins: Logins = ()
 
 
 class Undefine(_Input, frozen=True):

@@ -12,7 +12,7 @@ from fsmcron.core.decision import Decision
 from fsmcron.core.events import Archived, Defined, Noted, WakeupSet
 from fsmcron.core.inputs import CreateJob, DeleteJob, SetWakeup
 from fsmcron.core.state import FlowState
-from fsmcron.core.values import JOB_PREFIX, Job, Origin, Payload, Wakeup, base36
+from fsmcron.core.values import JOB_PREFIX, Job, Logins, Origin, Payload, Wakeup, base36
 from fsmcron.flow.spec import Flow, Notify, Sandbox
 from fsmcron.schedule.timetable import timetable
 from fsmcron.schedule.zone import DAY
@@ -42,7 +42,8 @@ def _schedule(d: Decision, request: CreateJob) -> None:
     if first is None:
         raise UserError("that time has already passed")
     expires = (d.now if table.once is None else first) + LIFETIME_SECONDS
-    payer, login = None, ""
+    payer: str | None = None
+    logins: Logins = ()
     if by.agent:
         creator, slot = rights.calling_run(state, by) or (None, None)
         spec = _as_agents_job(d, request, slot.plan.spec if slot else None)
@@ -50,7 +51,7 @@ def _schedule(d: Decision, request: CreateJob) -> None:
             payer = payer_of(creator) or creator.id
             # It has its creator's env_file but not its env, in which the login may have been.
             has_env = slot and slot.plan.spec.context.env
-            login = creator.login and creator.login + ("-job" if has_env else "")
+            logins = tuple((it, login + "-job" * bool(has_env)) for it, login in creator.logins)
         if creator and creator.job:
             _check_within_life(d, creator.job, first)
             expires = min(expires, creator.job.expires)
@@ -59,7 +60,7 @@ def _schedule(d: Decision, request: CreateJob) -> None:
                     spec, schedule=structs.replace(schedule, until=state.zone.iso(expires))
                 )
     job = Job(by, expires, payer, request.conversation, request.session)
-    calendar.rebase(d, _define(d, spec, job, login))
+    calendar.rebase(d, _define(d, spec, job, logins))
 
 
 def _reopen(d: Decision, request: CreateJob, origin: Origin) -> None:
@@ -81,17 +82,17 @@ def _reopen(d: Decision, request: CreateJob, origin: Origin) -> None:
     job = Job(
         request.by, d.now + LIFETIME_SECONDS, origin.payer, request.conversation, None, origin
     )
-    made = _define(d, spec, job, flow.login, flow.directory)
+    made = _define(d, spec, job, flow.logins, flow.directory)
     d.emit(Noted(origin.flow, origin.run, "reopened", request.by))
     slots.open_slot(d, made, "manual", d.now, force=True, by=request.by)
 
 
-def _define(d: Decision, spec: Flow, job: Job, login: str, directory: str = "") -> FlowState:
+def _define(d: Decision, spec: Flow, job: Job, logins: Logins, directory: str = "") -> FlowState:
     number = d.seq
     while (id := JOB_PREFIX + base36(number)) in d.state.flows:
         number += 1
     version = f"{crc32(id.encode()):08x}"  # it has only one
-    d.emit(Defined(id, structs.replace(spec, id=id), version, "", directory, job, login))
+    d.emit(Defined(id, structs.replace(spec, id=id), version, "", directory, job, logins))
     return d.state.flows[id]
 
 

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-from fsmcron.core import accounts, budgets, health, pull_requests, queue
+from fsmcron.core import budgets, fallback, health, pull_requests, queue
 from fsmcron.core.decision import Decision
 from fsmcron.core.state import FlowState, PauseState, Slot
 from fsmcron.core.tables import FLOW
-from fsmcron.flow.spec import Flow
 
 # A slot held for one of these is waiting out a delay of its own.
 DELAYS = ("retry", "not_ready", "preflight_error", "pr_checks", "delivery")
@@ -60,12 +59,16 @@ def obstacle_to_resuming(d: Decision, flow: FlowState, slot: Slot) -> Obstacle |
         obstacle := _crowded(flow, slot)
     ):
         return obstacle
-    return _unready(d, flow, slot, agent) or _reserved(d, slot, slot.lock, is_agent=bool(agent))
+    hold = fallback.hold_on(d, flow, agent) if agent else None
+    return _unready(d, slot, hold) or _reserved(d, slot, slot.lock, is_agent=bool(agent))
 
 
 def obstacle_after_gate(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     """A gate takes time, in which any obstacle but a reservation can come up."""
-    return refusal(d, flow, slot) or _not_now(d, flow, slot)
+    if obstacle := refusal(d, flow, slot) or _invalid(d, flow):
+        return obstacle
+    hold = None if _lists(flow, slot) else fallback.hold_on(d, flow, slot.plan.spec)
+    return _unready(d, slot, hold)
 
 
 def refusal(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
@@ -133,23 +136,27 @@ def _delay(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
 
 
 def _not_now(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
+    if obstacle := _invalid(d, flow):
+        return obstacle
+    may_be_held = (d.state.accounts or d.state.quotas) and not _lists(flow, slot)
+    return _unready(d, slot, fallback.choose(d, flow, slot)[1] if may_be_held else None)
+
+
+def _invalid(d: Decision, flow: FlowState) -> Obstacle | None:
     if flow.error or not flow.spec:
         return Obstacle("invalid", flow.error or "the flow has no definition")
     if d.state.folder_error and not flow.job:
         return Obstacle("invalid", d.state.folder_error)
-    return _unready(d, flow, slot, None if _lists(flow, slot) else flow.spec)
+    return None
 
 
-def _unready(d: Decision, flow: FlowState, slot: Slot, spec: Flow | None) -> Obstacle | None:
-    """The machine, or the account of the agent that `spec` names."""
+def _unready(d: Decision, slot: Slot, hold: fallback.AgentHold | None) -> Obstacle | None:
+    """The machine, or the slot's agent."""
     if slot.force:
         return None
     if d.state.settled > d.now:
         return Obstacle("waking", "the machine has just woken", until=d.state.settled)
-    if d.state.accounts and (account := accounts.holding(d, flow, spec)):
-        detail = f"{account.agent}: {account.detail}"
-        return Obstacle(accounts.reason_of(account), detail, until=account.until)
-    return None
+    return Obstacle(hold.reason, hold.detail, until=hold.until) if hold else None
 
 
 def _unhealthy(d: Decision, slot: Slot) -> Obstacle | None:

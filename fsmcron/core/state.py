@@ -17,6 +17,7 @@ from fsmcron.core.values import (
     Job,
     Leader,
     Listed,
+    Logins,
     Origin,
     Past,
     Payload,
@@ -27,10 +28,11 @@ from fsmcron.core.values import (
     Unread,
     Verdict,
     Wakeup,
+    Window,
 )
 from fsmcron.flow.config import Config
 from fsmcron.flow.plan import NO_PLAN, Plan, Step, StepKind
-from fsmcron.flow.spec import Flow
+from fsmcron.flow.spec import Fallback, Flow
 from fsmcron.flow.stored import all_absent
 from fsmcron.schedule.spec import Schedule
 from fsmcron.schedule.zone import DAY, UTC, Zone
@@ -162,11 +164,18 @@ class Slot(Mutable):
     past: Past | None = None  # that of its item, if it goes on from there
     was_asked_for: bool = False
     skips_backlog: bool = False
+    fallback: Fallback | None = None  # the one that its latest attempt is on
+    is_other_agent: bool = False  # that cannot share the conversation of its flow or its item
 
     @property
     def place(self) -> str:
         """The run that its worktree and its branch are named for."""
         return self.past.place if self.past else self.id
+
+    @property
+    def agent(self) -> str | None:
+        """The one that its latest attempt was given, once one has been launched."""
+        return self.plan.spec.agent if self.attempts and self.plan.spec.is_agent else None
 
     @property
     def change_shown(self) -> str | None:
@@ -294,7 +303,7 @@ class FlowState(Mutable):
     source: str = ""
     directory: str = ""
     job: Job | None = None
-    login: str = ""
+    logins: Logins = ()
     error: str | None = None
     removed: str | None = None
     defined_at: float = 0.0
@@ -344,6 +353,15 @@ class FlowState(Mutable):
     @property
     def exists(self) -> bool:
         return not self.removed and (self.spec is not None or self.error is not None)
+
+    def account(self, agent: str, part: str = "") -> "Account":
+        """As it is when nothing is wrong. The state has any other under the same key."""
+        return Account(agent, dict(self.logins).get(agent, ""), part)
+
+    def as_user(self, spec: Flow) -> str:
+        """Its name in an account. Trouble with its own model is none of another model's."""
+        is_own = not self.spec or spec.context.model == self.spec.context.model
+        return self.id if is_own else f"{self.id} {spec.context.model}"
 
     @property
     def reopens(self) -> Origin | None:
@@ -440,9 +458,16 @@ class Account(Mutable):
         return self.agent + login + part
 
     def covers(self, flow: FlowState, spec: Flow) -> bool:
-        if not spec.is_agent or (spec.agent, flow.login) != (self.agent, self.login):
+        if not spec.is_agent or flow.account(spec.agent, self.part).key != self.key:
             return False
-        return self.part in (spec.context.model or "").lower() or flow.id in self.flows
+        return self.part in (spec.context.model or "").lower() or flow.as_user(spec) in self.flows
+
+
+class Quota(Mutable):
+    """The latest reading of one login's subscription."""
+
+    windows: tuple[Window, ...]
+    read_at: float
 
 
 class Health(Mutable):
@@ -487,6 +512,7 @@ class State(Mutable):
     absence: Absence | None = None
     settled: float = 0.0
     accounts: dict[str, Account] = {}
+    quotas: dict[str, Quota] = {}  # by account
     worked_at: dict[str, float] = {}  # when a run last succeeded, for each agent and login
     health: Health = field(default_factory=Health)
     spend: Spend = []

@@ -11,6 +11,9 @@ Activity = Literal["starting", "working", "waiting", "finished", "failed"]
 # Words for people. No rule reads one, and the proof does not compare them, so they may be reworded.
 Sentence = Annotated[str, Meta(description="Words for people, which any release may change.")]
 
+# Each agent for which a flow has a login of its own, with a name for that login.
+Logins = tuple[tuple[str, str], ...]
+
 DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 JOB_PREFIX = "job-"
 _COUNTS = ("turns", "tool_calls", "input_tokens", "output_tokens")
@@ -129,6 +132,14 @@ class Wakeup(Value, frozen=True):
     prompt: str | None = None
 
 
+class Window(Value, frozen=True):
+    """How much of a subscription's allowance for so many `minutes` is used, as its service says."""
+
+    minutes: int
+    percent: float
+    resets_at: float
+
+
 class Report(Value, frozen=True):
     """What an adapter learned from an agent's own output, in words common to all vendors.
 
@@ -155,6 +166,7 @@ class Report(Value, frozen=True):
     gave_up: str | None = None
     limited_model: str | None = None
     marker: str | None = None
+    quota: tuple[Window, ...] = ()
 
 
 def summed(earlier: Report | None, latest: Report) -> Report:

@@ -2,7 +2,7 @@
 
 from msgspec import field, structs
 
-from fsmcron.base.fields import Command, Count, Dollars, Off, Seconds, Strict, Text
+from fsmcron.base.fields import Command, Count, Dollars, Off, Percent, Seconds, Strict, Text
 from fsmcron.flow.spec import Notify
 
 DESKTOP = "desktop"
@@ -35,6 +35,7 @@ class Config(Strict, frozen=True):
     heartbeat_url: Text | None = None
     heartbeat_seconds: Seconds = 60.0
     retention: Retention = Retention()
+    quota_percent: Percent | Off = False
 
     def __post_init__(self) -> None:
         """A slip here would lose alerts in silence. No message repeats an address."""

@@ -64,7 +64,7 @@ class Machine:
             env = self.variables(flow, env)
         except UserError as error:
             yield f"context.env_file: {error}"
-        for agent in dict.fromkeys(each.agent for each in (flow, *flow.reviewers) if each.is_agent):
+        for agent in dict.fromkeys(each.agent for each in flow.agent_flows):
             if not self._has(agent, env.get("PATH")):
                 yield f"agent: {agent} is not on PATH; install it, then restart the daemon"
         if flow.pull_request and not self._has("gh", env.get("PATH")):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from fsmcron.base.fields import Command, Count, Dollars, Off, Seconds, Strict, Text
+from fsmcron.base.fields import Command, Count, Dollars, Off, Percent, Seconds, Strict, Text
 from fsmcron.schedule.spec import Schedule
 
 DEFAULT_AGENT = "claude"
@@ -134,6 +134,7 @@ class Safety(Strict, frozen=True):
     denied_tools: tuple[Text, ...] = ()
     rounds: Count = 1
     park_seconds: Seconds | Off = 259200.0
+    quota_percent: Percent | Off | None = None
 
     @property
     def grants(self) -> Sandbox:
@@ -174,6 +175,13 @@ class Context(Strict, frozen=True):
         return chosen if isinstance(chosen, tuple) else (chosen,) if chosen else ()
 
 
+class Fallback(Strict, frozen=True):
+    """Who does the work while the flow's own agent is held. With no `agent`, it is the same one."""
+
+    agent: str | None = None
+    model: Text | None = None
+
+
 class Notify(Strict, frozen=True):
     """Which alerts go where. What is left out comes from config.json."""
 
@@ -204,6 +212,7 @@ class Flow(Strict, frozen=True):
     safety: Safety = Safety()
     context: Context = field(default=Context())
     notify: Notify = Notify()
+    fallback: Fallback | tuple[Fallback, ...] = ()
 
     @property
     def is_agent(self) -> bool:
@@ -257,8 +266,7 @@ class Flow(Strict, frozen=True):
 
     def reviewer(self, check: Check) -> "Flow":
         """The flow that a check with a prompt amounts to. It shares this one's limits."""
-        agent, safety, context = check.agent or self.agent, self.safety, self.context
-        is_same = agent == self.agent
+        agent, safety = check.agent or self.agent, self.safety
         return Flow(
             id=self.id,
             prompt=check.prompt,
@@ -267,15 +275,37 @@ class Flow(Strict, frozen=True):
                 timeout_seconds=check.timeout_seconds,
                 max_turns=safety.max_turns,
                 max_cost_usd=safety.max_cost_usd,
-                denied_tools=safety.denied_tools if is_same else (),
+                denied_tools=safety.denied_tools if agent == self.agent else (),
             ),
-            context=replace(
-                context,
-                model=check.model or (context.model if is_same else None),
-                effort=context.effort if is_same else None,
-                resume=False,
-            ),
+            context=replace(self._context_for(agent, check.model), resume=False),
         )
+
+    def on_fallback(self, fallback: Fallback | None) -> "Flow":
+        """The flow that a run on this fallback amounts to. It has the same rights and limits."""
+        if not fallback:
+            return self
+        agent = fallback.agent or self.agent
+        # A model's name means something only to the agent that it was written for.
+        checks = (
+            replace(it, agent=it.agent or self.agent) if it.model else it for it in self.checks
+        )
+        context = self._context_for(agent, fallback.model)
+        return replace(self, agent=agent, context=context, verify=tuple(checks) or None)
+
+    def _context_for(self, agent: str, model: str | None) -> Context:
+        if agent == self.agent:
+            return replace(self.context, model=model or self.context.model)
+        return replace(self.context, model=model, effort=None, resume=False)
+
+    @property
+    def fallbacks(self) -> tuple[Fallback, ...]:
+        return (self.fallback,) if isinstance(self.fallback, Fallback) else self.fallback
+
+    @property
+    def agent_flows(self) -> list["Flow"]:
+        """One for each agent's step that a run may have: its own, its fallbacks' and reviewers'."""
+        choices = map(self.on_fallback, (None, *self.fallbacks))
+        return [it for choice in choices for it in (choice, *choice.reviewers) if it.is_agent]
 
     @property
     def reviewers(self) -> list["Flow"]:

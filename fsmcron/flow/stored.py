@@ -16,6 +16,7 @@ from fsmcron.flow.spec import (
     Check,
     Context,
     Deliver,
+    Fallback,
     Flow,
     Gate,
     Items,
@@ -54,10 +55,11 @@ ABSENT: dict[type, dict[str, Any]] = {
     Safety: _none("timeout_seconds max_turns max_cost_usd daily_budget_usd lock")
     | {"tier": "readonly", "allowed_tools": (), "wait_seconds": 1800.0}
     | {"max_failures": 5, "retries": 0, "sandbox": True, "denied_tools": ()}
-    | {"rounds": 1, "park_seconds": 259200.0},
+    | {"rounds": 1, "park_seconds": 259200.0, "quota_percent": None},
     Worktree: {"base": None, "copy": False, "inherit": False},
     Context: _none("working_directory model env_file effort")
     | {"env": {}, "pass_env": (), "worktree": False, "resume": False},
+    Fallback: _none("agent model"),
     Notify: _none("on to body"),
     Hook: {},
     Retention: {"days": 30, "total_mb": 1024, "run_mb": 16},
@@ -72,13 +74,13 @@ def all_absent(kind: type[T]) -> T:
 ABSENT[Flow] = (
     _none("schema id name prompt prompt_file command schedule items")
     | _none("setup verify deliver failure_patterns")
-    | {"agent": "claude", "interactive": False, "on": (), "preflight": ()}
+    | {"agent": "claude", "interactive": False, "on": (), "preflight": (), "fallback": ()}
     | {"safety": all_absent(Safety), "context": all_absent(Context), "notify": all_absent(Notify)}
 )
 ABSENT[Config] = (
     _none("schema health_check daily_budget_usd heartbeat_url")
     | {"max_concurrent_agents": 4, "pass_env": (), "destinations": {}, "heartbeat_seconds": 60.0}
-    | {"notify": all_absent(Notify), "retention": all_absent(Retention)}
+    | {"notify": all_absent(Notify), "retention": all_absent(Retention), "quota_percent": False}
 )
 
 

@@ -32,6 +32,8 @@ def flow_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:
         yield from _item_problems(flow)
     if flow.verify:
         yield from _check_problems(flow, check_agent)
+    if flow.fallback:
+        yield from _fallback_problems(flow, check_agent)
     if flow.deliver:
         yield from _delivery_problems(flow, flow.deliver)
     if flow.schedule:
@@ -114,6 +116,25 @@ def _check_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:
                 f"{place}: a list of strings is one program and its arguments; for several checks, "
                 'write each as {"command": "..."}'
             )
+
+
+def _fallback_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:
+    if not flow.is_agent:
+        yield "fallback: it takes the place of an agent, and a command has none"
+        return
+    if len(flow.fallbacks) > limits.FALLBACKS:
+        yield f"fallback: there can be at most {limits.FALLBACKS}"
+        return
+    told = set(check_agent(flow))
+    for index, fallback in enumerate(flow.fallbacks):
+        other, place = flow.on_fallback(fallback), f"fallback[{index}]"
+        if (other.agent, other.context.model) == (flow.agent, flow.context.model):
+            yield f"{place}: it is the flow's own agent and model; name another of either"
+        for problem in check_agent(other):
+            if problem.startswith("agent: "):
+                yield f"{place}.{problem}"
+            elif problem not in told:
+                yield f"{place}: it cannot honour {problem}"
 
 
 def _is_list_of_commands(words: object) -> bool:

@@ -6,6 +6,7 @@ from fsmcron.agents.run_files import feedback_file, review_folder
 from fsmcron.agents.task import AgentTask, Joined, Review, Round, Terminal
 from fsmcron.agents.vendor import vendor, vendors
 from fsmcron.base.home import Home
+from fsmcron.core import quota
 from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.core.values import Origin
 from fsmcron.flow.config import Config
@@ -43,6 +44,7 @@ def agent_task(
         masked=tuple(from_env_file(definition, own)),
         withheld=tuple(withheld_from_shell(definition, own, passed_on(definition, state.config))),
         is_budgeted=agent.reports_dollars and not slot.force,
+        quota_percent=None if slot.force else quota.limit_of(flow.spec, state.config),
     )
     if is_review:
         review = Review(_with_prompt(slot.plan.spec, slot), task.folder, slot.round)
@@ -73,7 +75,8 @@ def _in_conversation(task: AgentTask, home: Home, flow: FlowState, slot: Slot) -
         round = Round(slot.round, slot.feedback, f"{task.folder}/{file}")
         resume = resume or (slot.usage.conversation if slot.usage else None)
     elif slot.item:
-        resume = resume or (slot.past.conversation if slot.past else None)
+        if slot.past and not slot.is_other_agent:
+            resume = resume or slot.past.conversation
     elif task.flow.context.resume or (job and slot.trigger == "wakeup"):
         resume = resume or flow.conversation
     return replace(

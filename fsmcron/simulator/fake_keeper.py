@@ -10,10 +10,10 @@ from msgspec import Meta, Struct, structs
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.base.fields import TEN_YEARS, Strict
-from fsmcron.core import health
+from fsmcron.core import health, quota
 from fsmcron.core.inputs import Exit
 from fsmcron.core.state import Slot
-from fsmcron.core.values import ACCOUNT_REASONS, Listing, Report
+from fsmcron.core.values import ACCOUNT_REASONS, Listing, Report, Window
 from fsmcron.flow.plan import OWN_KINDS, Step, StepKind
 from fsmcron.flow.spec import Flow
 from fsmcron.keeper.evidence import (
@@ -59,8 +59,16 @@ class PullRequestScript(StepScript, frozen=True):
     has_moved: bool = False
 
 
+class QuotaScript(Strict, frozen=True):
+    """What an agent is told of its subscription: the `percent` used, `until` a time."""
+
+    percent: Annotated[float, Meta(ge=0, le=100)]
+    until: str
+    weekly: bool = False
+
+
 class RunScript(StepScript, frozen=True):
-    """What one round does. By default it succeeds in a second. The last four are for agents.
+    """What one round does. By default it succeeds in a second. The last five are for agents.
 
     It leaves a new change unless `changes` is false. A `concern` is why that needs approval.
     """
@@ -70,6 +78,7 @@ class RunScript(StepScript, frozen=True):
     concern: str | None = None
     cost_usd: Annotated[float, Meta(ge=0, le=1e9)] | None = None
     usage_limit_until: str | None = None
+    quota: QuotaScript | None = None
     cause: (
         Literal["auth", "unreachable", "max_turns", "needs_person", "agent_error", "incompatible"]
         | None
@@ -225,6 +234,10 @@ def _report_of(script: RunScript, process: FakeProcess, wall: float, zone: Zone)
     report = Report(
         True, answer, cause, detail, cost_usd=script.cost_usd, turns=work, tool_calls=work
     )
+    if use := script.quota:
+        minutes = quota.WEEK if use.weekly else quota.FIVE_HOURS
+        window = Window(minutes, use.percent, parse_instant(use.until, zone))
+        report = structs.replace(report, quota=(window,))
     if process.stopped:
         return structs.replace(report, finished=False, cause=None)
     if not answer:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 
-from fsmcron.agents.environment import login_of
+from fsmcron.agents.environment import logins_of
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.errors import UserError, did_you_mean
 from fsmcron.base.fields import Seconds, Strict, Text
@@ -148,10 +148,9 @@ def definition_of(flow: Any, folder: str) -> Define:
     if not found.id or not found.flow:
         raise Invalid(found.problems)
     # No env_file is read, so its path stands for whatever login it holds.
-    login = login_of(
-        found.flow, {"HOME": it} if (it := found.flow.context.env_file) else found.env or {}
-    )
-    return Define(found.id, found.flow, None, f"{found.id}.json", "", version_of(found.flow), login)
+    own = {"HOME": it} if (it := found.flow.context.env_file) else found.env or {}
+    version, logins = version_of(found.flow), logins_of(found.flow, own)
+    return Define(found.id, found.flow, None, f"{found.id}.json", "", version, logins)
 
 
 def read_story(values: Any, folder: str) -> Story:
@@ -230,6 +229,9 @@ class _Reader:
                 if run.usage_limit_until is not None:
                     with self.field(f"runs.{id}[{index}].usage_limit_until"):
                         self.time(run.usage_limit_until)
+                if run.quota:
+                    with self.field(f"runs.{id}[{index}].quota.until"):
+                        self.time(run.quota.until)
         for index, expected in enumerate(self.scenario.expect):
             for name in TIMES:
                 if isinstance(text := getattr(expected, name), str):

@@ -48,6 +48,8 @@ class Row(Struct, gc=False):
     item: str | None = None
     item_version: str | None = None
     place: str | None = None  # the run that its worktree is named for, if that is another
+    agent: str | None = None
+    is_fallback: bool = False
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -57,6 +59,11 @@ class Row(Struct, gc=False):
     def run(self) -> str | None:
         """The slot's id, if it was ever launched."""
         return self.slot if self.attempts else None
+
+    @property
+    def fallback_note(self) -> str | None:
+        model = f" ({self.report.model})" if self.report and self.report.model else ""
+        return f"on the fallback {self.agent}{model}" if self.is_fallback else None
 
     def worktree(self, home: Home) -> str:
         """Where it is, if there is one. All the runs of an item share theirs."""
@@ -91,6 +98,8 @@ class Row(Struct, gc=False):
             "input_tokens": report.input_tokens,
             "output_tokens": report.output_tokens,
             "conversation": report.conversation,
+            "agent": self.agent,
+            "fallback": self.is_fallback,
             "model": report.model,
             "cli_version": report.cli_version,
         }
@@ -223,6 +232,8 @@ def row_of(event: Ended | Missed, seq: int, at: float) -> Row:
         item=event.item,
         item_version=event.item_version,
         place=event.place,
+        agent=event.agent,
+        is_fallback=event.is_fallback,
     )
 
 
@@ -231,6 +242,7 @@ def open_row(state: State, flow: FlowState, slot: Slot) -> Row:
     row.attempts, row.cost_usd, row.version = slot.attempts, slot.cost_usd, slot.version
     row.started, row.rounds = slot.started, slot.round if slot.first_run else 0
     row.pull_request = slot.delivery.pull_request.url if slot.delivery.pull_request else None
+    row.agent, row.is_fallback = slot.agent, bool(slot.agent and slot.fallback)
     if slot.item:
         row.item, row.item_version, row.place = slot.item.key, slot.item.version, slot.place
     if slot.state in ("parked", "resuming", "delivering"):

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from fsmcron.agents.vendor import vendor
 from fsmcron.base.fields import Command
 from fsmcron.base.text import plural
+from fsmcron.core import quota
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow, Tier
 from fsmcron.runner.agent_task import TURNS_WITH_NO_COST
@@ -52,6 +53,7 @@ class Limits(Struct, frozen=True):
     max_cost_usd: float | None = None
     daily_budget_usd: float | None = None
     overall_daily_budget_usd: float | None = None
+    quota_percent: float | None = None
 
 
 def flow_rights(flow: Flow, policy: Policy | None = None) -> FlowRights:
@@ -92,13 +94,17 @@ def flow_limits(flow: Flow, config: Config) -> Limits:
     safety = flow.safety
     if not flow.is_agent:
         return Limits()
-    if not vendor(flow.agent).reports_dollars:
-        return Limits(TURNS_WITH_NO_COST if safety.max_turns is None else safety.max_turns or None)
+    agent = vendor(flow.agent)
+    percent = quota.limit_of(flow, config) if agent.reports_quota else None
+    if not agent.reports_dollars:
+        turns = TURNS_WITH_NO_COST if safety.max_turns is None else safety.max_turns or None
+        return Limits(turns, quota_percent=percent)
     return Limits(
         safety.max_turns or None,
         safety.max_cost_usd or None,
         safety.daily_budget_usd or None,
         config.daily_budget_usd or None,
+        percent,
     )
 
 
@@ -175,6 +181,8 @@ def _steps(flow: Flow) -> Lines:
             "verify",
             f"{rights.command}: {check.prompt}" if check.prompt else _check_words(rights),
         )
+    for other in map(flow.on_fallback, flow.fallbacks):
+        yield "falls back to", " ".join(filter(None, (other.agent, other.context.model)))
     if flow.safety.rounds > 1:
         yield "rounds", f"up to {flow.safety.rounds}"
     yield from _delivery(flow)
@@ -260,6 +268,7 @@ def _spend(flow: Flow, limits: Limits) -> str:
         (limits.max_turns, lambda turns: plural(turns, "turn"), "a run"),
         (limits.daily_budget_usd, dollars, "in 24 hours"),
         (limits.overall_daily_budget_usd, dollars, "in 24 hours, shared with all other flows"),
+        (limits.quota_percent, "up to {:g}%".format, "of a subscription's allowance"),
     )
     words = "; ".join(f"{spell(limit)} {span}" for limit, spell, span in each if limit)
     if not vendor(flow.agent).reports_dollars:

@@ -58,8 +58,8 @@ def is_tripped(flow: FlowState) -> bool:
 
 
 def long_hold(flow: FlowState) -> Hold | None:
-    """A broken file is told as that, and not as a hold."""
-    return flow.hold if flow.hold and flow.hold.reason not in (None, "invalid") else None
+    """A broken file is told as that, and the reserve is doing what it was set to do."""
+    return flow.hold if flow.hold and flow.hold.reason not in (None, "invalid", "quota") else None
 
 
 def slots_at_a_prompt(flow: FlowState) -> list[Slot]:

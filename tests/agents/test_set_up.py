@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from fsmcron.agents.environment import login_of
+from fsmcron.agents.environment import logins_of
 from fsmcron.flow.spec import Flow
 from tests.support.agents import CODEX_CONFIG, NOBODY, needs_namespaces
 
@@ -154,4 +154,4 @@ def test_doctor_names_the_key_that_codex_reads(world, agents):
 )
 def test_a_variable_that_chooses_the_account_makes_another_login(agent, name):
     flow = Flow(prompt="hi", agent=agent)
-    assert len({login_of(flow, own) for own in ({}, {name: "a"}, {name: "b"})}) == 3
+    assert len({logins_of(flow, own) for own in ({}, {name: "a"}, {name: "b"})}) == 3

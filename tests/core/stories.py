@@ -14,6 +14,7 @@ from fsmcron.core.inputs import DeleteJob, DropItem, Kill, RetryItem, SetWakeup
 from fsmcron.core.values import Caller
 from fsmcron.log.reader import Log
 from fsmcron.log.record import LogError
+from fsmcron.simulator.fake_keeper import QuotaScript
 from fsmcron.testing import YOU, Report, RunScript, Simulation, StepScript
 from fsmcron.views.items import items
 from fsmcron.views.status import flow_faults
@@ -82,9 +83,12 @@ class Story:
         sim.on_turn = self.check_turn
         self.delivers = random.random() < 0.4
         self.lists, self.trackers, self.count = random.random() < 0.4, {}, ItemCount(sim)
+        self.has_reserve = Random(repr(random.getstate())).random() < 0.2
         self.configure()
         sim.script_health(*random.choices(CHECKS, k=3), StepScript())
         limited = RunScript(usage_limit_until=iso(self.start + 5400))
+        if self.has_reserve:
+            limited = RunScript(quota=QuotaScript(90, iso(self.start + 5400)))
         for id in IDS[: random.randint(1, 3)]:
             sim.script_gates(id, *random.choices(GATES, k=4), StepScript())
             runs = [*RUNS, limited, *work.RUNS * 2 * self.delivers]
@@ -137,6 +141,9 @@ class Story:
             self.flows[id] = work.with_work(self.random, self.flows[id])
         if self.lists and self.random.random() < 0.85:
             self.flows[id] = with_items(self.random, self.flows[id])
+        if self.has_reserve and "prompt" in (flow := self.flows[id]):
+            can_fall_back = not {"daily_budget_usd", "max_cost_usd"} & flow["safety"].keys()
+            flow["fallback"] = [{"model": "small"}, *[{"agent": "codex"}] * can_fall_back]
         self.sim.add_flow(self.flows[id])
 
     def remove(self, id):
@@ -145,6 +152,7 @@ class Story:
 
     def configure(self):
         cap = self.maybe(0.5, max_concurrent_agents=1)
+        cap |= {"quota_percent": 80} if self.has_reserve else {}
         self.sim.configure(cap | self.maybe(0.15, health_check="ping"))
 
     def move(self):

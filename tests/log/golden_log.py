@@ -68,6 +68,7 @@ def tell(sim):
     sim.advance("5m")
     deliver(sim)
     list_items(sim)
+    fall_back(sim)
     sim.submit(i.Stop(YOU))
 
 
@@ -102,6 +103,15 @@ def list_items(sim):
     sim.advance("5m")
     for key in "13":
         sim.retry_item("d", key)
+
+
+def fall_back(sim):
+    safety = {"quota_percent": 50}
+    sim.add_flow({"id": "e", "prompt": "go", "safety": safety, "fallback": {"agent": "codex"}})
+    sim.script_runs("e", {"quota": {"percent": 60, "until": "2040-01-01"}}, {})
+    for _ in range(2):
+        sim.run("e")
+        sim.advance("5m")
 
 
 if __name__ == "__main__":

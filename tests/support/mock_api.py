@@ -67,6 +67,24 @@ def usage_limit(resets_at, claim="five_hour"):
     return {"http": 429, "headers": headers}
 
 
+def quota(percent, resets_at, weekly_percent=1):
+    """The headers with which a step tells Claude or Codex how much of a subscription is used."""
+    headers = {"anthropic-ratelimit-unified-status": "allowed"}
+    for claude, codex, minutes, used, reset in (
+        ("5h", "primary", 300, percent, int(resets_at)),
+        ("7d", "secondary", 10080, weekly_percent, int(resets_at) + 86400),
+    ):
+        headers |= {
+            f"anthropic-ratelimit-unified-{claude}-utilization": used / 100,
+            f"anthropic-ratelimit-unified-{claude}-reset": reset,
+            f"anthropic-ratelimit-unified-{claude}-status": "allowed",
+            f"x-codex-{codex}-used-percent": used,
+            f"x-codex-{codex}-window-minutes": minutes,
+            f"x-codex-{codex}-reset-at": reset,
+        }
+    return {"headers": headers}
+
+
 class MockApi(ThreadingHTTPServer):
     """`requests` holds each call to a model, as a dict of `path`, `headers` and `body`.
 

@@ -79,7 +79,7 @@ class Claude(Vendor):
         "GOOGLE_APPLICATION_CREDENTIALS",
     )
     conversation_variable = CONVERSATION_VARIABLE
-    reports_dollars = True
+    reports_dollars = reports_quota = True
     project_settings = (".claude", ".mcp.json")
     instructions = ("CLAUDE.md", "CLAUDE.local.md")
     project_variable = "CLAUDE_PROJECT_DIR"

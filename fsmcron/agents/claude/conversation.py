@@ -115,10 +115,11 @@ class Conversation:
         self._total_usd, self._counted = total, status["session_id"]
         self.stream.see_total(total)
         self.stream.note(cli_version=status["version"], model=status["model"]["id"])
+        self.stream.see_windows(status.get("rate_limits") or {}, "used_percentage", "resets_at")
 
     def limit_reached(self, *, wants_more: bool, is_own: bool = True) -> tuple[str, str] | None:
-        spent, turns = self.stream.report.cost_usd or 0.0, self._replies if is_own else 0
-        return limits.reached(self._run, spent, turns, wants_more=wants_more)
+        turns = self._replies if is_own else 0
+        return limits.reached(self._run, self.stream, turns, wants_more=wants_more)
 
     def catch_up(self) -> None:
         """The transcript lags the hooks, so it adds detail and never undoes what they have said."""

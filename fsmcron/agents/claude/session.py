@@ -89,10 +89,9 @@ class Session(Headless):
 
     def judge_limits(self) -> None:
         """Once it has ended. A subagent that was halted, or that overspent, reports no error."""
-        if self.stream.report.cause in (None, "agent_error"):
-            spent = self.stream.report.cost_usd or 0.0
-            if limit := self.limit or limits.reached(self._run, spent, 0, wants_more=False):
-                self.stream.fail(*limit)
+        limit = self.limit or limits.reached(self._run, self.stream, 0, wants_more=False)
+        if limit and self.stream.report.cause in (None, "agent_error"):
+            self.stream.fail(*limit)
 
     def tick(self) -> None:
         assert self.child.stdin is not None
@@ -118,7 +117,7 @@ class Session(Headless):
             self.stream.fail(*limit)
 
     def _limit_reached(self, turns: int) -> tuple[str, str] | None:
-        return limits.reached(self._run, self.stream.report.cost_usd or 0.0, turns, wants_more=True)
+        return limits.reached(self._run, self.stream, turns, wants_more=True)
 
     def _request(self, question: str) -> None:
         self.send(

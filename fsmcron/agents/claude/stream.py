@@ -22,8 +22,10 @@ from fsmcron.agents.stream import (
     record_in,
 )
 from fsmcron.agents.task import AgentTask
+from fsmcron.core import quota
 from fsmcron.flow.spec import Safety
 
+WINDOWS = {"five_hour": quota.FIVE_HOURS, "seven_day": quota.WEEK}
 LIMITS = {"error_max_turns": "max_turns", "error_max_budget_usd": "budget"}
 INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 INLINE_REFUSAL = re.compile(r'permission check failed for pattern "!?`*(.*?)`*":', re.DOTALL)
@@ -82,6 +84,13 @@ class ClaudeStream(Stream):
         if self.earlier_usd is not None and not (self.is_over and self._is_charged):
             own = max(usd - self.earlier_usd, self.report.cost_usd or 0.0)
             self.note(cost_usd=round(own, 6))
+
+    def see_windows(self, windows: Record, used: str, resets: str, scale: float = 1) -> None:
+        """The stream and the status line have the same figures, in fields of different names."""
+        found = ((minutes, windows.get(name) or {}) for name, minutes in WINDOWS.items())
+        self.see_quota(
+            (minutes, it[used] * scale, it[resets]) for minutes, it in found if used in it
+        )
 
     def see_saved(self, config_folder: str) -> None:
         """Only its transcript has the cost after a signal, and the words of a hook that halts."""
@@ -264,6 +273,9 @@ class ClaudeStream(Stream):
         if limit.get("status") == "rejected":
             family = errors.limited_family(limit.get("rateLimitType", ""))
             self.note(resets_at=limit.get("resetsAt"), limited_model=family)
+        # Without these, the event itself has a figure for one window, once that is nearly used.
+        windows = limit.get("unifiedWindows") or {limit["rateLimitType"]: limit}
+        self.see_windows(windows, "utilization", "resetsAt", scale=100)
 
     def _result(self, record: Record) -> None:
         said = record.get("result") or "; ".join(record.get("errors") or ())

@@ -41,6 +41,7 @@ class Codex(Vendor):
     project_settings = (".codex", ".agents")
     instructions = ("AGENTS.md", "AGENTS.override.md")
     sandbox_programs = None
+    reports_quota = True
     efforts = ("minimal", "low", "medium", "high", "xhigh")
 
     def user_settings(self, environment: Mapping[str, str]) -> list[str]:

@@ -53,6 +53,7 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
         for record in diary.read() if diary else ():
             stream.feed(record)
         stream.enforce_turns(task.flow.safety.max_turns)
+        stream.enforce_reserve()
 
     argv, env, *_ = prepare(run, prompt)
     if task.has_sandbox:

@@ -4,9 +4,11 @@ Only the file shows each reply, its tokens, and a command that the sandbox stopp
 """
 
 import re
+from contextlib import suppress
+from operator import itemgetter
 
 from fsmcron.agents.causes import BAD_REQUEST, cause_of_error
-from fsmcron.agents.stream import Record, Stream, one_line, record_in
+from fsmcron.agents.stream import MISSHAPEN, Record, Stream, one_line, record_in
 from fsmcron.agents.task import AgentTask
 
 CALLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
@@ -27,6 +29,13 @@ class CodexStream(Stream):
         self._is_sandboxed = not task or task.has_sandbox
         self._counted: Record | None = None
         self._items: set[str] = set()
+        self.wants_more = False
+
+    def enforce_reserve(self) -> None:
+        """Only between a tool's end and the next call, so that no tool is cut short."""
+        is_free = self.wants_more and not (self.report.finished or self.report.cause)
+        if is_free and (reached := self.reserve_reached()):
+            self.fail(*reached)
 
     def _read(self, record: Record) -> None:
         match record["type"]:
@@ -67,7 +76,15 @@ class CodexStream(Stream):
             self.note(limited_model=(self.report.model or limit[1]).lower())
         self.was_rejected = _status(said) in BAD_REQUEST or bool(REJECTION.search(said))
 
+    def _see_limits(self, limits: Record) -> None:
+        """One with another id is that of a single model."""
+        if limits.get("limit_id") in (None, "codex"):
+            windows = filter(None, (limits.get("primary"), limits.get("secondary")))
+            self.see_quota(map(itemgetter("window_minutes", "used_percent", "resets_at"), windows))
+
     def _read_session(self, item: Record) -> None:
+        with suppress(*MISSHAPEN):
+            self._see_limits(item.get("rate_limits") or {})
         match item["type"]:
             case "token_count" if item["info"] != self._counted:
                 usage = item["info"]["last_token_usage"]
@@ -80,6 +97,7 @@ class CodexStream(Stream):
                 else:
                     self._replied()
             case "function_call" | "custom_tool_call":
+                self.wants_more = False
                 arguments = record_in(item.get("arguments", "").encode(errors="replace"))
                 self._called(item["call_id"], item["name"], arguments or item.get("input"))
             case "function_call_output" | "custom_tool_call_output":
@@ -89,6 +107,7 @@ class CodexStream(Stream):
                     self._was_refused(item["call_id"], one_line(said))
                 elif self._is_sandboxed and SANDBOX_REFUSAL.search(said):
                     self._was_refused(item["call_id"], "".join(denials[-1:]))
+                self.wants_more = True
 
 
 def _status(said: str) -> int | None:

@@ -243,7 +243,7 @@ class Exam:
     def _checkups(self) -> sandboxing.Checkups:
         """Flows that would get the same answer are asked for once."""
         cases: dict[str, list[Flow]] = {}
-        for f in (it for flow in self.specs for it in (flow, *flow.reviewers) if it.is_agent):
+        for f in (it for flow in self.specs for it in flow.agent_flows):
             case = (f.agent, f.interactive, f.safety, f.context, f.prompt, f.prompt_file, f.verify)
             cases.setdefault(repr(case), []).append(f)
         with ThreadPoolExecutor(AGENTS_AT_ONCE) as pool:

@@ -17,7 +17,7 @@ Checkups = list[tuple[list[Flow], list[Finding]]]
 
 def obstacle_for(flows: list[Flow]) -> str | None:
     """With no flow that has a sandbox, it is what the first one would most likely meet."""
-    agents = {flow.agent for flow in flows if flow.is_agent and _task(flow).has_sandbox}
+    agents = {it.agent for flow in flows for it in flow.agent_flows if _task(it).has_sandbox}
     needed = (vendor(agent).sandbox_programs or () for agent in agents or [DEFAULT_AGENT])
     return obstacle(os.environ, sorted({program for each in needed for program in each}))
 
