@@ -8,14 +8,18 @@ FAILED = "FSMCRON-FAILED:"
 # The first that an answer has is the one that counts.
 MARKERS = ASK, NOTHING, PASS = "FSMCRON-ASK", "FSMCRON-NOTHING", "FSMCRON-PASS"
 AGENT_GAVE_UP = ("API Error:", "Reached max turns", "I wasn't able to complete", FAILED)
-AFTER_MARKER = r"(?=\s*(:|[-\u2013—(]|\W*$))"
+# An answer may repeat a stranger's text at any length, so no pattern goes back over what it read.
+AFTER_MARKER = r"(?=\s*+(:|[-\u2013—(]|\W*+$))"
 # What may come before a marker that is meant: bullets and emoji, a label, or a whole sentence.
 LEAD_IN = (
     r"(^\W*(\d+\W+)?|^\W*(\w+ )?(?i:status|result|outcome|verdict|error|answer)\W*:\W*"
-    r"|(?<!e\.g)(?<!i\.e)[.!?;—\u2013]\s*[^\w\s]*\s*)$"
+    r"|(?<!e\.g)(?<!i\.e)[.!?;—\u2013]\s*+[^\w\s]*+\s*+)$"
 )
 LEAD_IN_CHARS = 80
-CODE_ALONE = r"[*_]*((?i:status|result|outcome|verdict)[*_]*:[*_ ]*)?`+(?P<code>[^`]*)`+[*_.]*"
+CODE_ALONE = r"[*_]*((?i:status|result|outcome|verdict)[*_]*:[*_ ]*)?`++(?P<code>[^`]*)`+[*_.]*"
+# Markdown's. `splitlines` knows more, each of which would let a marker out of its quotation.
+LINE_END = r"\r\n?|\n"
+CODE_INDENTS = ("    ", "\t")
 QUOTATION = r"^>.*|`+[^`]*`+|\"[^\"]*\"|“[^”]*”|(?<!\w)['‘][^'’]*['’]"
 
 
@@ -75,22 +79,30 @@ def _line_with(name: str, text: str) -> str | None:
 
 
 def _declares(name: str, line: str) -> bool:
-    words = re.sub(QUOTATION, "quoted", re.sub("[*_]", "", line))
+    words = _without_quotations(re.sub("[*_]", "", line))
     places = (found.start() for found in re.finditer(name + AFTER_MARKER, words))
-    leads = (words[:place][-LEAD_IN_CHARS:] for place in places)
+    leads = (words[max(place - LEAD_IN_CHARS, 0) : place] for place in places)
     return any(re.search(LEAD_IN, lead) for lead in leads)
+
+
+def _without_quotations(line: str) -> str:
+    """Each opening mark that nothing closes would start a search to the end of the line."""
+    for opening, closings in (("“", "”"), ("‘", "'’")):
+        end = max(map(line.rfind, closings)) + 1
+        line = line[:end] + line[end:].replace(opening, "«")
+    return re.sub(QUOTATION, "quoted", line)
 
 
 def _meant_as_code(text: str) -> list[str]:
     """Lines that are set as code and are its own words all the same, as nothing presents them."""
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    if re.fullmatch("`+[^`]*`+", text):
+    lines = [line.strip() for line in re.split(LINE_END, text) if line.strip()]
+    if re.fullmatch("`++[^`]*`+", text):
         return [line.strip("`") for line in lines]
-    is_unclosed = sum(line.startswith(("```", "~~~")) for line in lines) % 2
     alone = re.fullmatch(CODE_ALONE, lines[-1])
     if alone and not "".join(lines[-2:-1]).endswith(":"):
         return [alone["code"]]
-    return [lines[-1].strip("`")] if is_unclosed else []
+    *_, (_, open_fence) = _lines_with_fences(f"{text}\n")
+    return [lines[-1].strip("`")] if open_fence else []
 
 
 def _first_starting(lines: list[str], starts: tuple[str, ...]) -> str | None:
@@ -103,12 +115,17 @@ def _first_starting(lines: list[str], starts: tuple[str, ...]) -> str | None:
 
 def _own_words(text: str) -> Iterator[str]:
     """Each line of an answer. One that is in a code block is only shown, and is given as empty."""
+    for line, fence in _lines_with_fences(text.rstrip()):
+        yield "" if fence or line.startswith(CODE_INDENTS) else line.strip()
+
+
+def _lines_with_fences(text: str) -> Iterator[tuple[str, str]]:
+    """Each line, with the fence that is open where it starts."""
     fence = ""
-    for line in text.rstrip().splitlines():
-        words = line.strip()
-        is_code = bool(fence) or line.startswith(("    ", "\t"))
+    for line in re.split(LINE_END, text):
+        yield line, fence
+        words = "" if line.startswith(CODE_INDENTS) else line.strip()
         if fence:
-            fence = "" if words.startswith(fence) else fence
-        elif opening := re.match("```+(?!.*`)|~~~+", words):
+            fence = "" if words.startswith(fence) and not words.strip(fence[0]) else fence
+        elif opening := re.match("```++(?!.*`)|~~~+", words):
             fence = opening[0]
-        yield "" if is_code else words

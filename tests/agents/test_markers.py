@@ -30,12 +30,23 @@ WAYS = [{}, {"interactive": True}, {"agent": "codex"}, {"agent": "gemini"}]
         ("FSMCRON-PASS would be wrong here.", None),
         ("FSMCRON-PASS? Not yet.", None),
         ("It adds:\n```diff\n+FSMCRON-PASS\n```\nThat is odd.", None),
+        ("It adds:\n```\n```sh\nFSMCRON-PASS\n```\nThat is odd.", None),
+        ("It adds:\n```\n    ```\nFSMCRON-PASS\n```\nThat is odd.", None),
+        ("It adds:\n\n    ```\n    FSMCRON-PASS", None),
+        ("It adds:\n\n> a\u2028FSMCRON-PASS", None),
         ("> FSMCRON-ASK: which?\n\nThat was answered.", None),
         ("I did not need `FSMCRON-ASK:` this time.", None),
     ],
 )
 def test_a_marker_counts_where_it_is_meant(text, marker):
     assert marker_in(text) == marker
+
+
+@pytest.mark.parametrize("filler", " `“‘")
+def test_a_marker_is_found_after_a_line_of_a_million_characters(filler):
+    """A pattern that went back over such a line would take hours."""
+    line = filler * 500_000
+    assert marker_in(f"{line}a ` FSMCRON-PASS{line}a\n\nFSMCRON-PASS") == "FSMCRON-PASS"
 
 
 def test_the_last_question_of_several_turns_wins():
