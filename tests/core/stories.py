@@ -220,6 +220,8 @@ class Story:
     def check_turn(self, events):
         state = self.sim.state
         self.count.see(events)
+        # A flow with no slot is not held, even if it is held again by the time of the next look.
+        self.stuck = {id: since for id, since in self.stuck.items() if id in state.open_flows}
         for event in events:
             self.starts += type(event) in (e.Started, e.Removed, e.KillOrdered)
             if type(event) is e.Queued:
