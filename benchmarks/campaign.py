@@ -15,11 +15,14 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from tests.daemon import trials
+from tests.daemon import delivery_trial, trials
 from tests.log import damage
+from tests.support.mock_github import MockGitHub
 from tests.support.world import ROOT, World
 
 KILLS, HOMES_AT_ONCE = 1000, 4
+# The mock GitHub slows down as pull requests pile up, so this trial goes from home to home.
+KILLS_IN_A_DELIVERING_HOME = 200
 SOAK_RUNS, SOAK_FLOWS = 50_000, 250
 
 
@@ -28,9 +31,12 @@ def scratch_world():
     world = World(Path(tempfile.mkdtemp(prefix="fsm-", dir="/tmp")).resolve())
     try:
         yield world
+    except BaseException as error:
+        error.add_note(f"Its files are kept in {world.root}")
+        raise
     finally:
         world.close()
-        shutil.rmtree(world.root)
+    shutil.rmtree(world.root)
 
 
 def every_step(mode):
@@ -65,6 +71,20 @@ def kills(count=KILLS):
     return {**total, "median restart": statistics.median(restarts), "slowest": max(restarts)}
 
 
+def deliveries(count=KILLS):
+    total = Counter()
+    for seed, done in enumerate(range(0, count, KILLS_IN_A_DELIVERING_HOME)):
+        with scratch_world() as world:
+            github, share = MockGitHub(world), min(KILLS_IN_A_DELIVERING_HOME, count - done)
+            try:
+                found, places = delivery_trial.random_kills(github, share, seed)
+            finally:
+                github.stop()
+            assert delivery_trial.is_clean(found), (seed, found, places)
+        total.update(found)
+    return dict(total)
+
+
 def log():
     with tempfile.TemporaryDirectory() as folder:
         data, home = damage.write_story(f"{folder}/story"), f"{folder}/home"
@@ -97,12 +117,12 @@ def soak():
 
 
 if __name__ == "__main__":
-    known = {trial.__name__: trial for trial in (steps, kills, log, readers, soak)}
+    known = {trial.__name__: trial for trial in (steps, kills, deliveries, log, readers, soak)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", nargs="*", metavar="|".join(known))
-    parser.add_argument("--kills", type=int, default=KILLS, help="how many, in that trial")
+    parser.add_argument("--kills", type=int, default=KILLS, help="how many, in each kill trial")
     args = parser.parse_args()
-    known["kills"] = partial(kills, args.kills)
+    known |= {trial.__name__: partial(trial, args.kills) for trial in (kills, deliveries)}
     for name in args.trials or known:
         began = time.monotonic()
         print(f"{name}: {known[name]()} in {time.monotonic() - began:.0f} s", flush=True)

@@ -4,6 +4,7 @@ Jobs write marks of their own, so the log is checked against something that it d
 """
 
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -117,6 +118,22 @@ def fault_at(world, mode, number):
     return found if faulted.exists() else None
 
 
+def start_and_kill(world, kills, draw, meanwhile):
+    """Each daemon dies in mid-start, or when `meanwhile` returns. Gives the time of each start."""
+    restarts = []
+    for _ in range(kills):
+        began, daemon = time.monotonic(), world.spawn("daemon", "--background")
+        if draw.random() < 0.1:
+            time.sleep(draw.random() * 0.3)
+        else:
+            wait_for(lambda: ping(Home(world.home)), "the daemon")
+            restarts.append(time.monotonic() - began)
+            meanwhile()
+        daemon.kill()
+        assert daemon.wait() == -signal.SIGKILL, "the daemon ended by itself"
+    return restarts
+
+
 def random_kills(world, kills, seed):
     """SIGKILL a busy daemon again and again, half of the time just as slots come due."""
     draw, home = random.Random(seed), Home(world.home)
@@ -125,23 +142,18 @@ def random_kills(world, kills, seed):
         gate = [{"command": "true"}] * (n % 3 == 0)
         fields = {"schedule": {"every": "1s"}, "safety": NO_BREAKER, "notify": QUIET}
         world.flow(f"f{n}", command=command, preflight=gate, **fields)
-    acknowledged, restarts = set(), []
-    for kill in range(kills):
-        began, daemon = time.monotonic(), world.spawn("daemon", "--background")
-        if draw.random() < 0.1:  # in mid-start
-            time.sleep(draw.random() * 0.3)
-        else:
-            wait_for(lambda: ping(home), "the daemon")
-            restarts.append(time.monotonic() - began)
-            near_a_slot = 1 - time.time() % 1 + draw.random() * 0.03
-            moment = time.monotonic() + draw.choice([near_a_slot, draw.random() * 0.3])
-            while time.monotonic() < moment:
-                cursor = f"{kill}-{len(acknowledged)}"
-                ask_daemon(home, SetCursor("f0", TESTER, cursor))
-                acknowledged.add(cursor)
-                time.sleep(max(min(moment - time.monotonic(), 0.05), 0))
-        daemon.kill()
-        daemon.wait()
+    acknowledged = set()
+
+    def send_commands():
+        near_a_slot = 1 - time.time() % 1 + draw.random() * 0.03
+        moment = time.monotonic() + draw.choice([near_a_slot, draw.random() * 0.3])
+        while time.monotonic() < moment:
+            cursor = str(len(acknowledged))
+            ask_daemon(home, SetCursor("f0", TESTER, cursor))
+            acknowledged.add(cursor)
+            time.sleep(max(min(moment - time.monotonic(), 0.05), 0))
+
+    restarts = start_and_kill(world, kills, draw, send_commands)
     settle(world)
     found = audit(world)
     saved = {event["cursor"] for event in world.events("cursor_saved")}
