@@ -20,7 +20,7 @@ workflows: .tools/actionlint/installed
 demo: .venv/installed
 	$(BIN)/python flows/demo/demo.py
 
-# The schemas and the state diagrams. A test fails while they are stale.
+# The schemas, the state diagrams and the table of reasons. A test fails while they are stale.
 generated: .venv/installed
 	$(BIN)/python docs/generate.py
 

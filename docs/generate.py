@@ -1,4 +1,4 @@
-"""Write the files that are made from the code: the JSON Schemas, and the state diagrams."""
+"""Write the files that are made from the code: JSON Schemas, state diagrams and the reasons."""
 
 import json
 import re
@@ -12,8 +12,11 @@ from fsmcron.flow.config import Config
 from fsmcron.flow.spec import DEFAULT_AGENT, Flow
 from fsmcron.log.record import Record
 from fsmcron.simulator.scenario import Scenario
+from fsmcron.views.reasons import READ_IT, REASONS
 
 ROOT = Path(__file__).resolve().parent.parent
+COMMAND = r'fsmcron [a-z-]+(?: (?:FLOW|RUN|KEY|--[a-z]+|"\.\.\."|checks|install))*'
+FIELD = r"\b(?:config\.json|[a-z]+(?:[._][a-z]+)+)\b"
 
 
 def schema(kind):
@@ -36,6 +39,21 @@ def diagram(table):
     return "```mermaid\n" + "\n".join(lines) + "\n```"
 
 
+def advice_cell(advice):
+    """The page says once, above the table, how to read a run's output."""
+    text = advice.removesuffix(READ_IT).strip() or "Read its output."
+    text = text.format(flow="FLOW", run="RUN", retry="fsmcron items FLOW --retry KEY")
+    return re.sub(f"{COMMAND}|{FIELD}", r"`\g<0>`", text).replace("\n", ". ")
+
+
+def reasons_table():
+    rows = [
+        f"| `{name}` | {', '.join(outcomes)} | {meaning} | {advice_cell(advice)} |\n"
+        for name, outcomes, meaning, advice in REASONS
+    ]
+    return "".join(["| Reason | Outcome | Meaning | What to do |\n|---|---|---|---|\n", *rows])
+
+
 def generated():
     """Each file's path, with what it should hold."""
     kinds = {"flow": Flow, "config": Config, "event": Record, "scenario": Scenario}
@@ -48,6 +66,8 @@ def generated():
     files[page] = re.sub(
         r"```mermaid\n.*?```", lambda _: next(diagrams), page.read_text(), flags=re.S
     )
+    page = ROOT / "docs" / "reasons.md"
+    files[page] = page.read_text().partition("| Reason |")[0] + reasons_table()
     return files
 
 
