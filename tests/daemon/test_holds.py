@@ -1,12 +1,12 @@
 """What would keep work from running for good is told, and one bad event stops no other."""
 
 import json
-import re
 import shutil
 
 import pytest
 
-from tests.support.world import ROOT, require, wait_for
+from tests.project.pages import blocks
+from tests.support.world import require, wait_for
 
 
 def test_a_health_check_that_names_no_program_is_told_at_once(world):
@@ -50,10 +50,10 @@ def test_an_event_whose_payload_is_gone_can_be_listed_and_dropped(world):
         ([], "skipped"),
     ],
 )
-def test_the_readmes_gate_passes_only_when_ci_is_red(world, runs, outcome):
+def test_the_manuals_gate_passes_only_when_ci_is_red(world, runs, outcome):
     require(shutil.which("jq", path=world.env["PATH"]), "jq")
-    example = re.search(r'```json\n(\{\n  "schedule.*?)```', (ROOT / "README.md").read_text(), re.S)
+    [example] = blocks("docs/flows.md", "json")
     query = 'for query; do :; done; echo "$RUNS" | jq -r "$query"'
     world.script("gh", f"RUNS='{json.dumps(runs)}'; {query}")
-    world.flow("fixer", command="true", preflight=json.loads(example[1])["preflight"])
+    world.flow("fixer", command="true", preflight=json.loads(example.text)["preflight"])
     assert world.run("fixer")["outcome"] == outcome
