@@ -60,12 +60,7 @@ REASONS = (
     _reason("backoff", "held", "The last run failed with queued events."),
     _reason("pr_checks", "held", "The pull request's checks are running."),
     _reason("delivery", "held", "The destination cannot be reached."),
-    _reason(
-        "quota",
-        "held",
-        "The subscription's use is at or over `safety.quota_percent`.",
-        "It is held until that window resets. To go on sooner, raise safety.quota_percent.",
-    ),
+    _reason("quota", "held", "The subscription's use is at or over `safety.quota_percent`."),
     _reason("usage_limit", "held failed", "The account hit a usage, rate or credit limit."),
     _reason("auth", "held failed", "The agent's login is missing or expired."),
     _reason("unreachable", "held failed", "The agent's API is down."),

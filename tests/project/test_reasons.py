@@ -84,7 +84,7 @@ def reasons_in(texts):
 
 def test_the_table_has_exactly_the_reasons_that_the_code_spells_out():
     found = reasons_in(path.read_text() for path in SOURCES) | set(HOLD_REMEDIES)
-    assert found | {"quota"} == {each.name for each in REASONS}
+    assert found == {each.name for each in REASONS}
 
 
 def test_a_new_reason_is_noticed_however_it_is_given():
