@@ -164,8 +164,8 @@ class Simulation(Simulator):
         """Step the wall clock, forward or back."""
         self.step_clock(self.instant(time))
 
-    def run(self, flow: str, *, force: bool = False) -> None:
-        self.submit(inputs.Run(flow, YOU, force))
+    def run(self, flow: str, *, force: bool = False, trial: bool = False) -> None:
+        self.submit(inputs.Run(flow, YOU, force, is_trial=trial))
 
     def queue(self, flow: str, payload: str | None = None) -> None:
         """Send the flow an event, as `run --queue` does."""

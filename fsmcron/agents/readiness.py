@@ -37,9 +37,16 @@ class Finding(NamedTuple):
 
 
 def checkup(
-    flow: Flow, environment: Mapping[str, str], pass_env: tuple[str, ...] = ()
+    flow: Flow,
+    environment: Mapping[str, str],
+    pass_env: tuple[str, ...] = (),
+    *,
+    starts_it: bool = True,
 ) -> list[Finding]:
-    """`environment` is what a run would inherit, and `pass_env` is that of config.json."""
+    """`environment` is what a run would inherit, and `pass_env` is that of config.json.
+
+    If it `starts_it`, that is in the flow's directory, where the agent runs the project's hooks.
+    """
     if not flow.is_agent:
         return []
     agent, adapter = flow.agent, vendor(flow.agent)
@@ -53,7 +60,7 @@ def checkup(
     if not version:
         remedy = f"run {program} --version with the daemon's PATH; it may need node"
         fault = Finding(False, f"{program} does not start", remedy)
-        return [fault, *_handshake(flow, environment, passed)]
+        return [fault, *(_handshake(flow, environment, passed) if starts_it else ())]
     what = f"{agent} {version} is at {program}"
     if version != adapter.tested_version:
         what += f"; fsmcron was tested with {adapter.tested_version}"
@@ -63,7 +70,7 @@ def checkup(
         if withheld and finding.what == login(agent, False).what:
             finding = finding._replace(remedy=f"{finding.remedy}; or: {how_to_pass(withheld[0])}")
         findings.append(finding)
-    return findings + _handshake(flow, environment, passed)
+    return findings + (_handshake(flow, environment, passed) if starts_it else [])
 
 
 def _handshake(

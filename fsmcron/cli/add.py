@@ -25,10 +25,11 @@ from fsmcron.cli.next import coming, print_times
 from fsmcron.cli.options import add_json_option, program
 from fsmcron.cli.recipes import print_next_steps
 from fsmcron.control.caller import current_caller
-from fsmcron.control.lookup import owners
+from fsmcron.control.lookup import flow_files
 from fsmcron.control.protocol import daemon_pid
+from fsmcron.control.requests import submit
+from fsmcron.core.inputs import Resume
 from fsmcron.flow.config import Config
-from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.new_file import checked, without_blanks, write_flow
@@ -110,9 +111,7 @@ def _add_recipe(args: argparse.Namespace, home: Home) -> int:
 def _check_is_free(id: str, home: Home) -> None:
     home.create()
     state = Log.open(home).state
-    if id in state.jobs or id in assign_ids(
-        Folder(home.flows, unsupported_settings).scan(), owners(state)
-    ):
+    if id in state.jobs or id in flow_files(home, state):
         raise UserError(f"there is a flow named {id} already; edit it, or choose another id")
 
 
@@ -127,7 +126,10 @@ def _finish(
     found = find_warnings([file], more=partial(missing_grants, config=config))
     warnings, state = problems + found.get(file.path, []), Log.open(home).state
     is_running = daemon_pid(home) is not None
-    if args.id in state.flows and state.flows[args.id].pause and not missing:
+    pause = state.flows[args.id].pause if args.id in state.flows and not missing else None
+    if pause and pause.missing:  # that was for the file that had this id before
+        submit(home, Resume(current_caller(home), args.id))
+    elif pause:
         warnings.append(f"this id is still paused; run {program(args)} resume {args.id}")
     _show(args, file, config, state.zone_name if is_running else None, warnings, missing)
 

@@ -22,13 +22,15 @@ from fsmcron.schedule.notation import format_duration, parse_duration
 from fsmcron.schedule.zone import Zone
 from fsmcron.views import terminal
 from fsmcron.views.history import Row, history
-from fsmcron.views.item_names import short_key
+from fsmcron.views.item_names import KEY_CHARS, short_key
 from fsmcron.views.skips import last_lines, with_skips_joined
 
 HEADERS = ("DUE", "FLOW", "RUN", "ITEM", "OUTCOME", "TOOK", "COST", "WHY")
 DEFAULT_LIMIT = 20
-# On a narrower screen, times lose their year and their seconds.
-FULL_TIME_COLUMNS = 80
+# On a screen that is not wide, times lose their year and keys their middle.
+WIDE_COLUMNS, SHORT_KEY_CHARS = 132, 20
+# On a narrow one, times lose their seconds too, and a flow that was named is not named again.
+NARROW_COLUMNS = 80
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -73,34 +75,39 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.json:
         terminal.print_json_lines(row.to_json(zone) for row in read(limit))
     elif rows := last_lines(read, limit) if limit else with_skips_joined(read(limit)):
-        print_rows(rows, zone)
+        print_rows(rows, zone, is_one_flow=bool(args.flow))
     elif limit != 0:
         when = "yet" if since is None else f"since {terminal.local_time(since, zone)}"
         print(f"No run has failed {when}." if args.failed else f"No slot has come {when}.")
     return 0
 
 
-def print_rows(rows: list[Row], zone: Zone) -> None:
-    due = slice(5, 16) if terminal.screen_width() < FULL_TIME_COLUMNS else slice(None)
-    cells = (cells_of(row, zone) for row in rows)
-    terminal.print_table(HEADERS, ((time[due], *rest) for time, *rest in cells), painted=[4])
+def print_rows(rows: list[Row], zone: Zone, *, is_one_flow: bool) -> None:
+    screen = terminal.screen_width()
+    cells = (cells_of(row, zone, screen) for row in rows)
+    if is_one_flow and screen < NARROW_COLUMNS:
+        cells = ((due, "", *rest) for due, _, *rest in cells)
+    terminal.print_table(HEADERS, cells, painted=[4], spare=[5])
 
 
-def cells_of(row: Row, zone: Zone) -> tuple[str, ...]:
-    why = ": ".join(filter(None, (row.reason, row.detail)))
+def cells_of(row: Row, zone: Zone, screen: int = WIDE_COLUMNS) -> tuple[str, ...]:
+    is_wide = screen >= WIDE_COLUMNS
+    time = slice(None) if is_wide else slice(5, 16 if screen < NARROW_COLUMNS else None)
+    is_repeated = not is_wide and (row.detail or "").startswith(row.reason or "")
+    why = ": ".join(filter(None, (None if is_repeated else row.reason, row.detail)))
     notes = [row.trigger] if row.trigger not in ("schedule", "item") else []
     if row.outcome == "skipped" and row.last:
-        notes.append(f"until {terminal.local_time(row.last, zone)}")
+        notes.append(f"until {terminal.local_time(row.last, zone)[time]}")
     notes += [f"{row.attempts} attempts"] if row.attempts > 1 else []
     notes += [f"{row.rounds} rounds"] if row.rounds > 1 else []
-    notes += [*filter(None, [row.fallback_note, row.pull_request]), *row.warnings]
+    notes += [*filter(None, [row.fallback_note]), *row.warnings]
     return (
-        terminal.local_time(row.due, zone),
+        terminal.local_time(row.due, zone)[time],
         row.flow,
         row.run or "",
-        short_key(row.item or ""),
+        short_key(row.item or "", KEY_CHARS if is_wide else SHORT_KEY_CHARS),
         row.outcome + (f" ×{row.count}" if row.count > 1 else ""),
         format_duration(row.ended - row.started) if row.started and row.ended else "",
         terminal.dollars(row.cost_usd),
-        f"{why} ({', '.join(notes)})".lstrip() if notes else why,
+        " ".join(filter(None, (why, f"({', '.join(notes)})" if notes else "", row.pull_request))),
     )

@@ -31,20 +31,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, home: Home) -> int:
     until = None if args.until is None else parse_when(args.until, time.time(), user_zone())
-    by, refusal = current_caller(home), None
+    by, refusal, passed_over = current_caller(home), None, list[str]()
     if args.all:
         events = submit(home, Pause(by, None, until))
         paused = [event.flow for event in events if isinstance(event, Paused)]
         what = plural(len(paused), "flow")
     else:
-        ids = chosen_flows(home, args.flows, lambda flow: not flow.pause or bool(flow.pause.until))
+        ids, passed_over = chosen_flows(
+            home, args.flows, lambda flow: not flow.pause or bool(flow.pause.until)
+        )
         done, refusal = submit_each(home, ids, lambda id: Pause(by, id, until))
         paused, what = list(done), ", ".join(done)
     end = user_zone().iso(until) if until else None
-    sentence = f"Paused {what}{f' until {end}' if end else ''}."
-    if not what:
-        sentence = "Every flow that matches is paused already."
-    report(args, sentence, paused=paused, until=end)
+    sentences = [f"Paused {what}{f' until {end}' if end else ''}."] if what else []
+    if passed_over:
+        sentences.append(f"Passed over {', '.join(passed_over)}: paused already, with no end.")
+    report(args, " ".join(sentences), paused=paused, until=end, passed_over=passed_over)
     if refusal:
         raise refusal
     return 0

@@ -6,8 +6,6 @@ examples:
 """
 
 import argparse
-import shutil
-import textwrap
 from typing import Any
 
 from fsmcron.agents.vendor import unsupported_settings
@@ -28,16 +26,15 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.json:
         terminal.print_json_lines(rows)
         return 0
-    width = shutil.get_terminal_size().columns
     for row in rows:
         print(terminal.paint(row["name"], terminal.BOLD))
         ceiling = terminal.dollars(row["daily_budget_usd"])
         terms = f"Needs {row['needs']}; {row['tier']}; up to {ceiling} a day."
         for line in (f"{row['summary']}.", terms):
-            print(textwrap.fill(line, width, initial_indent="  ", subsequent_indent="  "))
+            terminal.print_wrapped(line, 2)
     print()
-    print(plain(f"In a repository: {program(args)} add ID --recipe NAME"))
-    print(plain(f"JSON Schemas for your editor: {SCHEMAS}"))
+    terminal.print_wrapped(f"In a repository: {program(args)} add ID --recipe NAME")
+    terminal.print_wrapped(f"JSON Schemas for your editor: {SCHEMAS}")
     return 0
 
 
@@ -59,20 +56,12 @@ def print_next_steps(args: argparse.Namespace, file: FlowFile, missing: list[str
     """After `add --recipe`: how to try it with nothing delivered, and what it still needs."""
     assert file.flow
     fsmcron, id = program(args), args.id
-    run = f"{fsmcron} run {id} --wait{' --force' * bool(missing)}"
-    lines = ["To try it once with nothing delivered:"]
+    lines = ["To try it once with nothing delivered:", f"  {fsmcron} run {id} --trial"]
     if file.flow.deliver:
-        lines += [
-            f"  {fsmcron} run {id} --dry-run  (calls no model)",
-            'To read its work before it is sent, set "approve: true" in the file, then:',
-            f"  {run}",
-            f"  {fsmcron} diff {id}  (then approve or reject)",
-        ]
-    else:
-        lines.append(f"  {run}  (it only tells you)")
+        lines.append(f"Then read its work, and approve or reject it: {fsmcron} diff {id}")
     if file.flow.items:
         lines.append(f"To pass over what is open now: {fsmcron} items {id} --skip-backlog")
     if missing:
-        lines += ["It is paused, because:", *(f"  - {' '.join(it.split())}" for it in missing)]
+        lines += ["It is paused, because:", *(f"  - {it}" for it in missing)]
         lines.append(f"Put that right, then run: {fsmcron} resume {id}")
     print("\n".join(map(plain, lines)))

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         resumed = [it.flow for it in submit(home, Resume(by, None)) if isinstance(it, Resumed)]
         sentences = [f"Resumed {plural(len(resumed), 'flow')}."]
     else:
-        ids = chosen_flows(home, args.flows, lambda flow: bool(flow.pause))
+        ids, _ = chosen_flows(home, args.flows, lambda flow: bool(flow.pause))
         done, refusal = submit_each(home, ids, lambda id: Resume(by, id))
         resumed = [it.flow for events in done.values() for it in events if isinstance(it, Resumed)]
         sentences = [f"Resumed {', '.join(resumed)}."] if resumed else []

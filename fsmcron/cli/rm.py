@@ -16,11 +16,10 @@ from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.base.home import Home, is_flow_file, is_markdown
 from fsmcron.cli.options import add_json_option, report
 from fsmcron.control.caller import current_caller
-from fsmcron.control.lookup import owners
+from fsmcron.control.lookup import flow_files
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import DeleteJob, Note
 from fsmcron.core.rights import check_control
-from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import load_flow, only_flows
 from fsmcron.log.reader import Log
 from fsmcron.views.waiting import parked_slots, waits_for
@@ -66,7 +65,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 
 def _file_of(log: Log, id: str) -> str:
-    files = assign_ids(Folder(log.home.flows, unsupported_settings).scan(), owners(log.state))
+    files = flow_files(log.home, log.state)
     if id in files:
         return files[id][0].path
     try:

@@ -8,8 +8,12 @@ For a flow with items, --wait lists, and returns when each item taken has ended 
 you, or is held back by a pause, a budget or max_open. The status is then the first of 1, 4 and 3
 that any item has. --dry-run runs the listing, and shows what it would take.
 
+--trial is --wait with nothing delivered until you approve it: see fsmcron diff, and then approve or
+reject. It takes one item, and passes a pause or a budget as --force does, but not a preflight.
+
 examples:
   fsmcron run build-fixer
+  fsmcron run build-fixer --trial
   fsmcron run build-fixer --wait --force
   git log -1 | fsmcron run reviewer --queue --payload -
 """
@@ -33,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("flow", metavar="FLOW")
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--wait", action="store_true", help="stream its output; Ctrl-C kills it")
+    how.add_argument("--trial", action="store_true", help="run it once, and ask before delivering")
     how.add_argument("--queue", action="store_true", help="record an event, which is never dropped")
     how.add_argument("--dry-run", action="store_true", help="show what it may do, and run nothing")
     parser.add_argument(
@@ -47,6 +52,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     if args.queue and args.force:
         args.usage_error("--force cannot go with --queue: a queued event waits for the checks")
+    if args.trial and args.force:
+        args.usage_error("--force cannot go with --trial, which passes all but the preflight")
+    args.wait |= args.trial
     if args.dry_run:
         from fsmcron.cli.dry_run import show
 
@@ -58,7 +66,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         submit(home, Queue(args.flow, payload or Payload("queue"), by))
         report(args, f"Queued an event for {args.flow}.", flow=args.flow, queued=True)
         return 0
-    request = Run(args.flow, by, args.force, payload)
+    request = Run(args.flow, by, args.force, payload, is_trial=args.trial)
     if args.wait:
         return _run_and_wait(args, home, request)
     if (events := ask_daemon(home, request)) is None:

@@ -24,23 +24,26 @@ def add_flows_argument(parser: argparse.ArgumentParser, all_help: str) -> None:
     which.add_argument("--all", action="store_true", help=all_help)
 
 
-def chosen_flows(home: Home, names: list[str], suits: Callable[[FlowState], bool]) -> list[str]:
-    """The ids, of which a glob gives only those that it `suits`.
+def chosen_flows(
+    home: Home, names: list[str], suits: Callable[[FlowState], bool]
+) -> tuple[list[str], list[str]]:
+    """The ids, of which a glob gives only those that it `suits`; and those that it passed over.
 
     Raises UserError if any name fits nothing, so that a slip changes no flow.
     """
     if len(names) == 1 and not _is_glob(names[0]) and not may_be_run(names[0]):
-        return names  # the request will check it, which spares reading the log
+        return names, []  # the request will check it, which spares reading the log
     from fsmcron.control.lookup import current_ids
     from fsmcron.log.reader import Log
     from fsmcron.views.history import flow_of_run
 
     state = Log.open(home).state
-    known, chosen = current_ids(home, state), []
+    known, chosen, matched = current_ids(home, state), [], []
     for name in names:
         if _is_glob(name):
             if not (found := [id for id in known if fnmatchcase(id, name)]):
                 raise UserError(f"no flow matches {name!r}; fsmcron status lists them")
+            matched += found
             chosen += [id for id in found if suits(state.flows.get(id) or FlowState(id))]
         elif name in known:
             chosen.append(name)
@@ -48,7 +51,7 @@ def chosen_flows(home: Home, names: list[str], suits: Callable[[FlowState], bool
             chosen.append(id or name)
         else:
             raise UnknownFlow(name, known)
-    return list(dict.fromkeys(chosen))
+    return list(dict.fromkeys(chosen)), sorted({*matched} - {*chosen})
 
 
 def submit_each(

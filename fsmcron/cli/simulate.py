@@ -58,10 +58,15 @@ def run(args: argparse.Namespace, home: Home) -> int:
             if sys.stderr.isatty():
                 print("\r\x1b[K", end="", file=sys.stderr, flush=True)
         rows, zone = history(sim.log), sim.state.zone
+        coming = min(filter(None, (flow.due for flow in sim.state.flows.values())), default=None)
     if args.json:
         terminal.print_json_lines(row.to_json(zone) for row in rows)
     else:
         _print_timeline(rows, actions, zone)
+        if coming and not rows:
+            print(
+                f"The first slot after it is at {terminal.local_time(coming, zone)} ({zone.name})."
+            )
         _print_totals(story, rows)
     sys.stdout.flush()
     expected, failures = story.scenario.expect, 0

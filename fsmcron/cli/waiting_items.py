@@ -14,7 +14,7 @@ from fsmcron.control.follow import follow, wait_for_kills
 from fsmcron.control.protocol import daemon_pid
 from fsmcron.control.requests import submit
 from fsmcron.control.taken_items import TakenItems
-from fsmcron.core.inputs import Kill, Pause
+from fsmcron.core.inputs import Kill, LeaveItems
 from fsmcron.core.values import Caller
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
@@ -28,7 +28,7 @@ FAILED, DID_NOT_RUN = 1, 3
 def wait_for_items(
     log: Log, flow_id: str, taken: TakenItems, owner: Caller, interrupts: list[int], *, quiet: bool
 ) -> None:
-    """An interrupt kills those that are at work."""
+    """An interrupt kills those that are at work. The rest stay queued."""
     outputs, said = _Outputs(log.home), set[str]()
     for events in follow(log):
         taken.read(events)
@@ -78,13 +78,10 @@ def _lines(log: Log, listing: Row, rows: list[Row]) -> Iterator[str]:
 
 
 def _kill(log: Log, flow_id: str, taken: TakenItems, owner: Caller) -> None:
-    flow, runs = log.find(flow_id), [slot.id for slot in taken.slots() if slot.process]
-    is_queued = any(row.outcome == "held" and not row.run for row in taken.rows())
     # Or else the end of each would start the next, with nobody left to see it through.
-    if is_queued and not flow.pause and daemon_pid(log.home) is None:
-        submit(log.home, Pause(owner, flow_id))
-        print(f"Paused, so that no more start. To go on: fsmcron resume {flow_id}", file=sys.stderr)
-    for run in runs:
+    submit(log.home, LeaveItems(flow_id, owner))
+    taken.read(event for record in log.follow() for event in record.events)
+    for run in [slot.id for slot in taken.slots() if slot.process]:
         with suppress(UserError):  # it has just ended
             submit(log.home, Kill(flow_id, owner, run))
     wait_for_kills(Log.open(log.home), flow_id)

@@ -92,7 +92,7 @@ class HomeFiles:
 
     def survey(self, owners: Mapping[str, str], config: Config, only: Filter = _all) -> Survey:
         try:
-            assigned = assign_ids(self._folder.scan(must_exist=bool(owners)), owners)
+            assigned = assign_ids(self._folder.scan(owners, must_exist=bool(owners)), owners)
         except Exception as error:
             return Survey(_loggable(in_words(error)), awaits_machine=True)
         wanted = {id: each for id, each in assigned.items() if only(id, each[0].flow)}

@@ -24,9 +24,15 @@ def owners(state: State) -> dict[str, str]:
     return {flow.source: flow.id for flow in state.flows.values() if flow.exists and flow.source}
 
 
+def flow_files(home: Home, state: State) -> dict[str, tuple[FlowFile, list[str]]]:
+    """Each id in the flows folder now, with its file and its problems."""
+    known = owners(state)
+    return assign_ids(Folder(home.flows, unsupported_settings).scan(known), known)
+
+
 def current_ids(home: Home, state: State) -> list[str]:
     """Those of the flows that have a file now, and of the jobs."""
-    files = assign_ids(Folder(home.flows, unsupported_settings).scan(), owners(state))
+    files = flow_files(home, state)
     return sorted({*files, *state.jobs})
 
 
@@ -68,7 +74,7 @@ def current_flow(home: Home, state: State, id: str) -> tuple[Flow, FlowFile | No
     )
     if likeliest.flow and likeliest.id == id:
         return likeliest.flow, likeliest
-    assigned = assign_ids(Folder(home.flows, unsupported_settings).scan(), owners(state))
+    assigned = flow_files(home, state)
     if id not in assigned:
         if id.startswith(JOB_PREFIX) and Log.open(home).find(id).removed:
             raise UserError(f"{id} is over, and will not run again; see fsmcron history {id}")

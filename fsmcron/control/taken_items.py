@@ -40,6 +40,7 @@ class TakenItems:
                 self._taken.pop((event.key, event.version), None)
             elif isinstance(event, e.ItemsHurried):
                 self._was_hurried = True
+                self._taken = {it: None for it in self._taken if event.trial in (None, it[0])}
             elif isinstance(event, e.Ended) and event.slot == self._listing:
                 self._has_listed = True
                 self._taken = self._taken if self._was_hurried else {}

@@ -17,7 +17,7 @@ from fsmcron.core.values import (
     Verdict,
 )
 from fsmcron.flow.config import DESKTOP
-from fsmcron.flow.spec import AlertKind, Notify
+from fsmcron.flow.spec import AlertKind, Flow, Notify
 
 DEFAULT_KINDS = tuple(kind for kind in get_args(AlertKind) if kind != "success")
 CHANGES_TOLD = 10
@@ -77,6 +77,19 @@ def widened(d: Decision, flow: FlowState | None, changes: list[str]) -> None:
     if changes:
         title = f"An edit lets {flow.id if flow else 'all flows'} do or spend more"
         _raise(d, flow, "rights", title, "\n".join(changes[:CHANGES_TOLD]))
+
+
+def key_changed(d: Decision, flow: FlowState, new: Flow) -> None:
+    """Keys are plain text, so the item whose `id` is 12 passes for the one whose `number` was."""
+    was = flow.spec or flow.last_spec
+    if flow.listed_at and was and was.items and new.items and was.items.key != new.items.key:
+        text = (
+            "Items that are done keep their old keys. So they may be done again, and a new one "
+            "whose key equals an old one is passed over.\n"
+            f"To see what it would take: fsmcron run {flow.id} --dry-run\n"
+            "To start afresh, give the flow a new id."
+        )
+        _raise(d, flow, "broken", f"{flow.id}: an edit has changed items.key", text)
 
 
 def breaker_tripped(d: Decision, flow: FlowState) -> None:

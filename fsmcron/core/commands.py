@@ -10,6 +10,7 @@ from fsmcron.core.events import (
     ItemDropped,
     ItemForgotten,
     ItemRetried,
+    ItemsLeft,
     Noted,
     Paused,
     Resumed,
@@ -19,6 +20,7 @@ from fsmcron.core.inputs import (
     DropItem,
     Extend,
     Kill,
+    LeaveItems,
     Note,
     Pause,
     Queue,
@@ -34,16 +36,30 @@ from fsmcron.core.values import JOB_PREFIX, Caller, Verdict
 
 def on_run(d: Decision, request: Run) -> None:
     flow = _controlled(d, request.flow, request.by)
-    if request.force:
+    if force := request.force or request.is_trial:
         rights.check_control(d.state, request.by, None)  # it would pass the budget
     if not flow.spec:
         raise UserError(f"{flow.id} is broken: {flow.error}")
     if request.skips_backlog and not flow.spec.items:
         raise UserError(f"{flow.id} has no items.command, and so no backlog")
-    force, payload, by, skips = request.force, request.payload, request.by, request.skips_backlog
     slots.open_slot(
-        d, flow, "manual", d.now, force=force, payload=payload, by=by, skips_backlog=skips
+        d,
+        flow,
+        "manual",
+        d.now,
+        force=force,
+        payload=request.payload,
+        by=request.by,
+        skips_backlog=request.skips_backlog,
+        is_trial=request.is_trial,
     )
+
+
+def on_leave_items(d: Decision, request: LeaveItems) -> None:
+    flow = d.state.find(request.flow, past=True)
+    rights.check_control(d.state, request.by, flow)
+    if any(item.is_attended for item in flow.items.values()):
+        d.emit(ItemsLeft(flow.id))
 
 
 def on_queue(d: Decision, request: Queue) -> None:
@@ -66,14 +82,16 @@ def on_pause(d: Decision, request: Pause) -> None:
             if flow.exists and (not flow.pause or flow.pause.reason == "all")
         ]
     elif request.ahead:
-        reason, ids = "imported", [request.flow]
+        reason, ids = "incomplete" if request.missing else "imported", [request.flow]
     else:
         reason, ids = "manual", [_controlled(d, request.flow, request.by).id]
         pause = d.state.flows[request.flow].pause
         if request.until and pause and pause.reason == "circuit_breaker":
             raise UserError(f"{request.flow} was paused by its circuit breaker; resume it first")
+        if request.until and pause and pause.missing:
+            raise UserError(f"{request.flow} is paused {pause.cause}; resume it first")
     for id in ids:
-        d.emit(Paused(id, reason, request.by, request.until))
+        d.emit(Paused(id, reason, request.by, request.until, request.missing))
         definitions.stop_gate(d, d.state.flows[id])
 
 

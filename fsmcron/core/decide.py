@@ -123,6 +123,7 @@ _RULES: dict[type, Callable[[Decision, Any], None]] = {
     inputs.SetCursor: commands.on_set_cursor,
     inputs.RetryItem: commands.on_retry_item,
     inputs.DropItem: commands.on_drop_item,
+    inputs.LeaveItems: commands.on_leave_items,
     inputs.SetWakeup: jobs.on_set_wakeup,
     inputs.CreateJob: jobs.on_create,
     inputs.DeleteJob: jobs.on_delete,

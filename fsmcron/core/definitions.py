@@ -79,6 +79,7 @@ def _define(d: Decision, flow: FlowState, event: Defined) -> FlowState:
     is_back = bool(flow.removed)
     if was := flow.spec or flow.last_spec:  # under the old `notify`, which the edit may switch off
         alerts.widened(d, flow, rights.widenings(was, event.spec))
+    alerts.key_changed(d, flow, event.spec)
     d.emit(event)
     flow = d.state.flows[flow.id]
     listing.withdraw_unlisted(d, flow)

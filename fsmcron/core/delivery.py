@@ -43,6 +43,7 @@ def reasons_to_ask(slot: Slot, step: Step) -> list[str]:
     reasons: list[str] = []
     if delivery.approved != delivery.change.id:
         reasons += delivery.change.concerns
+        reasons += ["it is a trial"] * slot.is_trial
         reasons += ["deliver.approve is on"] * (deliver.approve and not reasons)
     if delivery.must_ask:
         reasons.append("it has changed since it was checked")

@@ -282,6 +282,7 @@ class Opened(FlowEvent, frozen=True):
     item: str | None = None
     item_version: str | None = None
     skips_backlog: bool = False
+    is_trial: bool = False
 
 
 class Held(FlowEvent, frozen=True):
@@ -506,11 +507,12 @@ class Ended(FlowEvent, frozen=True):
 
 
 class Paused(FlowEvent, frozen=True):
-    """`reason` is manual, all, imported or circuit_breaker."""
+    """`reason` is manual, all, imported, circuit_breaker, or incomplete if things are `missing`."""
 
     reason: str
     by: Caller | None = None
     until: float | None = None
+    missing: tuple[str, ...] = ()
 
 
 class Resumed(FlowEvent, frozen=True):
@@ -550,9 +552,17 @@ class ItemQueued(FlowEvent, frozen=True):
 
 
 class ItemsHurried(FlowEvent, frozen=True):
-    """A person is waiting for all that are queued, so none waits out its backoff."""
+    """A person is waiting for all that are queued, so none waits out its backoff.
+
+    With a `trial`, they wait only for the item that has this key.
+    """
 
     force: bool = False
+    trial: str | None = None
+
+
+class ItemsLeft(FlowEvent, frozen=True):
+    """Nobody is waiting any more for those that have not begun."""
 
 
 class ItemContinued(FlowEvent, frozen=True):
@@ -705,6 +715,7 @@ Event = (
     | EventsFailed
     | ItemQueued
     | ItemsHurried
+    | ItemsLeft
     | ItemContinued
     | ItemFailed
     | ItemDue

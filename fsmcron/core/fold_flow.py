@@ -144,6 +144,7 @@ def _opened(state: State, flow: FlowState, event: e.Opened) -> None:
             event.force,
             event.payload,
             event.prompt,
+            is_trial=event.is_trial,
         )
     )
     if event.item is not None:
@@ -346,7 +347,7 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
 
 def _paused(state: State, flow: FlowState, event: e.Paused) -> None:
     since = flow.pause.since if flow.pause else state.at
-    flow.pause = PauseState(event.reason, since, event.by, event.until)
+    flow.pause = PauseState(event.reason, since, event.by, event.until, missing=event.missing)
     for item in flow.items.values():  # or nothing could stop the queue that `run --force` took
         item.force = False
 

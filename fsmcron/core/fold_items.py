@@ -19,6 +19,7 @@ def opened(flow: FlowState, slot: Slot, key: str, version: str | None) -> None:
         slot.item = item.newer
     else:
         item.slot, slot.item, slot.was_asked_for = slot.id, item.listed, item.is_attended
+        slot.is_trial = item.is_trial
 
 
 def ended(flow: FlowState, event: e.Ended) -> None:
@@ -44,13 +45,23 @@ def _queued(state: State, flow: FlowState, event: e.ItemQueued) -> None:
 
 
 def _hurried(state: State, flow: FlowState, event: e.ItemsHurried) -> None:
-    flow.backoffs.clear()
-    for item in flow.items.values():
-        if not item.is_set_aside:
+    is_trial = event.trial is not None
+    for key, item in flow.items.items():
+        if not item.is_set_aside and event.trial in (None, key):
+            flow.backoffs.pop(key, None)
             item.is_attended, item.force = True, event.force
+            item.is_trial |= is_trial
     for slot in flow.slots:
-        if slot.item:
+        if slot.item and event.trial in (None, slot.item.key):
             slot.was_asked_for, slot.force = True, slot.force or event.force
+            slot.is_trial |= is_trial
+
+
+def _left(state: State, flow: FlowState, event: e.ItemsLeft) -> None:
+    for item in flow.items.values():
+        item.is_attended = item.force = False
+    for slot in flow.slots:
+        slot.was_asked_for &= slot.is_busy
 
 
 def _continued(state: State, flow: FlowState, event: e.ItemContinued) -> None:
@@ -91,6 +102,7 @@ def _change_nothing(state: State, flow: FlowState, event: e.FlowEvent) -> None:
 APPLY: dict[type, Callable[[State, FlowState, Any], None]] = {
     e.ItemQueued: _queued,
     e.ItemsHurried: _hurried,
+    e.ItemsLeft: _left,
     e.ItemContinued: _continued,
     e.ItemFailed: _failed,
     e.ItemDue: _due,

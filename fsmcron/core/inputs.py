@@ -193,13 +193,24 @@ class Repair(_Input, frozen=True):
 
 
 class Run(_Input, frozen=True):
-    """Run a flow now. If it `skips_backlog`, all that it lists is marked as done."""
+    """Run a flow now. If it `skips_backlog`, all that it lists is marked as done.
+
+    If it `is_trial`, it is forced but meets its gates, takes one item, and asks before it delivers.
+    """
 
     flow: str
     by: Caller
     force: bool = False
     payload: Payload | None = None
     skips_backlog: bool = False
+    is_trial: bool = False
+
+
+class LeaveItems(_Input, frozen=True):
+    """The person who was waiting for a flow's items has stopped waiting."""
+
+    flow: str
+    by: Caller
 
 
 class Queue(_Input, frozen=True):
@@ -211,12 +222,16 @@ class Queue(_Input, frozen=True):
 
 
 class Pause(_Input, frozen=True):
-    """Pause one flow, or with no `flow`, all. `ahead` pauses an id before its file exists."""
+    """Pause one flow, or with no `flow`, all. `ahead` pauses an id before its file exists.
+
+    A recipe is paused so if something that it needs is `missing`.
+    """
 
     by: Caller
     flow: str | None = None
     until: float | None = None
     ahead: bool = False
+    missing: tuple[str, ...] = ()
 
 
 class Resume(_Input, frozen=True):
@@ -353,6 +368,7 @@ Request = (
     | SetCursor
     | RetryItem
     | DropItem
+    | LeaveItems
     | SetWakeup
     | CreateJob
     | DeleteJob

@@ -23,9 +23,15 @@ def take(d: Decision, flow: FlowState, slot: Slot, listing: Listing) -> tuple[Ve
     if slot.skips_backlog:
         return _skip_backlog(d, flow, listing), 0
     known = [each for each in listing.new if not each.was_active or each.key in flow.items]
+    if slot.is_trial:
+        tried = _first_to_start(flow, known)
+        known = [each for each in known if each.key == tried]
     left = listing.left + len(listing.new) - len(known)
     taken = sum(_take_one(d, flow, listed) for listed in known)
-    if slot.trigger == "manual" and flow.items:
+    if slot.is_trial:
+        if tried in flow.items:
+            d.emit(e.ItemsHurried(flow.id, slot.force, tried))
+    elif slot.trigger == "manual" and flow.items:
         d.emit(e.ItemsHurried(flow.id, slot.force))
     if not (taken or left):
         return Verdict("skipped", "preflight", f"its listing of {listing.total} had nothing new"), 0
@@ -62,6 +68,15 @@ def withdraw_unlisted(d: Decision, flow: FlowState) -> None:
     for key, item in list(flow.items.items()):
         if items.is_unlisted(flow, item.listed):
             withdraw(d, flow, key, "withdrawn", items.UNLISTED)
+
+
+def _first_to_start(flow: FlowState, new: list[Listed]) -> str | None:
+    """The key of the item that is next in line, once these have joined the queue."""
+    queued = (key for key, item in flow.items.items() if not item.is_set_aside)
+    for key in (*queued, *(each.key for each in new)):
+        if key not in flow.items or not _has_begun(flow, flow.items[key]):
+            return key
+    return None
 
 
 def _take_one(d: Decision, flow: FlowState, listed: Listed) -> bool:

@@ -10,11 +10,12 @@ from fsmcron.flow.plan import Step
 def first_step(slot: Slot, steps: Iterable[Step]) -> Step:
     """Of an attempt. One that follows another has passed the gates already."""
     is_retry = slot.state == "retrying"
+    meets_gates = not slot.item and (slot.is_trial or not slot.force)
     for step in steps:
         if step.kind == "run" or (step.kind == "setup" and not slot.first_run):
             return step
         is_own = step.kind == "access" or (step.kind == "list" and not slot.item)
-        if not is_retry and (is_own or (step.kind == "gate" and not (slot.force or slot.item))):
+        if not is_retry and (is_own or (step.kind == "gate" and meets_gates)):
             return step
     raise AssertionError("a plan has a run")
 

@@ -54,6 +54,7 @@ def open_slot(
     by: Caller | None = None,
     item: Listed | None = None,
     skips_backlog: bool = False,
+    is_trial: bool = False,
 ) -> Slot:
     """A new slot. Unless it is durable, it replaces one that is held and takes its place."""
     old = None
@@ -64,7 +65,7 @@ def open_slot(
     replaces = old.id if old else None
     terms = expires, durable, force, replaces, payload, prompt, by
     key, version = (item.key, item.version) if item else (None, None)
-    d.emit(Opened(flow.id, id, trigger, due, *terms, key, version, skips_backlog))
+    d.emit(Opened(flow.id, id, trigger, due, *terms, key, version, skips_backlog, is_trial))
     if old:
         move(d, flow, old, "supersede", Cause(_superseded(old)))
     d.wake(flow)

@@ -98,6 +98,7 @@ class Item(Mutable):
     """One that is not yet settled. `listed` is the version to work on, and `newer` waits for that.
 
     `slot` is its open slot. If it `is_attended`, a person's `run` took it, perhaps by `force`.
+    If it `is_trial`, each of its runs asks before it delivers.
     """
 
     listed: Listed
@@ -107,6 +108,7 @@ class Item(Mutable):
     is_set_aside: bool = False
     is_attended: bool = False
     force: bool = False
+    is_trial: bool = False
 
 
 class Slot(Mutable):
@@ -166,6 +168,7 @@ class Slot(Mutable):
     skips_backlog: bool = False
     fallback: Fallback | None = None  # the one that its latest attempt is on
     is_other_agent: bool = False  # that cannot share the conversation of its flow or its item
+    is_trial: bool = False
 
     @property
     def place(self) -> str:
@@ -264,6 +267,14 @@ class PauseState(Mutable):
     until: float | None = None
     ended: float | None = None
     ran_out: bool = False
+    missing: tuple[str, ...] = ()
+
+    @property
+    def cause(self) -> str:
+        """What follows the word "paused"."""
+        if self.missing:
+            return f"since it was added, because {'; and '.join(self.missing)}"
+        return f"by {self.by or 'the circuit breaker'}"
 
 
 class Hold(Mutable):

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
@@ -10,6 +11,7 @@ from fsmcron.base.home import is_flow_file, is_markdown
 from fsmcron.base.threads import ask, ask_each
 from fsmcron.flow.copies import unless_copy
 from fsmcron.flow.load import FlowFile, load_flow, only_flows, stem
+from fsmcron.flow.markdown import near_miss
 from fsmcron.flow.validation import AgentCheck, after_cycles
 
 Stamp = tuple[int, int, int, int]
@@ -27,8 +29,11 @@ class Folder:
         self.others: list[FlowFile] = []  # Markdown that is no flow now, but an edit from being one
         self.has_unread = False  # whether a file may do better next time, with no edit
 
-    def scan(self, *, must_exist: bool = False) -> list[FlowFile]:
-        """Raises UserError if the folder as a whole cannot be read. A file's faults are its own."""
+    def scan(self, were_flows: Container[str] = (), *, must_exist: bool = False) -> list[FlowFile]:
+        """Raises UserError if the folder as a whole cannot be read. A file's faults are its own.
+
+        Of the names that `were_flows`, one that an edit has left just short of a flow is broken.
+        """
         try:
             real_path, is_link = ask(_list, self._path)
         except OSError as error:
@@ -53,6 +58,9 @@ class Folder:
             for path, file in found.items()
         }
         flows = {file.path: file for file in only_flows(files.values())}
+        for path, file in files.items():
+            if file.is_other and os.path.basename(path) in were_flows and _is_near_miss(path):
+                flows[path] = file
         self.others = [file for path, file in files.items() if path not in flows]
         return [unless_copy(file, flows) for file in flows.values()]
 
@@ -91,6 +99,12 @@ def in_words(error: Exception) -> str:
     """Any error in reading a file, foreseen or not, as one of that file's problems."""
     is_foreseen = isinstance(error, UserError)
     return str(error) if is_foreseen else f"it cannot be loaded: {type(error).__name__}: {error}"
+
+
+def _is_near_miss(path: str) -> bool:
+    with suppress(UserError):  # it has just gone
+        return near_miss(path) is not None
+    return False
 
 
 def _list(folder: str) -> tuple[str, dict[str, bool]]:

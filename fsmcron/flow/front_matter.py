@@ -17,11 +17,19 @@ from fsmcron.base import limits
 from fsmcron.flow.document import Invalid, number, too_many
 from fsmcron.flow.mismatch import is_struct, options_of
 from fsmcron.flow.spec import Flow
-from fsmcron.flow.yaml_errors import QUOTE_IT, line_at, yaml_problem
+from fsmcron.flow.yaml_errors import (
+    NOT_A_LIST,
+    QUOTE_IT,
+    SHELL_TEST,
+    line_at,
+    no_space,
+    yaml_problem,
+)
 
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 NUMBER = r"[-+]?(?:\d++(?:_\d++)*+(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?"
 FIELD_FORM = "write each field as name: value, with a space after the colon"
+COMMANDS = ("command", "stream", "setup")
 # In these, ~ is the home folder and not YAML's null.
 PATHS = ("context.working_directory", "safety.sandbox.", "context.env.")
 
@@ -76,6 +84,9 @@ class _Reader:
         assert isinstance(node, ScalarNode)
         if node.style or self._source(node, 1) == "!":
             return node.value
+        if (fix := no_space(node.value)) and _takes_field(options, node.value.partition(":")[0]):
+            self._lines[place] = self._line_of(node)
+            raise Invalid([f"{place}: {fix}"])
         self._check_plain(node, options, place)
         return _meaning(node.value, options, place)
 
@@ -104,6 +115,8 @@ class _Reader:
                 if _is_section(kind):  # all that was under it is commented out
                     continue
                 if node.flow_style and kind is Any:
+                    if fix := no_space(name):
+                        raise Invalid([f"line {line}: {fix}"])
                     cause = "inside { }, a comma ends a value and a colon needs a space after it"
                     raise Invalid([f"{inner}: it has no value; {cause}, so put the text in quotes"])
                 if kind is not Any and not inner.startswith("context.env."):
@@ -111,9 +124,12 @@ class _Reader:
             yield name, self.value(item, kind, inner, depth + 1)
 
     def _items(self, node: SequenceNode, options: list[Any], place: str, depth: int) -> Any:
-        is_shell_test = re.match(r"\[\[? +(?:!|-\w |[\"']?\$)", self._source(node, 8))
+        is_shell_test = re.match(SHELL_TEST, self._source(node, 8))
         if str in options and is_shell_test and len(node.value) == 1:
-            raise Invalid([f"{place}: YAML takes a leading [ for a list; {QUOTE_IT}"])
+            raise Invalid([f"{place}: {NOT_A_LIST}"])
+        if place.rpartition(".")[2] in COMMANDS and _are_shell_lines(node):
+            fix = "for lines of shell, write | after the colon, and leave out the dashes"
+            raise Invalid([f"{place}: a list is one program and its arguments; {fix}"])
         kind = next((get_args(it)[0] for it in options if get_origin(it) in (list, tuple)), Any)
         for index, item in enumerate(node.value):
             self._lines[f"{place}[{index}]"] = self._line_of(item)
@@ -127,7 +143,7 @@ class _Reader:
             if is_in_quotes or re.match(r"[^\s#]", comment[1]):
                 fix = f"{QUOTE_IT}, or if it is a comment, put a space after the #"
                 raise Invalid([f"{place}: YAML drops everything from the # on; {fix}"])
-        is_command = place.rpartition(".")[2] in ("command", "stream", "setup", "verify")
+        is_command = place.rpartition(".")[2] in (*COMMANDS, "verify", "preflight")
         if is_command and node.end_mark.line > node.start_mark.line:
             fix = "write | after the colon to keep them apart, or > to join them"
             raise Invalid([f"{place}: YAML would join these lines into one command; {fix}"])
@@ -167,6 +183,18 @@ def _meaning(text: str, options: list[Any], place: str) -> Any:
     if (int in options or float in options) and re.fullmatch(NUMBER, text):
         return int(text) if text.isdigit() else number(text)
     return text
+
+
+def _are_shell_lines(node: SequenceNode) -> bool:
+    """A program on PATH has no space in its name, no path has options, and none comes twice."""
+    first, *rest = [each.value for each in node.value if isinstance(each, ScalarNode)] or [""]
+    if re.match(r"[^/\s]*\s|.*\s-\S", first):
+        return True
+    return any(each.startswith(f"{first} ") for each in rest[:1])
+
+
+def _takes_field(options: list[Any], name: str) -> bool:
+    return _kind_of_field(options, name) is not Any
 
 
 def _is_section(kind: Any) -> bool:

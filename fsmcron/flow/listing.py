@@ -16,6 +16,8 @@ from fsmcron.flow.spec import Items
 # Longer ones end in a hash, so that they stay distinct, and fit in the log and in a variable.
 KEY_CHARS, VERSION_CHARS = 16_000, 100
 MISSING = object()
+# How deep a list of items is looked for, and the most fields that a wrapper of an empty one has.
+WRAPPERS, WRAPPER_FIELDS = 4, 3
 
 _decode = json.JSONDecoder().raw_decode
 _next_value = re.compile(r"[^\s\ufeff\x1e]").search
@@ -110,8 +112,29 @@ def _field(value: dict[str, Any], name: str) -> Any:
         for part in name.split("."):
             found = found.get(part, MISSING) if isinstance(found, dict) else MISSING
     if found is MISSING:
-        raise UserError(f'has no field "{name}"{did_you_mean(name, value)}')
+        raise UserError(
+            f'has no field "{name}"{_unwrapping(value, name) or did_you_mean(name, value)}'
+        )
     return found
+
+
+def _unwrapping(value: dict[str, Any], name: str) -> str:
+    """For an object that holds the list, as {"items": [...]} does."""
+    if path := _path_to_list(value, name.partition(".")[0]):
+        return f"; the items seem to be inside it, so end the command with | jq '{path}'"
+    return ""
+
+
+def _path_to_list(value: dict[str, Any], name: str, depth: int = WRAPPERS) -> str | None:
+    """Only through names that look like a schema's, since any other may be data."""
+    fields = {k: v for k, v in value.items() if re.fullmatch(r"[A-Za-z_]{1,30}", k)}
+    for field, inner in fields.items():
+        if isinstance(inner, list) and inner and isinstance(inner[0], dict) and name in inner[0]:
+            return f".{field}"
+        if isinstance(inner, dict) and depth and (rest := _path_to_list(inner, name, depth - 1)):
+            return f".{field}{rest}"
+    empty = [field for field, inner in fields.items() if inner == []]
+    return f".{empty[0]}" if len(empty) == 1 and len(value) <= WRAPPER_FIELDS else None
 
 
 def _text(value: Any) -> str:

@@ -19,14 +19,27 @@ FOREIGN_FRONT_MATTER = (
     "it is not a flow: its front matter reads as a note's or a slash command's; to make it one, "
     "remove the fields that a flow does not have"
 )
+ONLY_A_NAME = (
+    "it is not a flow: its front matter has only a name, as a note's may; to make it one, "
+    "add a schedule, or for one that you run by hand, an id"
+)
+TOML_FRONT_MATTER = (
+    "front matter between lines of +++ is TOML, which is not read; write it as YAML "
+    "(name: value) between lines of ---, or move it to a .toml file with a prompt_file"
+)
 FIELDS = set(Flow.__struct_encode_fields__)
 # Notes, slash commands and skills have these too.
 COMMON_FIELDS = {"$schema", "id", "name", "agent", "context"}
 OWN_FIELDS = FIELDS - COMMON_FIELDS | {"cron", "every", "tier", "working_directory"}
+# A file that has one of these is passed over with no warning, unless it has a flow's fields too.
+NOTE_FIELDS = {"title", "description", "tags", "aliases", "author", "date", "created", "layout"}
+NOTE_FIELDS |= {"allowed-tools", "argument-hint", "context: fork"}
 
-_opening = re.compile(r"\s*+---[^\S\n]*+(?:\n|\Z)").match
-_closing = re.compile(r"^(?:---|\.\.\.)[^\S\n]*+(?:\n|\Z)", re.MULTILINE).search
-_has_timing = re.compile(r"\bschedule\W{1,40}(?:cron|every|at)\W?:|\bworking_directory\W?:").search
+_opening = re.compile(r"\s*+(---|\+\+\+)[^\S\n]*+(?:\n|\Z)").match
+_closing = re.compile(r"^(?:---|\.\.\.|\+\+\+)[^\S\n]*+(?:\n|\Z)", re.MULTILINE).search
+_has_timing = re.compile(
+    r"\bschedule\W{1,40}(?:cron|every|at)\W?[:=]|\bworking_directory\W?[:=]"
+).search
 
 
 def why_not_a_flow(path: str) -> str | None:
@@ -36,10 +49,11 @@ def why_not_a_flow(path: str) -> str | None:
     if (front := _front_matter(_head(path))) is None:
         return NO_FRONT_MATTER
     keys = _outer_keys(front)
-    if re.search(r"(?m)^context: +fork\b", front):  # a skill's, and not the section of a flow
-        keys.add("context: fork")
-    if not front.strip() or _has_timing(front) or (keys and keys <= FIELDS):
+    if not front.strip() or _has_timing(front):
         return None
+    if keys and keys <= FIELDS:
+        # Any other line may be a field with a slip in it.
+        return ONLY_A_NAME if keys == {"name"} and "\n" not in front.strip() else None
     own = {key for key in keys if get_close_matches(key.lower(), OWN_FIELDS, 1, 0.85)}
     if own and 2 * len(own | (keys & FIELDS)) >= len(keys):
         return None
@@ -50,7 +64,9 @@ def near_miss(path: str) -> str | None:
     """For a file that is not a flow: what to change, if it looks meant as one."""
     text = _head(path)
     if (front := _front_matter(text)) is not None:
-        return FOREIGN_FRONT_MATTER if _outer_keys(front) & {"agent", "safety", "on"} else None
+        keys = _outer_keys(front)
+        is_meant = keys & {"agent", "safety", "on"} or (keys & FIELDS and not keys & NOTE_FIELDS)
+        return why_not_a_flow(path) if is_meant else None
     first_lines = "\n".join(text.lstrip().split("\n", 8)[:8])
     if re.search(r"(?m)^schedule:", first_lines) and _has_timing(first_lines):
         return f"{NO_FRONT_MATTER}, with nothing above them"
@@ -58,7 +74,13 @@ def near_miss(path: str) -> str | None:
 
 
 def _head(path: str) -> str:
-    return _decode(read_bytes(path, HEAD_BYTES, is_cut=True), "replace")
+    """A file that cannot be read may be a flow, so it counts as a broken one. Raises Invalid."""
+    try:
+        return _decode(read_bytes(path, HEAD_BYTES, is_cut=True), "replace")
+    except Invalid as error:
+        link = f" (it links to {os.readlink(path)})" if os.path.islink(path) else ""
+        fix = "it may be a flow, so mend that, or if it is a note, move it out of this folder"
+        raise Invalid([f"{error}{link}; {fix}"]) from None
 
 
 def _front_matter(text: str) -> str | None:
@@ -73,7 +95,10 @@ def _outer_keys(front: str) -> set[str]:
     if front.lstrip().startswith("{"):
         return set(re.findall(r"""[{,]\s*+["']?([\w$-]++)["']?:""", front))
     found = re.findall(r"""^([^\S\n]*+)["']?([\w$-]++)["']? *+[:=]""", front, re.MULTILINE)
-    return {key for indent, key in found if len(indent) <= len(found[0][0])}
+    keys = {key for indent, key in found if len(indent) <= len(found[0][0])}
+    if re.search(r"(?m)^context: +fork\b", front):  # a skill's, and not the section of a flow
+        keys.add("context: fork")
+    return keys
 
 
 def read_markdown(path: str) -> tuple[Any, Lines]:
@@ -103,7 +128,9 @@ def _parse(data: bytes, lines: Lines) -> dict[str, Any]:
     text = _decode(data, "strict")
     if not (opening := _opening(text)):
         raise Invalid([NO_FRONT_MATTER])
-    fence = text.count("\n", 0, text.index("---")) + 1
+    fence = text.count("\n", 0, opening.start(1)) + 1
+    if opening[1] == "+++":
+        raise Invalid([f"line {fence}: {TOML_FRONT_MATTER}"])
     if not (closing := _closing(text, opening.end())):
         fix = "put a line of only --- between the fields and the prompt"
         raise Invalid([f"line {fence}: the front matter that starts here is never closed; {fix}"])

@@ -203,7 +203,7 @@ class Flow(Strict, frozen=True):
     interactive: bool = False
     schedule: Schedule | None = None
     on: tuple[On, ...] = ()
-    preflight: Gate | tuple[Gate, ...] = ()
+    preflight: Text | Gate | tuple[Gate, ...] = ()
     items: Items | None = None
     setup: Command | Setup | None = None
     verify: Text | Check | Annotated[tuple[str | Check, ...], Meta(min_length=1)] | None = None
@@ -320,7 +320,8 @@ class Flow(Strict, frozen=True):
 
     @property
     def gates(self) -> tuple[Gate, ...]:
-        return (self.preflight,) if isinstance(self.preflight, Gate) else self.preflight
+        chosen = Gate(self.preflight) if isinstance(self.preflight, str) else self.preflight
+        return (chosen,) if isinstance(chosen, Gate) else chosen
 
     @property
     def timeout_seconds(self) -> float | None:

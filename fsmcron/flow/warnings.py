@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import is_flow_file
@@ -19,6 +21,9 @@ from fsmcron.flow.load import FlowFile
 from fsmcron.flow.markdown import with_line
 from fsmcron.flow.spec import Check, Deliver, Flow, Gate, Setup
 from fsmcron.schedule.cron_advice import cron_warnings
+from fsmcron.schedule.spec import Schedule
+from fsmcron.schedule.timetable import Timetable
+from fsmcron.schedule.tzdb import load_zone, machine_zone_name
 
 # Each placeholder of a prompt, with the variable that holds the same for a command.
 PLACEHOLDERS = {
@@ -57,6 +62,8 @@ def _file_warnings(file: FlowFile) -> Iterator[str]:
         return
     if flow.schedule and flow.schedule.cron:
         yield from (f"schedule.cron: {each}" for each in cron_warnings(flow.schedule.cron))
+    if flow.schedule and flow.schedule.start and flow.schedule.until:
+        yield from _span_warnings(flow.schedule)
     yield from _prompt_warnings(flow)
     yield from _command_warnings(flow)
     yield from _pattern_warnings(flow)
@@ -67,6 +74,15 @@ def _file_warnings(file: FlowFile) -> Iterator[str]:
         with suppress(UserError):  # that is a problem, and is told as one
             variables = {k: v for k, v in read_env_file(path).items() if k not in own}
             yield from (f"context.env_file: {path}: {each}" for each in _unexpanded(variables))
+
+
+def _span_warnings(schedule: Schedule) -> Iterator[str]:
+    with suppress(UserError):  # a bad TZ is told where it matters
+        zone = load_zone(schedule.timezone or machine_zone_name())
+        if Timetable(schedule, zone).after(0) is None:
+            first = Timetable(replace(schedule, until=None), zone).after(0)
+            later = f"; the first would be at {zone.iso(first)}" if first else ""
+            yield f"schedule.until: no slot comes between schedule.start and this{later}"
 
 
 def _prompt_warnings(flow: Flow) -> Iterator[str]:
@@ -97,6 +113,8 @@ def _command_warnings(flow: Flow) -> Iterator[str]:
         text = " ".join(command) if isinstance(command, list) else command or ""
         if isinstance(command, str) and re.match(r"[^'\"]*\xa0", command):
             yield f"{field}: it has a no-break space, which a shell takes for a letter; retype it"
+        if isinstance(command, str) and re.search(r" \\[ \t]+\n", command):
+            yield f"{field}: a line has a space after its last \\, so it is not joined to the next"
         for name, variable in PLACEHOLDERS.items():
             if _braced(name) in text:
                 yield f"{field}: {_braced(name)} is for prompts; a shell has it in ${variable}"

@@ -6,6 +6,8 @@ import yaml
 from yaml.reader import ReaderError
 
 QUOTE_IT = "put the whole value in single quotes"
+SHELL_TEST = r"\[\[? +(?:!|-\w |[\"']?\$)"
+NOT_A_LIST = f"YAML takes a leading [ for a list; {QUOTE_IT}, or write test in place of [ and ]"
 # What each character means to YAML at the start of a value.
 MARKS = {"*": "an alias", "&": "an anchor", "!": "a tag", "@": "a reserved sign"}
 MARKS |= dict.fromkeys("`%", "a reserved sign")
@@ -25,7 +27,19 @@ def yaml_problem(error: yaml.YAMLError, text: str) -> str:
     index = min(index, len(text.rstrip()))
     start = text.rfind("\n", 0, index) + 1
     line = text[start:].partition("\n")[0]
+    # A field with no space after its colon is text, which runs on into the next line.
+    above = text.rfind("\n", 0, len(text[:start].rstrip())) + 1
+    if "simple key" in context or "are not allowed here" in problem:
+        for at in (start, above):
+            if fix := no_space(text[at:].partition("\n")[0]):
+                return f"line {line_at(text, at)}: {fix}"
     return f"line {line_at(text, index)}: {_cause(problem, context, line, index - start)}"
+
+
+def no_space(line: str) -> str | None:
+    """The fix for `every:5m`. It leaves the value out, as that may be a secret."""
+    found = re.match(r"\s*+(?:- ++)*+([A-Za-z_]\w{0,60}+):(?!//)\S", line)
+    return f"put a space after {found[1] + ':'!r}" if found else None
 
 
 def line_at(text: str, index: int) -> int:
@@ -48,6 +62,8 @@ def _cause(problem: str, context: str, line: str, column: int) -> str:
     if value[:1] in MARKS:
         example = f", as in {key}: '{value.partition(' #')[0].strip()}'" if key == "cron" else ""
         return f"{place}YAML takes a leading {value[0]} for {MARKS[value[0]]}; {QUOTE_IT}{example}"
+    if re.match(SHELL_TEST, value):
+        return f"{place}{NOT_A_LIST}"
     if re.search("alias|anchor|cannot start any token", f"{context} {problem}"):
         return f"{place}put text that starts with *, &, @, % or ` in single quotes"
     if "simple key" in context or "document" in f"{context} {problem}":

@@ -77,9 +77,9 @@ def in_figures(words: str) -> str:
 
 def parse_instant(text: str, zone: Zone, *, end_of_day: bool = False) -> float:
     """An ISO time. One with no offset is read in `zone`; a bare date is its start, or its end."""
-    text = text.strip().upper()
+    text = text.strip()
     try:
-        moment = datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(text.upper())
     except ValueError:
         raise UserError(f"{text!r} is not an ISO time; write it like 2027-03-14T09:30") from None
     check_year(moment, text)

@@ -40,9 +40,10 @@ def advice(row: Row, flow: FlowState) -> list[str]:
     item, retry = key_option("--item", key, row.slot), _retry(flow, key, row.slot)
     steps = text.format(flow=flow.id, run=row.run, item=item, retry=retry).splitlines()
     steps += item_advice(flow, key, row.slot)
-    if flow.pause and row.reason != "paused":
-        who = flow.pause.by or "the circuit breaker"
-        steps.append(f"The flow is now paused by {who}. To resume it: fsmcron resume {flow.id}")
+    if (pause := flow.pause) and (row.reason != "paused" or pause.missing):
+        steps.append(
+            f"The flow is now paused {pause.cause}. To resume it: fsmcron resume {flow.id}"
+        )
     return steps
 
 

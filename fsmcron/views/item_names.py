@@ -6,10 +6,10 @@ from fsmcron.core.state import FlowState, Slot
 KEY_CHARS = 60
 
 
-def short_key(key: str) -> str:
+def short_key(key: str, most: int = KEY_CHARS) -> str:
     """On one line. Paths and addresses differ at the end, so that is kept."""
-    half = KEY_CHARS // 2
-    return plain(key if len(key) <= KEY_CHARS else f"{key[: half - 1]}…{key[-half:]}")
+    half = most // 2
+    return plain(key if len(key) <= most else f"{key[: half - 1]}…{key[-half:]}")
 
 
 def run_name(slot: Slot) -> str:

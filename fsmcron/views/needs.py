@@ -8,7 +8,7 @@ from fsmcron.core.alerts import GATE_ERRORS_TO_ALERT
 from fsmcron.core.remedies import remedy_for
 from fsmcron.core.state import FlowState, Slot
 from fsmcron.views.item_names import key_option, name_to_type, run_name, short_key
-from fsmcron.views.status import is_tripped, long_hold, slots_at_a_prompt
+from fsmcron.views.status import is_tripped, long_hold, missing_for, slots_at_a_prompt
 from fsmcron.views.waiting import parked_slots, waits_for, ways_to_answer
 
 
@@ -41,6 +41,9 @@ def needs_of(flow: FlowState) -> Iterator[Need]:
     if is_tripped(flow):
         ways = [f"See why: fsmcron history {id} --failed", f"Then: fsmcron resume {id}"]
         yield Need(id, "breaker", "its circuit breaker has paused it", None, ways)
+    for lack in missing_for(flow):
+        resume = f"Put that right, then: fsmcron resume {id}"
+        yield Need(id, "incomplete", "it was added paused", lack, [resume])
     if flow.trigger_error:
         see = f"See it: fsmcron status {id}"
         yield Need(id, "trigger", "a trigger is not working", flow.trigger_error, [see])
@@ -56,6 +59,17 @@ def needs_of(flow: FlowState) -> Iterator[Need]:
             yield _set_aside(id, "item", key, item.listed.past.run if item.listed.past else None)
     for event in flow.set_aside:
         yield _set_aside(id, "event", event.id, event.run)
+
+
+def still_failing(flow: FlowState) -> Need:
+    if not flow.failures:
+        see = f"See why: fsmcron why {flow.id}"
+        return Need(flow.id, "failing", "its last preflight failed", flow.gate_error, [see])
+    ways = [
+        f"See why: fsmcron history {flow.id} --failed",
+        f"Or clear its failures: fsmcron resume {flow.id}",
+    ]
+    return Need(flow.id, "failing", "it has not succeeded since it last failed", None, ways)
 
 
 def _of_run(flow: FlowState, slot: Slot, kind: str, detail: str | None) -> Need:

@@ -111,7 +111,7 @@ def _cause(
     if trigger in ("pause", "settle") and move.dest == "paused" and flow.pause:
         if flow.pause.reason == "circuit_breaker":
             return f"circuit_breaker: {flow.failures} failed in a row", None
-        return f"paused by {flow.pause.by}", None
+        return f"paused {flow.pause.cause}", None
     if trigger == "settle" or not ended:
         return "the slot is accounted for", ended and ended.slot
     return (

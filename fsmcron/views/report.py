@@ -13,8 +13,8 @@ from fsmcron.core.state import FlowState
 from fsmcron.log.reader import Log
 from fsmcron.log.record import Record
 from fsmcron.views.history import FAILURES, Row, records_since, rows_in
-from fsmcron.views.needs import Need, needs_of
-from fsmcron.views.status import state_word
+from fsmcron.views.needs import Need, needs_of, still_failing
+from fsmcron.views.status import is_failing, state_word
 
 # A slot that is skipped for one of these had work that was not done, or could not find out.
 BAD_SKIPS = ("preflight_error", "budget")
@@ -86,6 +86,12 @@ def summarize(
     failed.sort(key=lambda each: (each.has_recovered, each.flow))
     done = sorted(tally.done.values(), key=lambda each: (not each.pull_requests, each.flow))
     told = {need.flow for need in needs} | {each.flow for each in failed} | tally.done.keys()
+    # It failed before that time, and has not run since, which must not pass for a quiet night.
+    failing = [
+        flow for flow in flows if flow.id not in told and is_failing(flow) and not flow.pause
+    ]
+    needs += map(still_failing, failing)
+    told |= {flow.id for flow in failing}
     quiet = [
         Quiet(flow.id, state_word(flow), dict(tally.reasons[flow.id]))
         for flow in flows

@@ -41,7 +41,7 @@ def attention_order(flow: FlowState) -> tuple[int, str]:
     """It leaves out whether a run is live, so that a row does not jump about as its flow runs."""
     troubles = (
         parked_slots(flow) or slots_at_a_prompt(flow) or flow.undelivered,
-        flow.error or is_tripped(flow) or long_hold(flow),
+        flow.error or is_tripped(flow) or long_hold(flow) or missing_for(flow),
         is_failing(flow) and not flow.pause,
         flow.set_aside or any(item.is_set_aside for item in flow.items.values()),
     )
@@ -55,6 +55,11 @@ def is_failing(flow: FlowState) -> bool:
 
 def is_tripped(flow: FlowState) -> bool:
     return flow.pause is not None and flow.pause.reason == "circuit_breaker"
+
+
+def missing_for(flow: FlowState) -> tuple[str, ...]:
+    """What a recipe lacked when it was added, if it is still paused for that."""
+    return flow.pause.missing if flow.pause else ()
 
 
 def long_hold(flow: FlowState) -> Hold | None:
@@ -89,6 +94,7 @@ def flow_status(state: State, flow: FlowState, now: float) -> dict[str, Any]:
         "name": (flow.spec and flow.spec.name) or flow.id,
         "state": flow.state,
         "paused_reason": flow.pause and flow.pause.reason,
+        "missing": missing_for(flow),
         "paused_until": iso(flow.pause.until) if flow.pause else None,
         "failure_count": flow.failures,
         "last_result": flow.last_result,
@@ -157,9 +163,9 @@ def remark(state: State, flow: FlowState) -> str:
     if flow.removed:
         notes.append("removed")
     if pause := flow.pause:
-        who = pause.by or f"the circuit breaker (fsmcron resume {flow.id})"
+        resume = f" (fsmcron resume {flow.id})" if pause.missing or not pause.by else ""
         until = f" until {state.zone.iso(pause.until)}" if pause.until else ""
-        notes.append(f"paused by {who}{until}")
+        notes.append(f"paused {pause.cause}{resume}{until}")
     if flow.items:
         counts = (f"{n} {each.replace('_', ' ')}" for each, n in item_counts(flow).items())
         notes.append(f"items: {', '.join(counts)} (fsmcron items {flow.id})")

@@ -1,6 +1,7 @@
 """How commands print: aligned tables, relative times, JSON, and colour only on a terminal."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -12,8 +13,13 @@ from fsmcron.schedule.notation import format_duration
 from fsmcron.schedule.zone import Zone
 
 GREEN, RED, YELLOW, BLUE, DIM, BOLD = "32", "31", "33", "36", "2", "1"
-# A table's column of sentences, and the least room in which it is wrapped beside the others.
-PROSE_HEADERS, PROSE_COLUMNS = ("NOTE", "WHY"), 30
+# A table's column of sentences.
+PROSE_HEADERS = ("NOTE", "WHY")
+# A word, or a command that we suggest, which goes on to the next punctuation outside its quotes.
+UNBROKEN = (
+    r"(?:\(|(?<=[:;] )|(?<=\b[Rr]un |\b[Ss]ee |\btry )|(?<=\bwith |\bthen )|^)"
+    r"""fsmcron (?:'[^']*'|"[^"]*"|[^;,.:)]|[,.:](?! ))*[^ ]*|[^ ]+|(?<= )(?= )"""
+)
 COLOURS = {
     "succeeded": GREEN,
     "done": GREEN,
@@ -65,32 +71,41 @@ def screen_width() -> int:
     return os.get_terminal_size(sys.stdout.fileno()).columns or sys.maxsize
 
 
-def wrapped(text: str, width: int) -> list[str]:
-    """A word is never split, nor is a command that ends the text, so that both can be copied."""
-    if len(text) <= width:
+def width_of(text: str) -> int:
+    """In a terminal's columns, of which a Chinese character takes two and an accent none."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def wrapped(text: str, width: int, hanging: int = 0) -> list[str]:
+    """Neither a word nor a command is ever split, so that both can be copied.
+
+    Lines after the first have `hanging` fewer columns.
+    """
+    if width_of(text) <= width:
         return [text]
-    start, found, command = text.rpartition(": fsmcron ")
-    is_last = found and not any(mark in command for mark in (";", ". ", ")"))
-    words = [*f"{start}:".split(" "), f"fsmcron {command}"] if is_last else text.split(" ")
-    return _filled(words, width, " ")
-
-
-def _filled(parts: Sequence[str], width: int, gap: str) -> list[str]:
-    lines = list(parts[:1])
-    for part in parts[1:]:
-        if len(lines[-1]) + len(gap) + len(part) <= width:
-            lines[-1] += gap + part
-        else:
+    lines: list[str] = []
+    for part in re.findall(UNBROKEN, text):
+        if lines and width_of(f"{lines[-1]} {part}") <= width - hanging * bool(lines[1:]):
+            lines[-1] += f" {part}"
+        elif part:
             lines.append(part)
     return lines
 
 
 def print_wrapped(text: str, indent: int = 0, colour: str | None = None) -> None:
     """One line, or on a narrow screen several, of which the later ones are indented more."""
-    first, *rest = wrapped(text := plain(text), screen_width() - indent)
-    rest = wrapped(text[len(first) + 1 :], screen_width() - indent - 2) if rest else []
-    for line in (first, *(f"  {line}" for line in rest)):
-        print(" " * indent + (paint(line, colour) if colour else line))
+    screen = screen_width()
+    for n, line in enumerate(wrapped(plain(text), screen - indent, hanging=2)):
+        margin, room = indent + 2 * bool(n), screen - width_of(line)
+        # A command or an address gives up some of its margin, if it then fits.
+        print(
+            " " * (room if 0 < room < margin else margin)
+            + (paint(line, colour) if colour else line)
+        )
 
 
 def print_table(
@@ -106,7 +121,7 @@ def print_table(
     """
     cells, screen = [[plain(cell) for cell in row] for row in rows], screen_width()
     used = [n for n in range(len(headers)) if any(row[n] for row in cells)]
-    widths = {n: max(len(headers[n]), *(len(row[n]) for row in cells)) for n in used}
+    widths = {n: max(len(headers[n]), *(width_of(row[n]) for row in cells)) for n in used}
     prose = used.pop() if used[1:] and headers[used[-1]] in PROSE_HEADERS else None
 
     def span(columns: Iterable[int]) -> int:
@@ -121,27 +136,22 @@ def print_table(
             beside.append(n)
     beside.sort()
     under, margin = [n for n in used if n not in beside], span(beside) + 2
-    is_beside = (
-        prose is not None and not under and screen - margin >= min(widths[prose], PROSE_COLUMNS)
-    )
-    titles = [headers[n].ljust(widths[n]) for n in beside]
-    titles += [headers[prose]] if prose is not None and is_beside else []
-    lines, coloured = [paint("  ".join(titles).rstrip(), BOLD)], painted if has_colour() else ()
+    lines, coloured, has_prose_beside = [], painted if has_colour() else (), False
     for row in cells:
         padded = [
-            (paint(row[n]) if n in coloured else row[n]) + " " * (widths[n] - len(row[n]))
+            (paint(row[n]) if n in coloured else row[n]) + " " * (widths[n] - width_of(row[n]))
             for n in beside
         ]
         words = "" if prose is None else row[prose]
-        if is_beside:
-            first, *rest = wrapped(words, screen - margin)
-            padded.append(first)
-            more = [" " * min(margin, max(screen - len(line), 2)) + line for line in rest]
-        else:
-            facts = [f"{headers[n].lower()} {row[n]}".lstrip() for n in under if row[n]]
-            below = _filled(facts, screen - 2, ", ") + wrapped(words, screen - 2)
-            more = [f"  {line}" for line in below if line]
-        lines += ["  ".join(padded).rstrip(), *more]
+        if words and not under and margin + width_of(words) <= screen:
+            padded, words, has_prose_beside = [*padded, words], "", True
+        facts = ", ".join(f"{headers[n].lower()} {row[n]}".lstrip() for n in under if row[n])
+        lines.append("  ".join(padded).rstrip())
+        if below := "; ".join(filter(None, (facts, words))):
+            lines += [f"  {line}" for line in wrapped(below, screen - 2)]
+    titles = [headers[n].ljust(widths[n]) for n in beside]
+    titles += [headers[prose]] if prose is not None and has_prose_beside else []
+    lines.insert(0, paint("  ".join(titles).rstrip(), BOLD))
     print("\n".join(lines))
 
 

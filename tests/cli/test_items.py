@@ -99,9 +99,12 @@ def test_ctrl_c_kills_the_items_at_work_and_starts_no_more(world):
     waiting = world.spawn("run", "job", "--wait", stderr=subprocess.PIPE)
     world.wait_for_row("job", item="b", outcome="running")
     waiting.send_signal(signal.SIGINT)
-    assert "fsmcron resume job" in waiting.stderr.read()
+    assert "fsmcron items job" in waiting.stderr.read()
     assert waiting.wait() == 1
     assert states(world) == {"a": "set_aside", "b": "set_aside", "c": "queued"}
+    assert not world.events("paused")
+    item_flow(world, "true", "a", "b", "c")
+    assert outcomes(world.run("job")) == {"c": "succeeded"}
 
 
 def test_wait_gives_the_cause_when_a_flow_is_invalid(world):

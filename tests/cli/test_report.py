@@ -76,7 +76,10 @@ def test_the_report_sorts_a_night_and_its_commands_can_be_pasted(night):
         assert "failed" in night.cli(*shlex.split(command)).stdout
 
     [later] = night.lines("report", "--since", "now")
-    assert (later["needs_you"], later["failed"], later["done"]) == (report["needs_you"], [], [])
+    *same, failing = later["needs_you"]
+    assert (same, later["failed"], later["done"]) == (report["needs_you"], [], [])
+    assert (failing["flow"], failing["kind"]) == ("backup", "failing")
+    assert [each["flow"] for each in later["quiet"]] == ["alert-poller", "build-fixer"]
     assert "is not a time" in night.cli("report", "--since", "soon", status=1).stderr
     assert "future" in night.cli("report", "--since", "in 2h", status=1).stderr
 
@@ -115,6 +118,8 @@ def test_status_and_top_put_trouble_first_and_fit_a_phone(night):
     lines = phone.tmux("capture-pane", "-p", "-J").splitlines()
     too_long = [line.strip() for line in lines if len(line.rstrip()) > 48]
     assert [line for line in too_long if not line.startswith(("fsmcron ", "http"))] == []
+    history = "\n".join(lines).partition("DUE")[2]
+    assert re.search(r"triage +failed\n  run \w+, item it's 1; exited with status 1\n", history)
     top = Terminal(night, *night.command("top"), columns=48, rows=30)
     wait_for(lambda: re.search(r"▌question +waiting(?s:.*)dependency-update +CI", top.screen()))
     top.wait_for("q Quit")

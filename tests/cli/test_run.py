@@ -108,3 +108,15 @@ def test_waiting_does_not_hang_on_pipes_in_the_runs_folder(world):
     swap = 'cd "$(dirname "$FSMCRON_PAYLOAD")"; rm output; mkfifo output agent.json; sleep 0.5'
     world.flow("job", command=swap)
     assert "succeeded" in world.cli("run", "job", "--wait").stderr
+
+
+def test_a_trial_passes_a_pause_meets_its_gate_and_delivers_only_when_approved(world):
+    gate, send = 'test -e "$HOME/work"', {"command": 'touch "$HOME/sent"'}
+    world.flow("job", command="true", preflight=gate, deliver=send)
+    world.cli("pause", "job")
+    assert "preflight" in world.cli("run", "job", "--trial", status=3).stderr
+    (world.user / "work").touch()
+    assert "it is a trial" in world.cli("run", "job", "--trial", status=4).stderr
+    assert not (world.user / "sent").exists()
+    world.cli("approve", "job", "--wait")
+    assert (world.user / "sent").exists() and world.status("job")["state"] == "paused"

@@ -7,7 +7,8 @@ def test_pause_and_resume_take_several_flows_and_globs(world):
     assert world.cli("pause", "pr-c").stdout == "Paused pr-c.\n"
     # A glob must not put an end to a pause that had none.
     [done] = world.lines("pause", "digest", "pr-*", "pr-a", "--until", "2h")
-    assert done["paused"] == ["digest", "pr-a", "pr-b"]
+    assert done["paused"] == ["digest", "pr-a", "pr-b"] and done["passed_over"] == ["pr-c"]
+    assert world.cli("pause", "pr-[c]").stdout.startswith("Passed over pr-c: paused already")
     assert world.cli("resume", "pr-[ac]").stdout == "Resumed pr-a, pr-c.\n"
     assert world.cli("resume", "pr-a", "pr-b").stdout == "Resumed pr-b. pr-a was not paused.\n"
     assert world.lines("resume", "*") == [{"resumed": ["digest"]}]

@@ -282,3 +282,47 @@ def test_an_item_is_handed_down_a_whole_chain(sim):
         ("b", "7"),
         ("c", "7"),
     ]
+
+
+def test_a_trial_takes_one_item_of_a_paused_flow_and_each_try_of_it_asks_first(sim):
+    add(sim, items={"parallel": 3}, deliver=SEND)
+    sim.script_listings("a", listed(1, 2, 3))
+    sim.script_runs("a/1", BAD, {})
+    sim.pause("a")
+    sim.run("a", trial=True)
+    sim.advance("1h")
+    assert states(sim) == {"1": "queued"}
+    sim.resume("a")
+    sim.advance("1h")
+    assert states(sim) == {"1": "waiting", "2": "done", "3": "done"}
+    assert sim.status("a")["held_detail"].startswith("it is a trial")
+    sim.approve("a")
+    sim.advance("1m")
+    assert states(sim)["1"] == "done"
+
+
+def test_a_trial_takes_the_next_of_a_queue_and_leaves_the_rest_paused(sim):
+    add(sim, deliver=SEND)
+    sim.script_listings("a", listed(1, 2, 3), listed(1, 2, 3, 4))
+    sim.script_runs("a/1", SLOW)
+    sim.advance("11m")
+    sim.pause("a")
+    sim.kill("a")
+    sim.advance("1m")
+    sim.run("a", trial=True)
+    sim.advance("1h")
+    assert states(sim) == {"1": "set_aside", "2": "waiting", "3": "queued"}
+
+
+def test_an_edit_to_the_key_is_alerted_once_items_have_been_listed(sim):
+    def told():
+        return [each for each in sim.alerts if "items.key" in each.title]
+
+    add(sim, items={"key": "id"})
+    add(sim)
+    sim.script_listings("a", listed(1))
+    sim.advance("11m")
+    add(sim, items={"parallel": 2})
+    assert not told()
+    add(sim, items={"key": "id"})
+    assert len(told()) == 1

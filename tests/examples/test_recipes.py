@@ -37,7 +37,7 @@ def test_the_reviewer_comments_once_on_each_push_and_stays_on_the_trusted_base(
     github.propose("stranger", {"a": "a"}, author_association="FIRST_TIME_CONTRIBUTOR")
     github.propose("unready", {"b": "b"}, draft=True)
     github.git("pull", "origin", "cart")  # you happen to have it checked out
-    path = install("pr-review", github.checkout / "src")
+    install("pr-review", github.checkout / "src")
     agents.api.model = reading("item", "pull-request.diff", then="Ask @bob about `@cache`.")
 
     world.cli("run", "pr-review", "--wait")
@@ -46,8 +46,7 @@ def test_the_reviewer_comments_once_on_each_push_and_stays_on_the_trusted_base(
     assert world.run("pr-review")["reason"] == "preflight"
 
     github.commit({"src/app.txt": "three\n"}, "cart")
-    path.write_text(path.read_text().replace("approve: false", "approve: true"))
-    world.cli("run", "pr-review", "--wait", status=4)
+    world.cli("run", "pr-review", "--trial", status=4)
     assert agents.api.heard("+three") and len(github.comments[number]) == 1
     assert "Ask @bob" in world.cli("diff", "pr-review").stderr
     github.fail("POST", "/comments$", 502, after_effect=True)
@@ -144,14 +143,13 @@ def test_every_recipe_is_installed_paused_and_valid_where_there_is_no_repository
     for row in world.lines("recipes"):
         said = world.cli("add", f"my-{row['name']}", "--recipe", row["name"]).stdout
         assert ("SLACK_TOKEN" if row["needs"] == "Slack" else "git repository") in said
-        assert "may spend" in said and "nothing delivered" in said
+        assert "may spend" in said and f"run my-{row['name']} --trial" in said
     assert world.lines("validate", "--portable") == []
     assert len(world.events("paused")) == 7
 
 
 @pytest.mark.parametrize("lack", ["no remote", "gh auth login", "cannot push", "no test command"])
-def test_what_is_missing_is_named(world, github, lack):
-    world.script("claude", "exit 1")
+def test_what_is_missing_is_named(world, agents, github, lack):
     if lack == "no remote":
         github.git("remote", "remove", "origin")
     elif lack == "gh auth login":
@@ -163,8 +161,20 @@ def test_what_is_missing_is_named(world, github, lack):
     assert lack in missing and world.events("paused")
 
 
-def test_options_and_the_project_shape_the_file_and_nothing_is_replaced(world, github):
-    world.script("claude", "exit 1")
+def test_a_missing_login_is_shown_everywhere_until_the_recipe_is_added_again(world, agents, github):
+    key, add = world.env.pop("ANTHROPIC_API_KEY"), ("add", "news", "--recipe", "digest")
+    world.cli(*add, cwd=github.checkout)
+    world.start()
+    world.cli("run", "news", status=3)
+    for command in (["status"], ["report"], ["why", "news"], ["doctor"]):
+        assert "claude is not logged in" in world.cli(*command, status=None).stdout
+    world.cli("pause", "news", "--until", "1h", status=1)
+    world.cli("rm", "news")
+    world.cli(*add, cwd=github.checkout, env={"ANTHROPIC_API_KEY": key})
+    assert world.status("news")["state"] == "idle"
+
+
+def test_options_and_the_project_shape_the_file_and_nothing_is_replaced(world, agents, github):
     project = github.checkout / "api: #1 'é'"
     project.mkdir()
     (project / "uv.lock").touch()

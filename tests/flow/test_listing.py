@@ -100,3 +100,17 @@ def test_any_bytes_give_items_or_a_message():
         for key, entry in entries.items():
             assert key.encode() and "\0" not in key and content_of(entry).decode()
     assert read > 100
+
+
+@pytest.mark.parametrize(
+    ("text", "path"),
+    [
+        (f'{{"total": 1, "items": [{ONE}]}}', ".items"),
+        (f'{{"data": {{"issues": {{"nodes": [{ONE}]}}}}}}', ".data.issues.nodes"),
+        ('{"total": 0, "items": []}', ".items"),
+    ],
+)
+def test_a_list_inside_an_object_is_pointed_to(text, path):
+    with pytest.raises(UserError) as refused:
+        versions(text)
+    assert str(refused.value).endswith(f"| jq '{path}'")

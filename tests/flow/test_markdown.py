@@ -7,6 +7,7 @@ import pytest
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.flow.folder import Folder
 from fsmcron.flow.load import load_flow
+from tests.support.world import wait_for
 
 CLEAN = "---\nschedule:\n  every: 1h\n---\nOne.\n\n---\n\nTwo: é\n"
 BOMB = "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(9))
@@ -17,6 +18,8 @@ OTHERS = {
     "skill.md": "---\nname: pdf\ndescription: Read one\ncontext: fork\n---\nRead.",
     "fork.md": "---\nname: pdf\ncontext: fork\n---\nRead.",
     "note.md": "---\nid: a\ntitle: Plans\ntags: [x]\ndate: 2027-01-01\nschedule: weekly\n---\nHm.",
+    "hugo.md": "+++\ntitle = 'Plans'\n+++\nHm.",
+    "tagged.md": "---\nname: Plans\ntags: [x]\n---\nHm.",
     "large.md": "x" * 3_000_000,
 }
 
@@ -102,7 +105,15 @@ context:
         ("verify: {{item_file}} is there", 4, "in single quotes"),
         ("verify: ! grep TODO x", 4, "takes a leading ! for a tag"),
         ("verify: [ -f done ]", 4, "takes a leading [ for a list"),
-        ("verify: [ -f done ] && true", 4, "in single quotes"),
+        ("verify: [ -f done ] && true", 4, "takes a leading [ for a list"),
+        ("schedule:\n  every:5m", 5, "put a space after 'every:'"),
+        ("schedule:\n  every:5m\n  jitter: true", 5, "put a space after 'every:'"),
+        ("schedule:\n  jitter: true\n  every:5m", 6, "put a space after 'every:'"),
+        ("schedule: {every:5m}", 4, "put a space after 'every:'"),
+        ("verify:\n  command:make", 5, "put a space after 'command:'"),
+        ("setup:\n  - cd app\n  - ls", 4, "a list is one program and its arguments"),
+        ("preflight:\n  command: [make, make test]", 5, "write | after the colon"),
+        ("schedule: {every: 1d, start: tomorrow}", 4, "'tomorrow' is not an ISO time"),
         ("verify: echo a: b", 4, "in single quotes"),
         ('verify: "$HOME/x" now', 4, "more after the closing quote"),
         ('verify: "grep \\d"', 4, "use single quotes"),
@@ -129,6 +140,7 @@ def test_a_slip_is_named_with_its_line_and_its_fix(load, fields, line, cause):
     [
         ("\n---\nverify: a\nGo.\n", "line 2: the front matter that starts here is never closed"),
         ("---\nverify: a\n---\n\n", "line 3: there is no prompt"),
+        ("\n+++\n[schedule]\nevery = '5m'\n+++\nGo.", "line 2: front matter between lines of +++"),
         (b"---\nverify: a\n---\ncaf\xe9", "line 4: the text is not UTF-8"),
         (f"---\nschedule: {{every: 1h}}\nk0: &k0 x\n{BOMB}---\nGo.", "limit of 10000 values"),
         (f"---\nname: &a {'x' * 9000}\nverify: [{'*a, ' * 300}]\n---\nGo.", "limit of 2048 KiB"),
@@ -137,7 +149,7 @@ def test_a_slip_is_named_with_its_line_and_its_fix(load, fields, line, cause):
         (CLEAN + "x" * 1_100_000, "line 5: prompt: it is longer than the limit"),
         (CLEAN + "x" * 2_100_000, "limit of 2048 KiB"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_that_is_cut_short_or_past_a_limit_is_refused(load, content, cause):
     [problem] = load(content).problems
@@ -224,3 +236,20 @@ def test_removing_a_flow_does_not_make_a_flow_of_its_prompt(world):
     (world.home / "flows/body.md").write_text("---\nschedule: {every: 1h}\n---\nSum up.\n")
     assert "removed/body.md" in world.cli("rm", "main").stdout
     assert world.lines("status")[0]["flows"] == []
+
+
+def test_a_lone_name_is_a_note_with_a_warning_unless_the_file_was_a_flow(world):
+    note, path = "---\nname: Plans\n---\nHm.\n", world.home / "flows/a.md"
+    path.write_text(note)
+    assert "a.md: warning: it is not a flow" in world.cli("validate").stdout
+    assert world.status("a") is None
+    path.write_text("---\ncommand: echo\n---\n")
+    world.start()
+    path.write_text(note)
+    assert "has only a name" in wait_for(lambda: world.status("a")["error"])
+    world.cli("rm", "a")
+
+
+def test_markdown_that_cannot_be_read_may_be_a_flow_and_so_is_broken(world):
+    (world.home / "flows/a.md").symlink_to(world.user / "moved.md")
+    assert f"links to {world.user}/moved.md); it may be a flow" in world.status("a")["error"]

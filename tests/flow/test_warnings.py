@@ -30,6 +30,7 @@ def warnings_in(folder, files):
         ({"prompt": "Read {payload_file}"}, "gets {payload_file} just"),
         ({"prompt_file": "p.md"}, "prompt_file: the agent gets {{today}}"),
         ({"command": "echo\xa0hi"}, "no-break space"),
+        ({"command": "make \\ \n  test"}, "is not joined to the next"),
         ({"command": "cat {{payload_file}}"}, "$FSMCRON_PAYLOAD"),
         ({"command": "x", "schedule": {"cron": "*/90 * * * *"}}, 'use every "90m"'),
         ({"command": "x", "failure_patterns": ["[[:digit:]] failed"]}, "no [:classes:]"),

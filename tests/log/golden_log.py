@@ -103,6 +103,10 @@ def list_items(sim):
     sim.advance("5m")
     for key in "13":
         sim.retry_item("d", key)
+    sim.script_listings("d", listed(6))
+    sim.run("d", trial=True)
+    sim.advance(5)
+    sim.submit(i.LeaveItems("d", YOU))
 
 
 def fall_back(sim):

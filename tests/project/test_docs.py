@@ -40,7 +40,7 @@ def test_the_readmes_commands_work(world, github, python):
         require(CONDA_FSMCRON.exists(), "conda-forge's Python (make test uses micromamba)")
         (world.bin / "fsmcron").symlink_to(CONDA_FSMCRON)
     del world.env["FSMCRON_HOME"]
-    world.script("claude", "exit 1")  # it must be on PATH; no pull request is open
+    world.script("claude", "echo 1.0.0")  # it must seem logged in; no pull request is open
     [flow] = blocks("README.md", "markdown")
     install, with_a_recipe = blocks("README.md", "sh")
 

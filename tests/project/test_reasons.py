@@ -22,7 +22,7 @@ GIVERS = (
 )
 # These have a `reason` or a `cause` too, which is never a slot's.
 OTHERS = {"Paused", "PauseState", "Removed", "remove", "ItemSettled", "HeldLong", "_trouble"}
-NOT_REASONS = {"all", "imported", "manual", "pass"}
+NOT_REASONS = {"all", "imported", "incomplete", "manual", "pass"}
 
 
 def words_in(node):

@@ -61,3 +61,11 @@ def test_next_the_simulator_and_the_proof_agree_on_a_start(world):
 def test_a_start_that_cannot_work_is_refused(world, fields, cause):
     world.flow("a", command="true", schedule={"every": "1d"} | fields)
     assert cause in world.cli("validate", status=1).stdout
+
+
+def test_a_start_that_leaves_no_slot_in_a_span_names_the_first(world):
+    schedule = {"cron": "0 9 * * mon", "start": "2037-06-02"}
+    path = world.flow("a", command="true", schedule=schedule)
+    assert "first slot after it is at 2037-06-08 09:00" in world.cli("simulate", path).stdout
+    world.flow("a", command="true", schedule=schedule | {"until": "2037-06-07"})
+    assert "the first would be at 2037-06-08T09:00" in world.cli("validate").stdout

@@ -91,7 +91,7 @@ def test_a_failed_expectation_says_what_there_was_instead(scenario):
     [
         ({"strat": 1}, "strat: unknown field; did you mean start?"),
         ({"until": "2027-01-01"}, "until: it must be later than start"),
-        ({"start": "soon"}, "start: 'SOON' is not an ISO time"),
+        ({"start": "soon"}, "start: 'soon' is not an ISO time"),
         ({"timezone": "Mars/Base"}, "timezone: unknown time zone"),
         ({"flows": [FLOW, FLOW]}, "flows[1]: the id job is given twice"),
         ({"flows": ["gone.json"]}, "flows[0]: gone.json: cannot read it"),

@@ -14,7 +14,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fsmcron.agents.readiness import Finding, checkup, output_of
+from fsmcron.agents.readiness import Finding, output_of
 from fsmcron.agents.vendor import agent_names, unsupported_settings
 from fsmcron.base import platform
 from fsmcron.base.children import argv_of
@@ -35,6 +35,7 @@ from fsmcron.flow.warnings import find_warnings
 from fsmcron.log.reader import Log
 from fsmcron.ops.directories import in_each_directory, missing_directories
 from fsmcron.ops.doctor import alerting, delivery, sandboxing
+from fsmcron.ops.doctor.agent import check_agent
 from fsmcron.ops.doctor.protected import protected_paths
 from fsmcron.ops.missing_grants import job_warnings, missing_grants
 from fsmcron.ops.service import installed_service
@@ -251,15 +252,7 @@ class Exam:
 
     def _agent(self, flow: Flow) -> list[Finding]:
         file = self._files.get(flow.id or "")
-        try:
-            own = own_variables(flow, (file and file[0].env) or {})
-        except UserError:
-            own = {}  # the check of the flows names its env_file
-        return checkup(
-            flow,
-            {**os.environ, **own, "FSMCRON_HOME": self._home.path},
-            (*self.config.pass_env, *own),
-        )
+        return check_agent(self._home, self.config, flow, (file and file[0].env) or {})
 
     def delivery(self) -> Found:
         """By the code that asks before each run, in the flow's directory and with its variables."""

@@ -13,6 +13,7 @@ from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.errors import UserError
 from fsmcron.base.git import git
 from fsmcron.base.home import Home
+from fsmcron.base.text import abridged, encodable
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Pause
@@ -21,6 +22,7 @@ from fsmcron.flow.document import Invalid
 from fsmcron.flow.load import FlowFile, load_flow
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.new_file import write_new
+from fsmcron.ops.doctor.agent import check_agent
 from fsmcron.ops.doctor.delivery import access
 from fsmcron.ops.doctor.sandboxing import obstacle_for
 from fsmcron.ops.recipes.catalog import FLOWS, Recipe
@@ -45,13 +47,14 @@ def install(
     fitting, path = Fitting(recipe, id, chosen), f"{home.flows}/{id}.md"
     file = _checked(fitting.text, path)
     warnings = _copy_files(recipe, Path(home.flows, id))
-    missing = [*fitting.missing, *_missing_here(recipe, file, config)]
+    missing = [*fitting.missing, *_missing_here(home, recipe, file, config)]
     try:
         missing += _missing_access(fitting, file)
     except TryLater as error:  # a laptop is often offline, and that passes by itself
         warnings.append(f"your login could not be checked: {error}")
+    missing = [abridged(encodable(" ".join(each.split()))) for each in missing]
     if missing:  # before the file exists, so that a running daemon cannot fire it
-        submit(home, Pause(current_caller(home), id, ahead=True))
+        submit(home, Pause(current_caller(home), id, ahead=True, missing=tuple(missing)))
     write_new(path, fitting.text.encode())
     return Installed(file, missing, warnings)
 
@@ -81,7 +84,7 @@ def _copy_files(recipe: Recipe, folder: Path) -> list[str]:
     return kept
 
 
-def _missing_here(recipe: Recipe, file: FlowFile, config: Config) -> Iterator[str]:
+def _missing_here(home: Home, recipe: Recipe, file: FlowFile, config: Config) -> Iterator[str]:
     assert file.flow
     machine = Machine(config)
     problems = machine.problems(file)
@@ -96,6 +99,10 @@ def _missing_here(recipe: Recipe, file: FlowFile, config: Config) -> Iterator[st
     yield from problems
     if file.flow.is_sandboxed and (obstacle := obstacle_for([file.flow])):
         yield f"the sandbox cannot start: {obstacle}; fsmcron doctor gives the remedy"
+    if not any(f"agent: {file.flow.agent} is not on PATH" in each for each in problems):
+        # A stranger's branch may be checked out, with hooks that a run on the base never meets.
+        findings = check_agent(home, config, file.flow, file.env or {}, starts_it=False)
+        yield from (f"{each.what}; {each.remedy}" for each in findings if not each.ok)
 
 
 def _missing_access(fitting: Fitting, file: FlowFile) -> list[str]:

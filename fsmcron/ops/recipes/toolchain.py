@@ -7,6 +7,7 @@ from typing import NamedTuple
 NPM, PYPI = ("registry.npmjs.org",), ("pypi.org", "files.pythonhosted.org")
 GO = ("proxy.golang.org", "sum.golang.org", "storage.googleapis.com")
 PIP, PYTEST = "python3 -m venv .venv && .venv/bin/pip install", ".venv/bin/python -m pytest"
+TEST_REQUIREMENTS = ("requirements-dev.txt", "dev-requirements.txt", "requirements-test.txt")
 # npm init writes a test script that only fails.
 TEST_SCRIPT = r'"test"\s*:\s*"(?!echo \\"Error: no test)'
 
@@ -26,8 +27,11 @@ BY_FILE = {
         "yarn install --frozen-lockfile", "yarn test", (*NPM, "registry.yarnpkg.com")
     ),
     "bun.lock": Toolchain("bun install --frozen-lockfile", "bun run test", NPM),
-    "uv.lock": Toolchain("uv sync --frozen --all-extras", PYTEST, PYPI),
-    "poetry.lock": Toolchain("POETRY_VIRTUALENVS_IN_PROJECT=true poetry install", PYTEST, PYPI),
+    "bun.lockb": Toolchain("bun install --frozen-lockfile", "bun run test", NPM),
+    "uv.lock": Toolchain("uv sync --frozen --all-extras --all-groups", PYTEST, PYPI),
+    "poetry.lock": Toolchain(
+        "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --all-extras", PYTEST, PYPI
+    ),
     "go.mod": Toolchain("go mod download", "go test ./...", GO),
     "Cargo.toml": Toolchain("cargo fetch", "cargo test --offline"),
     "package-lock.json": Toolchain("npm ci", "npm test", NPM),
@@ -40,7 +44,14 @@ BY_FILE = {
 def toolchain_of(directory: str) -> Toolchain:
     """A Makefile's targets come first, as they are the project's own word on it."""
     folder = Path(directory)
-    found = next((it for name, it in BY_FILE.items() if (folder / name).is_file()), Toolchain())
+    name = next((name for name in BY_FILE if (folder / name).is_file()), "")
+    found = BY_FILE.get(name, Toolchain())
+    if name == "requirements.txt":
+        more = "".join(f" -r {each}" for each in TEST_REQUIREMENTS if (folder / each).is_file())
+        found = found._replace(install=f"{found.install}{more}")
+    # These install what they have locked and no more.
+    if name in ("uv.lock", "poetry.lock") and 'name = "pytest"' not in _text(folder / name):
+        found = found._replace(test=None)
     if NPM[0] in found.registry and not re.search(TEST_SCRIPT, _text(folder / "package.json")):
         found = found._replace(test=None)
     targets = re.findall(r"(?m)^(\w+) *:(?!=)", _text(folder / "Makefile"))
