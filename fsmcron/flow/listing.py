@@ -52,12 +52,26 @@ def content_of(entry: Entry) -> bytes:
 
 
 def _lines(text: str) -> Iterator[tuple[str, Entry]]:
+    _check_not_wrapped(text.strip())
     lines = _array_in(text) if text.lstrip().startswith("[") else None
     for line in (
         line.strip() for line in (re.split(r"\r\n?|\n", text) if lines is None else lines)
     ):
         if line:
             yield line, Entry(None, line)
+
+
+def _check_not_wrapped(text: str) -> None:
+    """A line of JSON may be an item. One object over many lines is not, nor one around a list."""
+    try:
+        value = json.loads(text) if text.startswith("{") else {}
+    except (ValueError, RecursionError):
+        return
+    if value and ("\n" in text or all(isinstance(each, list) for each in value.values())):
+        raise UserError(
+            "it printed one JSON object; to pick out the list that is inside it, end the command "
+            "with | jq '.NAME', and if the items are objects, set items.key"
+        )
 
 
 def _array_in(text: str) -> list[str] | None:

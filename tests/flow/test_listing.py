@@ -114,3 +114,10 @@ def test_a_list_inside_an_object_is_pointed_to(text, path):
     with pytest.raises(UserError) as refused:
         versions(text)
     assert str(refused.value).endswith(f"| jq '{path}'")
+
+
+def test_with_no_key_a_wrapper_is_not_taken_for_an_item():
+    for text in ('{"items": ["a", "b"]}', '{\n "total": 1,\n "items": ["a"]\n}'):
+        with pytest.raises(UserError, match="jq"):
+            versions(text, LINES)
+    assert len(versions('{"n": 1, "labels": []}', LINES)) == 1
