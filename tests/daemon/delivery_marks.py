@@ -26,6 +26,7 @@ FAULTS = (
     "unchecked",
     "unapproved",
     "answers_lost",
+    "proofs_failed",  # by `replay --verify`, which the trial adds
 )
 DELIVERIES = ("pushed", "opened", "merged", "sent")
 

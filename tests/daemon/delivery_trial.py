@@ -196,11 +196,12 @@ def random_kills(github, kills, seed, backlog=3, patience_seconds=120):
     settle(world)
     trial.mark_what_github_has()
     places = list(faults(marks := trial.marks(), FLOWS))
+    if (proof := world.cli("replay", "--verify", status=None)).returncode:
+        places.append(("proofs_failed", proof.stderr))
     found = Counter(dict.fromkeys(FAULTS, 0), kills=kills)
     found.update([*(name for name, _ in places), *(mark.what for mark in marks)])
     found["deliveries_doubled"] += trial.repeated_requests()
     assert not github.crashes, github.crashes[0]
-    world.cli("replay", "--verify")
     return found, places
 
 
