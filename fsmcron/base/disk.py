@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+from contextlib import suppress
 
 from fsmcron.base.home import Home, private
 from fsmcron.base.platform import CANNOT_SYNC
@@ -37,6 +38,19 @@ def write_durably(path: str, data: bytes) -> None:
         file.flush()
         sync(file.fileno())
     sync_folder(os.path.dirname(path))
+
+
+def write_cache(path: str, data: bytes) -> None:
+    """Failing to is no error, and neither is a torn file: its reader can do without it."""
+    draft = f"{path}.{os.getpid()}"
+    try:
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        with open(draft, "wb", opener=private) as file:
+            file.write(data)
+        os.replace(draft, path)
+    except OSError:
+        with suppress(OSError):
+            os.unlink(draft)
 
 
 def try_lock(path: str) -> int | None:

@@ -48,7 +48,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     for runs in _grouped(wanted, by_job=args.here):
         row = find_run(log, runs[-1])
         assert row is not None
-        answer = answer_of(home, row)
+        answer = answer_of(log, row)
         room -= len(answer or "") + len(row.detail or "") + HEADING_CHARS
         if args.here and shown and room < 0:
             break

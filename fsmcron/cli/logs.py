@@ -20,7 +20,7 @@ from fsmcron.cli.options import add_json_option
 from fsmcron.core.state import FlowState
 from fsmcron.log.reader import Log
 from fsmcron.views import terminal
-from fsmcron.views.history import Row, find_run
+from fsmcron.views.history import Row, find_run, has_printed
 from fsmcron.views.output import OutputPrinter
 from fsmcron.views.output_tail import OutputTail
 from fsmcron.views.rounds import rounds_of
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     flow = log.find(args.flow)
     run_id = _choose_run(log, flow, args.run or args.named_run)
     is_live = any(slot.id == run_id for slot in flow.slots)
-    if not is_live and not os.path.isdir(home.run_folder(run_id)):
+    if not is_live and not os.path.isdir(home.run_folder(run_id)) and has_printed(log, run_id):
         raise UserError(f"the output of run {run_id} is no longer kept")
     if args.step:
         row = find_run(log, run_id)

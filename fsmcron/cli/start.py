@@ -24,11 +24,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, home: Home) -> int:
     before = daemon_pid(home)
+    log = Log.open(home)  # if that is slow, the wait is better spent where its progress shows
     pid = start_stop.start(home)
     if args.json:
         terminal.print_json({"running": True, "pid": pid})
         return 0
-    flows = [flow for flow in Log.open(home).state.flows.values() if flow.exists]
+    log.catch_up()
+    flows = [flow for flow in log.state.flows.values() if flow.exists]
     news = "is already running" if pid == before else "has started"
     print(f"The daemon {news} (pid {pid}), with {plural(len(flows), 'flow')}.")
     for flow in flows:

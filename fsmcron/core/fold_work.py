@@ -15,7 +15,7 @@ def plan_for(flow: FlowState, slot: Slot) -> Plan:
     assert spec is not None
     if slot.item and slot.item.payload.kind == "directory":
         spec = spec.in_directory(slot.item.key)
-    if slot.fallback in spec.fallbacks:
+    if slot.fallback and slot.fallback in spec.fallbacks:
         spec = spec.on_fallback(slot.fallback)
         return Plan(spec, flow.version, compile_steps(spec))
     return Plan(spec, flow.version, flow.steps)

@@ -28,6 +28,7 @@ from fsmcron.core import inputs
 from fsmcron.core.events import Defined, Event
 from fsmcron.core.inputs import Input
 from fsmcron.core.values import Caller
+from fsmcron.daemon.compressor import Compressor
 from fsmcron.daemon.locks import Locks
 from fsmcron.daemon.logger import log_events
 from fsmcron.daemon.reload import Reloader
@@ -81,6 +82,7 @@ class Daemon:
         self._control = ControlServer(home, self._selector)
         self._reloader = Reloader(home, self._files, self._wake, logger)
         self._workers = workers(WorkerContext(home, self._files, self.post, logger))
+        self._compressor = Compressor(logger)
         self._inbox: deque[Input] = deque()
         self._clients: list[Client] = []  # those that have asked, and have no answer yet
         self._trouble: OSError | None = None
@@ -108,6 +110,7 @@ class Daemon:
                 if clients or self._has_work():
                     self._turn(clients)
                 self._do_chores()
+            self._compressor.close()
             if not self._trouble:
                 self._ledger.log.save_snapshot()
         finally:
@@ -288,6 +291,7 @@ class Daemon:
                 os.mkdir(self._home.live, 0o700)
             for seen in exits.observations(self._home, state):
                 self.post(seen)
+            self._compressor.poll(log)
         except (OSError, UserError) as error:
             self._logger.warning("chore_failed", reason=encodable(str(error)))
         now = self._clock.read().wall

@@ -79,7 +79,7 @@ class ItemIndex:
             seq = 0
             for table in ("done", "last"):
                 self._run(f"DELETE FROM {table} WHERE flow = ?")
-        for after, upto in _stretches(log, seq):
+        for after, upto in log.stretches(seq):
             records = log.backward(self._flow, containing=b'"type":"item_', after=after, upto=upto)
             self.add(event for record in reversed(list(records)) for event in record.events)
         if seq != (head := log.state.seq):
@@ -155,11 +155,3 @@ def _opened(path: str, log: Log, flow: str) -> sqlite3.Connection:
 
 def _crc_at(log: Log, seq: int) -> str:
     return next((record.crc for record in log.backward(upto=seq)), "") if seq else ""
-
-
-def _stretches(log: Log, after: int) -> Iterator[tuple[int, int]]:
-    """A file at a time, oldest first, so that memory does not grow with the log."""
-    for end in (*(segment.first_seq - 1 for segment in log.segments), log.state.seq):
-        if end > after:
-            yield after, end
-            after = end

@@ -2,26 +2,28 @@
 
 import os
 import re
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from zlib import crc32
 
 from fsmcron.base.errors import UnknownFlow
 from fsmcron.base.home import Displaced, Home
+from fsmcron.base.progress import with_progress
 from fsmcron.core.events import Archived, FlowEvent
 from fsmcron.core.fold import DOES_NOT_FOLLOW, fold, fold_after_gap
 from fsmcron.core.state import FlowState, State
 from fsmcron.core.values import JOB_PREFIX
 from fsmcron.log import snapshot
+from fsmcron.log.notable import MARKS, notable_lines
 from fsmcron.log.record import LogError, Record, decode_line
 from fsmcron.log.segments import (
+    COMPRESSED,
     Segment,
     damage,
     list_segments,
     parse,
     place,
-    read_from,
+    read_segment,
     segment_name,
     stamp_of,
 )
@@ -53,7 +55,8 @@ class Log:
         return log
 
     def catch_up(self) -> None:
-        deque(self.follow(), maxlen=0)
+        for record in self.unread():
+            self.fold(record)
 
     def follow(self) -> Iterator[Record]:
         """Fold each record not yet read, and yield it once it is folded."""
@@ -74,17 +77,14 @@ class Log:
 
         A caller that stops part-way cannot go on later; it needs a new Log.
         """
-        names = list_segments(self.home.events)
-        for index in range(max(len(self.segments) - 1, 0), len(names)):
-            if index == len(self.segments):
-                self.begin_segment(names[index])
-            segment = self.segments[index]
-            data = read_from(f"{self.home.events}/{segment.name}", segment.size)
-            for record in parse(data, segment, self.state, is_last=index == len(names) - 1):
-                if record.at < segment.first_at:
-                    segment.first_at = record.at
-                segment.format = record.v
-                yield record
+        current = self.segments[-1].name if self.segments else ""
+        names = list_segments(self.home.events, current)
+        for name in with_progress(names, "Reading the event log"):
+            if name != current:
+                self.begin_segment(name)
+            segment = self.segments[-1]
+            data = read_segment(self.home.events, segment, segment.size)
+            yield from parse(data, segment, self.state, is_last=name == names[-1])
             self.extend_segment(data)
             del data  # before the next is read, or memory would hold two files
 
@@ -95,15 +95,20 @@ class Log:
             with suppress(FileNotFoundError, NotADirectoryError):
                 if os.stat(path).st_size >= last.size:
                     return
-            raise Displaced(path)
+            if not os.path.exists(path + COMPRESSED):
+                raise Displaced(path)
 
     def begin_segment(self, name: str) -> None:
         if self.segments:
             full = self.segments[-1]
             flows = (flow.id for flow in self.state.flows.values() if flow.seq >= full.first_seq)
             full.flows, full.archived = f" {' '.join([*flows, *full.archived])} ", []
-            full.stamp = stamp_of(f"{self.home.events}/{full.name}")
-        segment = Segment(name, self.state.seq + 1)
+            try:
+                full.stamp = stamp_of(f"{self.home.events}/{full.file}")
+            except FileNotFoundError:  # it has been compressed since it was read
+                full.stamp = stamp_of(f"{self.home.events}/{full.name}{COMPRESSED}")
+                full.is_compressed = True
+        segment = Segment(name, self.state.seq + 1, self.state.slots_opened)
         if name != segment_name(segment.first_seq):
             cause = f"record {segment.first_seq} should come next, and this file starts elsewhere"
             raise damage(segment, segment.first_seq, cause)
@@ -136,6 +141,13 @@ class Log:
     def place_of(self, seq: int) -> str:
         return place(next(s for s in reversed(self.segments) if s.first_seq <= seq), seq)
 
+    def stretches(self, after: int) -> Iterator[tuple[int, int]]:
+        """The `after` and `upto` with which to read on from that record, a file at a time."""
+        for end in (*(segment.first_seq - 1 for segment in self.segments), self.state.seq):
+            if end > after:
+                yield after, end
+                after = end
+
     def backward(
         self,
         flow: str | None = None,
@@ -144,49 +156,55 @@ class Log:
         before: float | None = None,
         after: int = 0,
         upto: int | None = None,
+        notable: bool = False,
     ) -> Iterator[Record]:
         """Records already read, newest first, without decoding those that cannot be wanted.
 
         With `flow`, only those that mention it; with `containing`, only lines with those bytes.
         With `before`, whole files written later than that are passed over. Only records numbered
-        above `after`, and up to `upto`, are given.
+        above `after`, and up to `upto`, are given. Those that are not `notable` may be left out.
         """
         mention = f'"flow":"{flow}"'.encode(errors="replace") if flow else b""
         needle = containing if mention in containing else mention
+        notable = notable or any(mark in containing for mark in MARKS)
         for segment in reversed(self.segments):
             if (
-                (not flow or segment.flows is None or f" {flow} " in segment.flows)
+                segment.size
+                and (not flow or segment.flows is None or f" {flow} " in segment.flows)
                 and (before is None or segment.first_at <= before)
                 and (upto is None or segment.first_seq <= upto)
             ):
-                for record in self._backward_in(segment, needle, containing, upto):
+                is_excerpt = notable and segment.stamp
+                data = notable_lines(self.home, segment) if is_excerpt else self._bytes_of(segment)
+                for record in _backward_in(segment, data, needle, containing, upto):
                     if record.seq <= after:
                         return
-                    yield record
+                    if upto is None or record.seq <= upto:
+                        yield record
             if segment.first_seq <= after + 1:
                 return
-
-    def _backward_in(
-        self, segment: Segment, needle: bytes, containing: bytes, upto: int | None
-    ) -> Iterator[Record]:
-        data = self._bytes_of(segment)
-        end = len(data) - 1
-        if upto is not None and (found := data.rfind(_NUMBERED % upto)) >= 0:
-            end = data.find(b"\n", found)
-        while end > 0 and (found := data.rfind(needle, 0, end)) >= 0:
-            start = data.rfind(b"\n", 0, found) + 1
-            line, end = data[start : data.find(b"\n", found)], start - 1
-            if containing in line:
-                try:
-                    yield decode_line(line)
-                except LogError as error:
-                    seq = segment.first_seq + data.count(b"\n", 0, start)
-                    raise damage(segment, seq, error) from None
 
     def _bytes_of(self, segment: Segment) -> bytes:
         """One answer can take several searches, mostly of the same file."""
         name, data = self._last_searched
         if name != segment.name or len(data) != segment.size:
-            data = read_from(f"{self.home.events}/{segment.name}", size=segment.size)
+            data = read_segment(self.home.events, segment, end=segment.size)
             self._last_searched = segment.name, data
         return data
+
+
+def _backward_in(
+    segment: Segment, data: bytes, needle: bytes, containing: bytes, upto: int | None
+) -> Iterator[Record]:
+    end = len(data) - 1
+    if upto is not None and (found := data.rfind(_NUMBERED % upto)) >= 0:
+        end = data.find(b"\n", found)
+    while end > 0 and (found := data.rfind(needle, 0, end)) >= 0:
+        start = data.rfind(b"\n", 0, found) + 1
+        line, end = data[start : data.find(b"\n", found)], start - 1
+        if containing in line:
+            try:
+                yield decode_line(line)
+            except LogError as error:
+                seq = segment.first_seq + data.count(b"\n", 0, start)
+                raise damage(segment, seq, error) from None

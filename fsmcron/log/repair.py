@@ -4,9 +4,11 @@ Files are replaced one at a time and the last one last, so an interrupted repair
 No line whose checksum is right is ever dropped: if one cannot be kept, nothing is changed.
 """
 
+import gzip
 import os
 import re
 import sys
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from glob import glob
@@ -21,6 +23,7 @@ from fsmcron.core.events import FlowEvent, Gap
 from fsmcron.core.inputs import Repair
 from fsmcron.core.state import State
 from fsmcron.keeper import journal
+from fsmcron.log import compression
 from fsmcron.log.reader import Log
 from fsmcron.log.record import (
     FORMAT,
@@ -32,7 +35,7 @@ from fsmcron.log.record import (
     encode_line,
     is_intact,
 )
-from fsmcron.log.segments import list_segments, read_from, segment_name
+from fsmcron.log.segments import COMPRESSED, list_segments, read_from, segment_name
 from fsmcron.schedule.tzdb import load_zone
 
 # A record starts like this wherever it is, even if the newline before it has been destroyed.
@@ -63,11 +66,11 @@ def repair(home: Home, now: float) -> Outcome:
     changed = {}
     for name in names:
         path, is_last = f"{home.events}/{name}", name == names[-1]
-        data = read_from(path) if name in found else b""
+        data, is_sound = _contents(path)
         whole = salvage.rewrite(name, data, spans[name], is_last=is_last)
         if is_last and salvage.log.state.in_gap:
-            whole += salvage.settle(now, os.stat(path).st_mtime)
-        if whole != data:
+            whole += salvage.settle(now, max(map(os.path.getmtime, _copies(path))))
+        if whole != data or not is_sound:
             changed[path] = whole
     salvage.outcome.original = _keep_original(home, now)
     for path, whole in changed.items():
@@ -75,6 +78,9 @@ def repair(home: Home, now: float) -> Outcome:
             os.unlink(f"{path}.draft")
         write_durably(f"{path}.draft", whole)
         os.replace(f"{path}.draft", path)
+        if os.path.exists(path + COMPRESSED):
+            sync_folder(home.events)
+            os.unlink(path + COMPRESSED)
     sync_folder(home.events)
     return salvage.outcome
 
@@ -91,7 +97,7 @@ class _Salvage:
 
     def note_misplaced(self, name: str, span: range) -> None:
         """Remember the file's records that belong in another, as when two files were joined."""
-        data = read_from(f"{self.log.home.events}/{name}")
+        data, _ = _contents(f"{self.log.home.events}/{name}")
         _add_records(self._misplaced, (r for r in _whole_records(name, data) if r[0] not in span))
 
     def rewrite(self, name: str, data: bytes, span: range, *, is_last: bool) -> bytes:
@@ -149,6 +155,23 @@ class _Salvage:
             getattr(event, "slot", "r0") for event in record.events if isinstance(event, FlowEvent)
         ]
         self._runs = {max([*self._runs, *slots], key=lambda run: (len(run), run))}
+
+
+def _copies(path: str) -> list[str]:
+    return [each for each in (path + COMPRESSED, path) if os.path.exists(each)]
+
+
+def _contents(path: str) -> tuple[bytes, bool]:
+    """What all the copies of a file hold, and whether a reader would be given just that."""
+    parts, is_sound = [], True
+    for copy in _copies(path):
+        data = read_from(copy)
+        try:
+            parts.append(gzip.decompress(data) if copy != path else data)
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            parts.append(compression.salvage(data))
+            is_sound = False
+    return b"\n".join(parts), is_sound and len(parts) < 2
 
 
 def _whole_records(name: str, data: bytes) -> Iterator[tuple[int, bytes]]:

@@ -1,7 +1,13 @@
-"""The log's files. Each is named for the number of its first record, so names sort in order."""
+"""The log's files. Each is named for the number of its first record, so names sort in order.
+
+A closed one gets `.gz` after its name once it is compressed. That copy is whole from the moment
+that it has its name, so it is the one that counts wherever there are both.
+"""
 
 import os
+import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from math import inf
 
 from msgspec import Struct
@@ -10,18 +16,22 @@ from fsmcron.core.state import State
 from fsmcron.log.record import FORMAT, LaterRelease, LogError, Record, decode_line, is_intact
 
 SEGMENT_BYTES = 2 * 1024 * 1024
+COMPRESSED = ".gz"
+REPAIR = "fsmcron repair saves what is whole"
 
 
-class Segment(Struct, gc=False):
+class Segment(Struct, array_like=True, gc=False):
     """What is known about a file: the first `size` bytes have been read, and found whole.
 
     A full one is sealed with its `stamp` and the ids of its `flows`, each between spaces.
     `first_at` is the earliest time in it, which after a clock step need not be its first record's.
     `format` is that of its last record, and `archived` the jobs that it takes out of the state.
+    `slots_opened` counts those that were opened before it.
     """
 
     name: str
     first_seq: int
+    slots_opened: int = 0
     size: int = 0
     crc: int = 0
     first_at: float = inf
@@ -29,24 +39,32 @@ class Segment(Struct, gc=False):
     flows: str | None = None
     format: int = FORMAT
     archived: list[str] = []
+    is_compressed: bool = False
+
+    @property
+    def file(self) -> str:
+        return self.name + COMPRESSED * self.is_compressed
 
 
 def segment_name(first_seq: int) -> str:
     return f"{first_seq:012}.jsonl"
 
 
-def list_segments(folder: str) -> list[str]:
+def list_segments(folder: str, first: str = "") -> list[str]:
+    """Their names from `first` on, as they are before they are compressed."""
     try:
-        return sorted(
-            name for name in os.listdir(folder) if name[12:] == ".jsonl" and name[:12].isdigit()
-        )
+        files = [name for name in os.listdir(folder) if name >= first]
+        if files[1:]:  # one listing can miss both names of a file that is being compressed
+            files += (name for name in os.listdir(folder) if name >= first)
     except FileNotFoundError:
         return []
+    names = {name.removesuffix(COMPRESSED) for name in files}
+    return sorted(name for name in names if name[12:] == ".jsonl" and name[:12].isdigit())
 
 
-def stamp_of(path: str) -> tuple[int, int, int]:
+def stamp_of(path: str, folder: int | None = None) -> tuple[int, int, int]:
     """It changes with any write to the file, even one that keeps its size and its mtime."""
-    status = os.stat(path)
+    status = os.stat(path, dir_fd=folder)
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -56,12 +74,34 @@ def read_from(path: str, start: int = 0, size: int = -1) -> bytes:
         return file.read(size)
 
 
+def read_segment(folder: str, segment: Segment, start: int = 0, end: int | None = None) -> bytes:
+    """It may be compressed at any moment, and `segment` is told if it has been. Raises LogError."""
+    path = f"{folder}/{segment.name}"
+    if not os.path.exists(path + COMPRESSED):
+        with suppress(FileNotFoundError):
+            data = read_from(path, start, -1 if end is None else end - start)
+            segment.is_compressed = False
+            return data
+    from gzip import BadGzipFile, decompress  # most commands read only the last file
+
+    try:
+        data = decompress(read_from(path + COMPRESSED))
+    except FileNotFoundError as error:
+        raise FileNotFoundError(error.errno, error.strerror, path) from None
+    except (BadGzipFile, EOFError, zlib.error) as error:
+        raise LogError(
+            f"events/{segment.name}{COMPRESSED}: the file is damaged ({error}); {REPAIR}"
+        ) from None
+    segment.is_compressed = True
+    return data[start:end]
+
+
 def place(segment: Segment, seq: int) -> str:
-    return f"events/{segment.name}, line {seq - segment.first_seq + 1}"
+    return f"events/{segment.file}, line {seq - segment.first_seq + 1}"
 
 
 def damage(segment: Segment, seq: int, cause: object) -> LogError:
-    remedy = "" if isinstance(cause, LaterRelease) else "; fsmcron repair saves what is whole"
+    remedy = "" if isinstance(cause, LaterRelease) else f"; {REPAIR}"
     return LogError(f"{place(segment, seq)}: {cause}{remedy}")
 
 
@@ -81,6 +121,9 @@ def parse(data: bytes, segment: Segment, state: State, *, is_last: bool) -> Iter
         if record.seq != seq:
             fault = "is missing" if record.seq > seq else f"is a repeat of record {record.seq}"
             raise damage(segment, seq, f"record {seq} {fault}")
+        if record.at < segment.first_at:
+            segment.first_at = record.at
+        segment.format = record.v
         yield record
-    if rest and (not is_last or is_intact(rest[:-1])):
+    if rest and (not is_last or segment.is_compressed or is_intact(rest[:-1])):
         raise damage(segment, seq + 1, "the line is damaged: it has lost its end")

@@ -6,18 +6,23 @@ from zlib import crc32
 
 import msgspec
 
-from fsmcron import __version__
-from fsmcron.base.home import Home, private
-from fsmcron.core.state import FlowState, Process, Slot, State
-from fsmcron.flow.plan import Step
-from fsmcron.flow.stored import CHANGED_DEFAULTS
-from fsmcron.log.record import FORMAT
-from fsmcron.log.segments import Segment, list_segments, read_from, stamp_of
+from fsmcron.base.disk import write_cache
+from fsmcron.base.home import Home
+from fsmcron.core.state import State
+from fsmcron.log.record import LogError
+from fsmcron.log.segments import Segment, read_from, read_segment, stamp_of
 
-# It leaves defaults out, so it is only good for code with the same ones.
-_KINDS = (State, FlowState, Slot, Process, Step, Segment)
-_LAYOUT = [__version__, FORMAT, CHANGED_DEFAULTS, *(kind.__struct_fields__ for kind in _KINDS)]
-_SEED = crc32(repr(_LAYOUT).encode())
+# All that decides which state a log folds to, and how that is saved. A release that leaves these
+# as they are keeps the snapshot, and no other can be taken in by it.
+FOLD_MODULES = (
+    *(f"core/{name}" for name in ("fold", "fold_flow", "fold_items", "fold_work")),
+    *(f"core/{name}" for name in ("events", "state", "values")),
+    *(f"flow/{name}" for name in ("config", "plan", "spec", "stored")),
+    *(f"log/{name}" for name in ("segments", "upgrades")),
+    *(f"schedule/{name}" for name in ("spec", "zone")),
+)
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_SEED = crc32(b"".join(read_from(f"{_PACKAGE}/{name}.py") for name in FOLD_MODULES))
 
 
 class Snapshot(msgspec.Struct):
@@ -27,49 +32,48 @@ class Snapshot(msgspec.Struct):
 
 def load(home: Home) -> Snapshot | None:
     """The snapshot, if it is whole and was made from exactly the bytes that the log starts with."""
-    try:
+    with suppress(OSError, LogError, msgspec.DecodeError):
         data = memoryview(read_from(f"{home.cache}/snapshot"))
         if data[:4] != _checksum(data[4:]):
             return None
         found = msgspec.msgpack.decode(data[4:], type=Snapshot)
-        names = [segment.name for segment in found.segments]
-        if names != list_segments(home.events)[: len(names)]:
-            return None
-        stamps = [segment.stamp for segment in found.segments]
-        if not all(_is_unchanged(home, each) for each in found.segments):
-            return None
-        if stamps != [segment.stamp for segment in found.segments]:
-            save(home, found)
-        return found
-    except (OSError, msgspec.DecodeError):
-        return None
+        doubted = _with_other_stamps(home, found.segments)
+        if all(_is_unchanged(home, segment) for segment in doubted):
+            if any(segment.stamp for segment in doubted):
+                save(home, found)
+            return found
+    return None
 
 
 def save(home: Home, snapshot: Snapshot) -> None:
-    """Failing to is no error, and neither is a torn file: the log has it all."""
     data = msgspec.msgpack.encode(snapshot)
-    draft = f"{home.cache}/snapshot.{os.getpid()}"
-    try:
-        os.makedirs(home.cache, 0o700, exist_ok=True)
-        with open(draft, "wb", opener=private) as file:
-            file.write(_checksum(data) + data)
-        os.replace(draft, f"{home.cache}/snapshot")
-    except OSError:
-        with suppress(OSError):
-            os.unlink(draft)
+    write_cache(f"{home.cache}/snapshot", _checksum(data) + data)
 
 
 def _checksum(data: bytes | memoryview) -> bytes:
     return crc32(data, _SEED).to_bytes(4)
 
 
+def _with_other_stamps(home: Home, segments: list[Segment]) -> list[Segment]:
+    """A year has thousands of files, and every command asks this of each."""
+    doubted, folder = [], os.open(home.events, os.O_RDONLY)
+    try:
+        for segment in segments:
+            try:
+                if segment.stamp == stamp_of(segment.file, folder):
+                    continue
+            except FileNotFoundError:
+                pass
+            if segment.size:  # or it may have been begun, and not yet made
+                doubted.append(segment)
+    finally:
+        os.close(folder)
+    return doubted
+
+
 def _is_unchanged(home: Home, segment: Segment) -> bool:
-    """A hard link, a `chmod` or a copy changes only a file's stamp, which is then taken anew."""
-    path = f"{home.events}/{segment.name}"
-    if not segment.stamp:
-        return segment.crc == crc32(read_from(path, size=segment.size))
-    if (stamp := stamp_of(path)) != segment.stamp:
-        if stamp[0] != segment.size or segment.crc != crc32(read_from(path)):
-            return False
-        segment.stamp = stamp
-    return True
+    """Compression, a `chmod` or a copy changes only a file's stamp, which is then taken anew."""
+    data = read_segment(home.events, segment, end=None if segment.stamp else segment.size)
+    if segment.stamp:
+        segment.stamp = stamp_of(f"{home.events}/{segment.file}")
+    return (len(data), crc32(data)) == (segment.size, segment.crc)

@@ -18,14 +18,15 @@ class Writer:
         self._fd: int | None = None
 
     def prepare(self) -> None:
-        """Start a new file if this one is full, or an older format's, which is never touched.
+        """Start a new file if this one is full, compressed, or an older format's.
 
         Call it before deciding, while all is folded.
         """
         log = self._log
         last = log.segments[-1] if log.segments else None
-        if not last or last.size >= SEGMENT_BYTES or last.format != FORMAT:
-            self._open()  # so that no torn tail is sealed into the full file
+        if not last or last.size >= SEGMENT_BYTES or last.format != FORMAT or last.is_compressed:
+            if last and not last.is_compressed:
+                self._open()  # so that no torn tail is sealed into the full file
             self.close()
             log.begin_segment(segment_name(log.state.seq + 1))
 

@@ -108,13 +108,8 @@ class Tools:
             "id": id,
             "state": flow.removed or flow.state,
             "next_fire": job_facts(flow, zone)["next_fire"] if flow.exists else None,
-            "runs": [self._run_facts(row, zone) for row in history(log, id, HISTORY_ROWS)],
+            "runs": [_run_facts(log, row) for row in history(log, id, HISTORY_ROWS)],
         }
-
-    def _run_facts(self, row: Row, zone: Zone) -> Facts:
-        whole = row.to_json(zone)
-        facts = {name: whole[name] for name in (*ROW_FIELDS, "warnings")}
-        return facts | {"answer": answer_of(self._home, row) if row.ended else None}
 
     def _wakeup(self, by: Caller, wanted: schemas.ScheduleWakeup) -> Facts:
         seconds = None if wanted.stop else wanted.delay_seconds
@@ -163,6 +158,12 @@ def cron_schedule(cron: str, recurring: bool, now: float, zone: Zone) -> Schedul
 
 def _after(seconds: float, now: float, zone: Zone) -> Schedule:
     return Schedule(at=zone.iso(round(now + seconds)))
+
+
+def _run_facts(log: Log, row: Row) -> Facts:
+    whole = row.to_json(log.state.zone)
+    facts = {name: whole[name] for name in (*ROW_FIELDS, "warnings")}
+    return facts | {"answer": answer_of(log, row) if row.ended else None}
 
 
 def _agents_job(log: Log, id: str) -> FlowState:

@@ -2,7 +2,6 @@
 
 import marshal
 import os
-import shutil
 import socket
 import subprocess
 import threading
@@ -24,12 +23,13 @@ from fsmcron.core.state import State
 from fsmcron.flow.variables import ENV_FILE_SECONDS
 from fsmcron.keeper import channel, journal
 from fsmcron.keeper.pane import keeper_command
-from fsmcron.keeper.spec import DETACHED_MARK, MASKED_GATE_OUTPUT, STEP_MARK, StepSpec
+from fsmcron.keeper.spec import DETACHED_MARK, STEP_MARK, StepSpec
 from fsmcron.keeper.step import write_result
 from fsmcron.runner import leftovers
 from fsmcron.runner.file_limit import USERS_FILE_LIMIT
 from fsmcron.runner.launch import health_spec, step_spec
 from fsmcron.runner.login import login_variables
+from fsmcron.runner.run_folder import tidy_folder
 
 SEND_SECONDS = 5.0
 
@@ -80,7 +80,7 @@ class Keepers:
             elif isinstance(event, Extended):
                 self._tell(event.step, extend=event.seconds)
             elif isinstance(event, Ended) and event.version:
-                self._tidy_folder(event)
+                tidy_folder(self._home.run_folder(event.slot), event)
         return failures
 
     def repeat_orders(self, state: State) -> None:
@@ -202,15 +202,6 @@ class Keepers:
             except OSError:  # the launcher is dead or stuck, and never had the whole request
                 self._dismiss_launcher(patience_seconds=0)
                 channel.send(self.warm_up(), fd, data)
-
-    def _tidy_folder(self, row: Ended) -> None:
-        folder = self._home.run_folder(row.slot)
-        if row.attempts:
-            with suppress(OSError):
-                os.replace(f"{folder}/{MASKED_GATE_OUTPUT}", f"{folder}/gate-output")
-        elif leftovers.is_run_folder(folder):
-            # Only gates ran, and a poller's many empty slots must leave nothing behind.
-            shutil.rmtree(folder, ignore_errors=True)
 
     def _tell(self, step: str, **orders: object) -> None:
         with suppress(OSError):  # it has ended, and its exit is on its way

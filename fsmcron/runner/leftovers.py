@@ -19,7 +19,7 @@ WORKTREE_STAGES = ("making", "used", "kept")
 
 _as_run = re.compile(r"(r[1-9a-z][0-9a-z]*)(-[0-9]+)?").fullmatch
 _is_journal = re.compile(r"r[1-9a-z][0-9a-z]*(-[0-9]+)?\.[0-9]+").fullmatch
-_is_filed_journal = re.compile(r"step-[0-9]+\.jsonl").fullmatch
+is_filed_journal = re.compile(r"step-[0-9]+\.jsonl").fullmatch
 _as_receipt = re.compile(r"([0-9]+)\.[0-9a-f]{8}").fullmatch
 
 
@@ -44,7 +44,7 @@ def run_named(home: Home, state: State, name: str) -> str | None:
 
 def is_run_folder(path: str) -> bool:
     """Whether a step has ended in it."""
-    return not os.path.islink(path) and any(map(_is_filed_journal, names_in(path)))
+    return not os.path.islink(path) and any(map(is_filed_journal, names_in(path)))
 
 
 def receipts(home: Home) -> dict[str, int]:

@@ -19,10 +19,10 @@ def save_files(home: Home, config: Config, files: Iterable[Define]) -> None:
 
 
 def save_output(home: Home, process: FakeProcess) -> None:
-    if process.step and process.step.kind == "run":
+    lines = (process.script.output or "").splitlines() + process.script.stderr.splitlines()
+    if process.step and process.step.kind == "run" and (lines or process.step.agent):
         folder = home.run_folder(process.id.partition(".")[0])
         os.makedirs(folder, 0o700, exist_ok=True)
-        lines = (process.script.output or "").splitlines() + process.script.stderr.splitlines()
         _write(f"{folder}/output", "".join(f"{line}\n" for line in lines).encode())
 
 

@@ -10,7 +10,7 @@ from fsmcron.core.events import (
     PullRequestOpened,
 )
 from fsmcron.log.reader import Log
-from fsmcron.views.history import open_rows
+from fsmcron.views.history import open_rows, records_since
 
 Counted = Charged | Ended | PullRequestOpened | PullRequestClosed
 
@@ -41,9 +41,7 @@ def spending(log: Log, since: float, flow: str | None = None) -> list[Spent]:
     """Oldest first. An attempt is charged to the day on which it ended."""
     days: dict[tuple[str, str], Spent] = {}
     reopened: set[str] = set()
-    for record in log.backward(flow):
-        if record.at < since:
-            break
+    for record in records_since(log, since, flow, notable=True):
         for event in reversed(record.events):
             if isinstance(event, DeliveryRetried):
                 reopened.add(event.slot)

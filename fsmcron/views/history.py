@@ -1,13 +1,16 @@
 """One row a slot, read from the end of the log backward, and only as far as is needed."""
 
+import re
 from collections.abc import Iterable, Iterator
 from heapq import heappush, heappushpop
+from math import inf
 from typing import Any
 
 from msgspec import Struct
 
 from fsmcron.base.home import Home
-from fsmcron.core.events import DeliveryRetried, Ended, Missed, Voided
+from fsmcron.core.events import DeliveryRetried, Ended, Missed, StepStarted, Voided
+from fsmcron.core.inputs import Exit
 from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.core.values import Report
 from fsmcron.log.reader import Log
@@ -122,9 +125,9 @@ def history(
     rows = [] if only_failed else list(open_rows(log.state, flow))
     latest: list[float] = []
     if since is None:
-        closed = closed_rows(log, flow)
+        closed = rows_in(log.backward(flow, notable=only_failed), flow)
     else:
-        recent = rows_in(records_since(log, since - EARLY_SECONDS, flow), flow)
+        recent = rows_in(records_since(log, since - EARLY_SECONDS, flow, notable=only_failed), flow)
         closed = (row for row in recent if max(row.last or row.due, row.ended or 0) >= since)
     for row in closed:
         # A slot is closed after it is due, so much older records cannot hold a later slot.
@@ -139,10 +142,13 @@ def history(
     return rows[-limit:] if limit else rows
 
 
-def records_since(log: Log, since: float, flow: str | None = None) -> Iterator[Record]:
+def records_since(
+    log: Log, since: float, flow: str | None = None, *, notable: bool = False
+) -> Iterator[Record]:
     """Newest first. The file in which that time falls is read whole, as a clock can be set back."""
     first = next((each.first_seq for each in reversed(log.segments) if each.first_at < since), 1)
-    return (record for record in log.backward(flow, after=first - 1) if record.at >= since)
+    records = log.backward(flow, after=first - 1, notable=notable)
+    return (record for record in records if record.at >= since)
 
 
 def open_rows(state: State, flow: str | None = None) -> Iterator[Row]:
@@ -150,14 +156,6 @@ def open_rows(state: State, flow: str | None = None) -> Iterator[Row]:
     for id in state.open_flows & {flow} if flow else state.open_flows:
         for slot in state.flows[id].slots:
             yield open_row(state, state.flows[id], slot)
-
-
-def closed_rows(log: Log, flow: str | None = None, before: float | None = None) -> Iterator[Row]:
-    """The slots that are accounted for, the most recently closed first.
-
-    With `before`, those that were closed long after that instant may be left out.
-    """
-    return rows_in(log.backward(flow, before=before), flow)
 
 
 def rows_in(records: Iterable[Record], flow: str | None = None) -> Iterator[Row]:
@@ -186,18 +184,44 @@ def find_run(log: Log, run: str) -> Row | None:
     for row in open_rows(log.state):
         if row.slot == run:
             return row
-    for record in log.backward(containing=f'"slot":"{run}"'.encode(errors="replace")):
-        for event in record.events:
-            if type(event) is Ended and event.slot == run:
-                return row_of(event, record.seq, record.at)
-    return None
+    number = int(run[1:], 36) if re.fullmatch("r[0-9a-z]{1,12}", run) else inf
+    if not 0 < number <= log.state.slots_opened:
+        return None
+    # On from the file that opened it, so that an old run costs no more than a recent one.
+    first = max((it.first_seq for it in log.segments if it.slots_opened < number), default=1)
+    found = None
+    for after, upto in log.stretches(first - 1):
+        if ended := next(_ends_of(log, run, after, upto), None):
+            record, event = ended
+            found = row_of(event, record.seq, record.at)
+            if not event.is_undelivered:  # or it may have been opened again
+                break
+    return found
+
+
+def _ends_of(log: Log, run: str, after: int, upto: int) -> Iterator[tuple[Record, Ended]]:
+    for record in log.backward(containing=f'"slot":"{run}"'.encode(), after=after, upto=upto):
+        yield from ((record, it) for it in record.events if type(it) is Ended and it.slot == run)
+
+
+def has_printed(log: Log, run: str) -> bool:
+    """Of one that is over, by the excerpts of its steps. If not, it never had a folder to prune."""
+    row = find_run(log, run)
+    if not row or row.report:
+        return True
+    for record in log.backward(row.flow, containing=f'"step":"{run}.'.encode(), upto=row.seq):
+        exit = record.input
+        if type(exit) is Exit and exit.step.startswith(f"{run}.") and (exit.output or exit.stderr):
+            return True
+        if any(type(it) is StepStarted and it.step == f"{run}.1" for it in record.events):
+            break
+    return False
 
 
 def flow_of_run(home: Home, name: str) -> str | None:
     """`name` has the shape of a run's id."""
     log = Log.open(home)
-    is_id = int(name[1:], 36) <= log.state.slots_opened
-    row = find_run(log, name) if is_id and name not in log.state.flows else None
+    row = find_run(log, name) if name not in log.state.flows else None
     return row.flow if row else None
 
 

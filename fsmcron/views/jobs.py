@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from fsmcron.agents.run_files import ANSWER_FILE, OUTPUT_FILE
-from fsmcron.base.home import Home
 from fsmcron.core.state import FlowState
+from fsmcron.log.reader import Log
 from fsmcron.schedule.zone import Zone
-from fsmcron.views.history import Row
+from fsmcron.views.history import Row, has_printed
 from fsmcron.views.rights import rights_of
 
 # An answer lands in an agent's context, where a whole build log does not belong.
@@ -37,12 +37,12 @@ def job_facts(flow: FlowState, zone: Zone) -> dict[str, Any]:
     }
 
 
-def answer_of(home: Home, row: Row) -> str | None:
+def answer_of(log: Log, row: Row) -> str | None:
     """An agent's answer or a command's output; once that is pruned, the log's excerpt."""
     name = ANSWER_FILE if row.report else OUTPUT_FILE
     with (
         suppress(FileNotFoundError),
-        open(f"{home.run_folder(row.run or '')}/{name}", "rb") as file,
+        open(f"{log.home.run_folder(row.run or '')}/{name}", "rb") as file,
     ):
         start = file.read(ANSWER_BYTES // 2)
         cut = os.fstat(file.fileno()).st_size - ANSWER_BYTES
@@ -50,4 +50,6 @@ def answer_of(home: Home, row: Row) -> str | None:
             file.seek(cut, os.SEEK_CUR)
             start += f"\n[{cut} bytes are left out; see fsmcron logs {row.flow}]\n".encode()
         return (start + file.read(ANSWER_BYTES // 2)).decode(errors="replace").strip()
+    if row.run and not has_printed(log, row.run):
+        return ""
     return (row.report and row.report.answer) or None

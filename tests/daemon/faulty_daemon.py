@@ -14,7 +14,7 @@ from pathlib import Path
 
 from fsmcron.cli.main import main
 from fsmcron.keeper import channel, journal
-from fsmcron.log import snapshot, writer
+from fsmcron.log import compression, snapshot, writer
 from fsmcron.runner import exits
 
 MODE, TARGET = sys.argv[1], int(sys.argv[2])
@@ -64,10 +64,13 @@ writer.os = LogOs()
 surround(writer, "sync")
 surround(writer, "sync_folder")
 if MODE == "crash":
+    writer.SEGMENT_BYTES = 1500  # so that files are closed and compressed
     surround(journal, "prepare")
     surround(journal, "take")
     surround(channel, "send")
     surround(exits, "file_away")
     surround(snapshot, "save")
+    surround(compression, "write_durably")
+    surround(compression, "sync_folder")
 sys.argv = ["fsmcron", "daemon", "--background"]
 main()

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -58,7 +59,7 @@ def test_false_switches_the_limits_off(world):
 
 def test_a_live_run_and_an_unread_answer_are_never_pruned(world):
     world.flow("live", command="sleep 600")
-    world.flow("over", command="true")
+    world.flow("over", command="echo over")
     world.start()
     job = Flow(id="job", command="echo 42", schedule=Schedule(cron="0 0 * * *"))
     id = submit(Home(world.home), CreateJob(Caller("me"), job))[0].flow
@@ -138,7 +139,7 @@ def test_links_in_runs_are_not_followed(world):
 
 
 def test_a_folder_is_measured_once_and_a_damaged_cache_does_no_harm(world, monkeypatch):
-    world.flow("job", command="true")
+    world.flow("job", command="echo done")
     run = world.run("job")["run"]
     prune(world)
     (world.home / "cache" / "run-sizes").write_bytes(b"\x83torn")
@@ -186,3 +187,20 @@ def test_a_cache_stays_under_a_live_run_and_any_job_keeps_the_shared_one(world):
     assert jobs.exists()
     prune(world, days_on=31)
     assert live.exists() and not jobs.exists()
+
+
+def test_a_run_that_printed_nothing_leaves_no_file_and_is_not_called_pruned(world):
+    world.flow("quiet", command="true", verify="true")
+    world.flow("fails", command="false")
+    world.flow("poll", command="true", preflight={"command": "false"})
+    world.flow("items", command="true", items={"command": "echo a"})
+    world.flow("loud", command="true", verify="echo checked")
+    world.flow("own", command='echo kept > "$(dirname "$FSMCRON_PAYLOAD")/notes"')
+    world.start()
+    for id in ("quiet", "fails", "poll", "items"):
+        world.cli("run", id, "--wait", status=None)
+    loud, own = (world.run(id)["run"] for id in ("loud", "own"))
+    assert {path.name for path in (world.home / "runs").iterdir()} == {loud, own}
+    assert [world.cli("logs", id).stdout for id in ("quiet", "fails", "items")] == [""] * 3
+    shutil.rmtree(world.home / "runs" / loud)
+    assert "no longer kept" in world.cli("logs", "loud", status=1).stderr

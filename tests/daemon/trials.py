@@ -25,6 +25,10 @@ from fsmcron.log.reader import Log
 from tests.support.world import wait_for
 
 TESTER = Caller("tester")
+# The real daemon, closing and compressing a file of its log every few runs.
+SMALL_FILES = "from fsmcron.log import writer; writer.SEGMENT_BYTES = 20_000"
+MAIN = "from fsmcron.cli.main import main; main()"
+SMALL_FILES_DAEMON = [sys.executable, "-c", f"{SMALL_FILES}; {MAIN}", "daemon", "--background"]
 NO_BREAKER = {"max_failures": False}
 QUIET = {"on": []}
 
@@ -122,7 +126,7 @@ def start_and_kill(world, kills, draw, meanwhile):
     """Each daemon dies in mid-start, or when `meanwhile` returns. Gives the time of each start."""
     restarts = []
     for _ in range(kills):
-        began, daemon = time.monotonic(), world.spawn("daemon", "--background")
+        began, daemon = time.monotonic(), world.spawn_program(*SMALL_FILES_DAEMON)
         if draw.random() < 0.1:
             time.sleep(draw.random() * 0.3)
         else:

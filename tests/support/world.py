@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from fsmcron.log.segments import Segment, list_segments, read_segment
 from tests.support.power import stand_in_power
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -104,8 +105,11 @@ class World:
 
     def spawn(self, *args, **options):
         """Start fsmcron without waiting for it."""
+        return self.spawn_program(*self.command(*args), **options)
+
+    def spawn_program(self, *command, **options):
         options = {"stdin": subprocess.DEVNULL, "text": True, "cwd": self.user} | options
-        self._children.append(subprocess.Popen(self.command(*args), env=self.env, **options))
+        self._children.append(subprocess.Popen(command, env=self.env, **options))
         return self._children[-1]
 
     def lines(self, *args, **options):
@@ -150,8 +154,9 @@ class World:
         return json.loads(done.stdout)
 
     def events(self, type=None):
-        paths = sorted((self.home / "events").glob("*.jsonl"))
-        lines = [line for path in paths for line in path.read_bytes().split(b"\n")[:-1]]
+        folder = str(self.home / "events")
+        files = (read_segment(folder, Segment(name, 0)) for name in list_segments(folder))
+        lines = [line for data in files for line in data.split(b"\n")[:-1]]
         events = [event for line in lines for event in json.loads(line)["events"]]
         return [event for event in events if type in (None, event["type"])]
 

@@ -10,12 +10,13 @@ from contextlib import suppress
 
 import msgspec
 
-from fsmcron.base.home import Home, private
+from fsmcron.base.disk import write_cache
+from fsmcron.base.home import Home
 from fsmcron.core.state import State
 from fsmcron.daemon.cleanup.caches import prune_caches
 from fsmcron.log.payloads import PREFIX
 from fsmcron.log.reader import Log
-from fsmcron.log.segments import read_from
+from fsmcron.log.segments import read_segment
 from fsmcron.runner import leftovers
 from fsmcron.schedule.zone import DAY
 
@@ -51,7 +52,7 @@ def prune(home: Home, now: float) -> tuple[int, int]:
             removed, freed = removed + 1, freed + sizes.pop(run)[1]
     settled = {run: size for run, size in sizes.items() if run not in live}
     if settled != known:
-        _save_sizes(home, settled)
+        write_cache(f"{home.cache}/run-sizes", msgspec.msgpack.encode(settled))
     prune_caches(_entries(home.caches), log, now)
     return removed, freed
 
@@ -110,7 +111,7 @@ def _prune_payloads(payloads: list[os.DirEntry[str]], log: Log, now: float) -> N
     doubted = {name for name in unwanted if not name.startswith(PREFIX)}
     for segment in log.segments:
         if doubted:
-            doubted -= _payloads_in(read_from(f"{log.home.events}/{segment.name}"))
+            doubted -= _payloads_in(read_segment(log.home.events, segment))
     for name, entry in unwanted.items():
         with suppress(OSError):
             if name not in doubted and entry.stat().st_mtime < now - PAYLOAD_GRACE_SECONDS:
@@ -134,11 +135,3 @@ def _load_sizes(home: Home) -> Sizes:
             return msgspec.msgpack.decode(file.read(), type=Sizes)
     except (OSError, ValueError):
         return {}
-
-
-def _save_sizes(home: Home, sizes: Sizes) -> None:
-    """A torn file does not decode, and the folders are then measured again."""
-    with suppress(OSError):
-        os.makedirs(home.cache, 0o700, exist_ok=True)
-        with open(f"{home.cache}/run-sizes", "wb", opener=private) as file:
-            file.write(msgspec.msgpack.encode(sizes))

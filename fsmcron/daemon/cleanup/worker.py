@@ -51,8 +51,8 @@ class Cleanup(Worker):
         for event in events:
             if isinstance(event, Configured):
                 self._must_prune, self._rest = True, 0.0
-            elif isinstance(event, Ended) and event.attempts:
-                self._must_prune = True
+            elif isinstance(event, Ended) and event.attempts and not self._must_prune:
+                self._must_prune = os.path.isdir(self.context.home.run_folder(event.slot))
         self._must_sweep = self._must_sweep or leaves_worktree(self.context.home, events)
         self._sweep()
 
