@@ -83,7 +83,7 @@ def _print_days(rows: list[Spent], days: int) -> None:
     if not (rows := [row for row in rows if row.runs or row.cost_usd is not None]):
         print(f"No agent has run in the last {plural(days, 'day')}.")
         return
-    terminal.print_table(HEADERS, map(_cells, rows))
+    terminal.print_table(HEADERS, map(_cells, rows), painted=[3])
     if known := [row.cost_usd for row in rows if row.cost_usd is not None]:
         print(f"\nIn the last {plural(days, 'day')}: {terminal.dollars(sum(known))}")
 

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from fsmcron.core import alerts
 from fsmcron.core.decision import Decision, backoff_seconds
-from fsmcron.core.events import AccountMoved
+from fsmcron.core.events import AccountMoved, QuotaRead
 from fsmcron.core.quota import QUOTA
 from fsmcron.core.state import Account, FlowState
 from fsmcron.core.tables import ACCOUNT
-from fsmcron.core.values import ACCOUNT_REASONS, SETUP_REASONS, Report
+from fsmcron.core.values import ACCOUNT_REASONS, SETUP_REASONS, Report, Window
 from fsmcron.flow.spec import Flow
 
 HOLD_REASONS = {"limited": "usage_limit", "logged_out": "auth", "unreachable": "unreachable"}
@@ -83,6 +83,17 @@ def on_answer(d: Decision, flow: FlowState, spec: Flow, began: float) -> None:
             _move(d, account, "answer")
             alerts.logged_in(d, account)
             d.wake_held(*ACCOUNT_REASONS, QUOTA)  # it may be the fallback of one of those
+
+
+def on_reading(
+    d: Decision, flow: FlowState, agent: str, windows: tuple[Window, ...], read_at: float
+) -> None:
+    """A run that ended with no daemon up may be reported after a later one."""
+    account = flow.account(agent)
+    known = d.state.quotas.get(account.key)
+    if not known or not read_at < known.read_at <= d.now:
+        d.emit(QuotaRead(agent, windows, read_at, account.login))
+        d.wake_held(QUOTA, *ACCOUNT_REASONS)
 
 
 def on_new_settings(d: Decision) -> None:

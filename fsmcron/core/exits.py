@@ -57,7 +57,7 @@ def on_exit(d: Decision, exit: Exit) -> None:
                 accounts.on_report(d, flow, slot.step_spec, process.began, report)
             if report.quota:
                 read_at = min(exit.ended or d.now, d.now)
-                quota.on_reading(d, flow, slot.step_spec.agent, report.quota, read_at)
+                accounts.on_reading(d, flow, slot.step_spec.agent, report.quota, read_at)
         verdict, facts = _JUDGES[slot.step.kind](d, flow, slot, process, exit)
         cause = Cause(verdict, exit=exit)
         if slot.state == "at_gate" or verdict.outcome == "succeeded":

@@ -112,9 +112,9 @@ def _pause_when_due(flow: FlowState, slot: Slot) -> PauseState | None:
 
 
 def _describe_pause(d: Decision, pause: PauseState) -> str:
-    who = pause.by or "the circuit breaker"
     until = f" until {d.when(pause.until)}" if pause.until else ""
-    return f"paused by {who} at {d.when(pause.since)}{until}"
+    since = "" if pause.missing else f" at {d.when(pause.since)}"
+    return f"paused {pause.cause}{since}{until}"
 
 
 def _over_budget(d: Decision, flow: FlowState) -> Obstacle | None:

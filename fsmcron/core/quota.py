@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable
 
-from fsmcron.core.decision import Decision
-from fsmcron.core.events import QuotaRead
-from fsmcron.core.state import FlowState
-from fsmcron.core.values import ACCOUNT_REASONS, Window
+from fsmcron.core.values import Window
 from fsmcron.flow.config import Config
 from fsmcron.flow.spec import Flow
 from fsmcron.schedule.notation import format_duration
@@ -35,14 +32,3 @@ def use_of(window: Window) -> str:
 
 def why_held(window: Window, limit: float | None) -> str:
     return f"{use_of(window)}, and quota_percent is {limit:g}"
-
-
-def on_reading(
-    d: Decision, flow: FlowState, agent: str, windows: tuple[Window, ...], read_at: float
-) -> None:
-    """A run that ended with no daemon up may be reported after a later one."""
-    account = flow.account(agent)
-    known = d.state.quotas.get(account.key)
-    if not known or not read_at < known.read_at <= d.now:
-        d.emit(QuotaRead(agent, windows, read_at, account.login))
-        d.wake_held(QUOTA, *ACCOUNT_REASONS)

@@ -15,6 +15,11 @@ class Base(NamedTuple):
     remote: str | None
     name: str
 
+    @property
+    def ref(self) -> str:
+        """As it was last fetched."""
+        return f"refs/remotes/{self.remote}/{self.name}" if self.remote else self.name
+
 
 def remote_of(directory: str, chosen: str | None) -> str | None:
     """The one that `chosen` starts with, or else the usual one."""
@@ -38,9 +43,8 @@ def base_of(directory: str, chosen: str | None, *, is_pushed: bool = False) -> B
 
 def fetch_base(directory: str, base: Base) -> str:
     """Its commit. A remote's branch is fetched first."""
-    name = base.name
+    name = base.ref
     if base.remote:
-        name = f"refs/remotes/{base.remote}/{base.name}"
         refspec = f"+refs/heads/{base.name}:{name}"
         git(directory, *WITH_GH_LOGIN, "fetch", "--quiet", "--", base.remote, refspec)
     if not (commit := commit_of(directory, name)):

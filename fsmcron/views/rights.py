@@ -203,7 +203,8 @@ def _delivery(flow: Flow) -> Lines:
         yield "delivers with", f"{_line(deliver.command)}  (not confined, with all of your rights)"
     limits = [f"a change outside {', '.join(deliver.paths)}"] if deliver.paths else []
     limits += [f"over {deliver.max_lines} lines"] if deliver.max_lines else []
-    limits += ["a change to CI's or the agents' settings"] if flow.context.worktree else []
+    if flow.context.worktree and (not flow.is_agent or flow.safety.tier != "readonly"):
+        limits.append("a change to CI's or the agents' settings")
     yield "asks before", "every delivery" if deliver.approve else "; ".join(limits)
 
 

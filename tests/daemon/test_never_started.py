@@ -117,5 +117,5 @@ def test_a_journal_for_a_step_that_the_log_never_got_leaves_no_trace(world, is_w
     world.start()
     world.run("job")
     assert marks(world) == ["r1"]
-    assert [path.name for path in world.home.glob("runs/*")] == ["r1"]
+    assert not list(world.home.glob("runs/*"))
     assert_clean_success(world)

@@ -38,6 +38,7 @@ def test_the_reviewer_comments_once_on_each_push_and_stays_on_the_trusted_base(
     github.propose("unready", {"b": "b"}, draft=True)
     github.git("pull", "origin", "cart")  # you happen to have it checked out
     install("pr-review", github.checkout / "src")
+    assert "was not started" in " ".join(world.cli("doctor", status=None).stdout.split())
     agents.api.model = reading("item", "pull-request.diff", then="Ask @bob about `@cache`.")
 
     world.cli("run", "pr-review", "--wait")

@@ -34,7 +34,7 @@ NEW_DEFAULTS = [
 NEW_WORDS = [
     ("core/verdicts.py", "exited with status", "gave the code"),
     ("core/obstacles.py", "was still", "had not finished, being"),
-    ("core/obstacles.py", "paused by", "stopped by"),
+    ("core/state.py", "the circuit breaker", "stopped by"),
     ("core/calendar.py", "the machine was asleep", "the lid was shut"),
     ("core/alerts.py", "See: fsmcron why", "Ask: fsmcron why"),
     ("core/alerts.py", "is logged out", "needs a login"),

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from fsmcron.core.inputs import Start
-from fsmcron.log import reader, writer
+from fsmcron.log import segments, writer
 from fsmcron.testing import Report
 from fsmcron.views.why import slot_at
 from fsmcron.views.why import why as answer_for
@@ -119,11 +119,11 @@ def test_any_time_finds_the_row_that_the_whole_history_has(long_log):
 
 
 def test_a_time_long_ago_is_answered_from_a_few_files(long_log, monkeypatch):
-    read, real = set(), reader.read_from
-    monkeypatch.setattr(reader, "read_from", lambda path, **k: read.add(path) or real(path, **k))
+    read, real = set(), segments.read_from
+    monkeypatch.setattr(segments, "read_from", lambda path, *a: read.add(path) or real(path, *a))
     assert slot_at(long_log.log, "job", long_log.instant("2027-01-05T12:00")).outcome == "succeeded"
     assert len(long_log.log.segments) > 50
-    assert len(read) <= 3
+    assert 0 < len(read) <= 3
 
 
 @pytest.mark.parametrize("command", ["why", "history"])

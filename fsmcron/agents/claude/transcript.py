@@ -73,4 +73,6 @@ def _tools(message: Record) -> Iterator[Piece]:
             if not isinstance(said, str):
                 said = "\n".join(part.get("text", f"[{part['type']}]") for part in said)
             said = re.sub("</?tool_use_error>", "", said)
+            if block.get("is_error"):  # the rest of a refusal is advice to the model
+                said = said.partition(" IMPORTANT: You *may*")[0]
             yield tool_result(said, failed=bool(block.get("is_error")))
