@@ -29,4 +29,4 @@ def plural(number: int, noun: str) -> str:
 
 def encodable(text: str) -> str:
     """A path or variable that is not UTF-8 reaches Python in a form that JSON cannot hold."""
-    return text.encode(errors="replace").decode()
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -9,6 +9,7 @@ examples:
 """
 
 import argparse
+import gc
 import os
 from contextlib import suppress
 
@@ -29,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, home: Home) -> int:
     if os.getpid() == 1:
         fork_under_reaper()
+    gc.disable()  # until it is ready: starting makes many objects, and next to no garbage
     # After the fork, so that the reaper stays small and has no threads.
     from fsmcron.daemon.locks import Locks
     from fsmcron.daemon.logger import open_logger

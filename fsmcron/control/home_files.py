@@ -133,8 +133,10 @@ class HomeFiles:
             survey.linked.add(file.real_path)
             survey.needed.add(file.path)
         if spec := file.flow:
-            survey.needed.update(filter(None, (spec.context.env_file, spec.prompt_file)))
-            survey.directories.update(spec.context.directories)
+            if spec.context.env_file or spec.prompt_file:
+                survey.needed.update(filter(None, (spec.context.env_file, spec.prompt_file)))
+            if spec.context.working_directory:
+                survey.directories.update(spec.context.directories)
             if (zone := spec.schedule and spec.schedule.timezone) and zone not in survey.zones:
                 survey.zones[zone] = load_zone(zone)
 

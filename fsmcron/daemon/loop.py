@@ -1,6 +1,7 @@
 """The daemon's loop: gather inputs, decide, append and sync, act, and sleep until more come."""
 
 import errno
+import gc
 import os
 import selectors
 import signal
@@ -25,7 +26,7 @@ from fsmcron.base.threads import NoThread
 from fsmcron.control.home_files import HomeFiles
 from fsmcron.control.protocol import CHECKUP, CHECKUP_SECONDS, PING, Pong, Reply
 from fsmcron.core import inputs
-from fsmcron.core.events import Defined, Event
+from fsmcron.core.events import Defined, Event, Planned, Rebased
 from fsmcron.core.inputs import Input
 from fsmcron.core.values import Caller
 from fsmcron.daemon.compressor import Compressor
@@ -41,8 +42,9 @@ from fsmcron.log.turn import Mode, Turn, is_stop, take_turn
 from fsmcron.runner import exits, file_limit, leftovers
 from fsmcron.runner.keepers import Keepers
 
-# Timers stop while the machine sleeps, so the wall clock is read again at least this often.
-CHORES_SECONDS = 4.5
+# Timers stop while the machine sleeps, so the wall clock is read again at least this often. It is
+# most of what an idle daemon costs, and a folder that vanishes must be noticed within 10 s.
+CHORES_SECONDS = 6.0
 OBSERVE_SECONDS = 0.5
 LOG_RETRY_SECONDS = 1.0
 KILL_PATIENCE_SECONDS = 20.0
@@ -103,6 +105,8 @@ class Daemon:
         try:
             self._reloader.read_now(self._ledger.state)
             self._turn([])
+            gc.freeze()
+            gc.enable()
             while not self._may_leave():
                 self._wait()
                 self._check_home()
@@ -245,9 +249,10 @@ class Daemon:
             self._logger.warning("input_refused", reason=str(refusal))
         state, recovered = self._ledger.state, self._has_recovered(events)
         self._steps.forget(posted)
+        if has_started:  # a line for each of thousands of flows would say nothing
+            events = [event for event in events if type(event) not in (Defined, Planned, Rebased)]
         self._steps.watch_new(events, self._keepers.act(state, events))
-        # At start-up, a line for each of thousands of flows would say nothing.
-        log_events(self._logger, (e for e in events if not (has_started and type(e) is Defined)))
+        log_events(self._logger, events)
         if has_started or recovered:
             self._keepers.repeat_orders(state)
             self._steps.adopt(state)

@@ -15,13 +15,14 @@ MAKERS = {
     ),
     "a sync or a file manager": r" \(\d+\)| \d+| (?:- )?[Cc]opy(?: \d+| \(\d+\))?| \(copy\)",
 }
+_may_be_copy = re.compile(r"[ ._-].*\.").search  # which is much quicker to say no
 _as_copy = re.compile(rf"(.+?)(?:({')|('.join(MAKERS.values())}))(\.\w+)").fullmatch
 
 
 def unless_copy(file: FlowFile, files: Mapping[str, FlowFile]) -> FlowFile:
     """The file, or in its place a problem. One that was given an id of its own is meant."""
     folder, _, name = file.path.rpartition("/")
-    found = _as_copy(name)
+    found = _may_be_copy(name) and _as_copy(name)
     if not found or not (original := files.get(f"{folder}/{found[1]}{found.groups()[-1]}")):
         return file
     if file.id not in (None, stem(file.path), stem(original.path), original.id):

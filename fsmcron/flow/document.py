@@ -100,7 +100,7 @@ def convert(value: Any, kind: type[T]) -> T:
 
 def _parse_json(data: bytes) -> Any:
     try:
-        return json.loads(data, object_pairs_hook=_unique_keys, parse_float=number)
+        return _decode_json(data.decode(json.detect_encoding(data), "surrogatepass"))
     except json.JSONDecodeError as error:
         raise Invalid([json_problem(error)]) from None
 
@@ -137,6 +137,9 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+_decode_json = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=number).decode
+
+
 def _check_values(value: Any, place: str, depth: int, allowed: float) -> float:
     """Refuse what parses, but can be neither logged nor handed to a process.
 
@@ -152,8 +155,13 @@ def _check_values(value: Any, place: str, depth: int, allowed: float) -> float:
         raise RecursionError
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else zip(repeat(""), value):
-            _check_values(key, place, depth, allowed)
-            if (allowed := _check_values(item, key or place, depth + 1, allowed)) < 0:
+            if not (type(key) is str and key.isidentifier()):
+                _check_values(key, place, depth, allowed)
+            if type(item) is str and item.isprintable():  # as nearly all are
+                allowed -= 1
+            else:
+                allowed = _check_values(item, key or place, depth + 1, allowed)
+            if allowed < 0:
                 break
     return allowed - 1
 

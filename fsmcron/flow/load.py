@@ -55,7 +55,8 @@ def load_flow(path: str, check_agent: AgentCheck, real_path: str | None = None) 
         else:
             values, lines = read_markdown(path)
         file = flow_from_values(values, path, real_path, check_agent)
-        file.problems, file.lines = [with_line(each, lines) for each in file.problems], lines
+        if lines:
+            file.problems, file.lines = [with_line(each, lines) for each in file.problems], lines
     except Exception as error:
         file = FlowFile(path, problems=_problems_of(error), real_path=real_path)
     file.prompt_file = file.flow.prompt_file if file.flow else _likely_prompt_file(real_path)
@@ -129,15 +130,15 @@ def _for_the_log(flow: Flow, id: str | None, real_path: str) -> Flow:
         return _absolute(path, real_path)
 
     context = flow.context
-    directories = tuple(dict.fromkeys(map(absolute, context.directories)))
     if context.working_directory or context.env_file or context.env:
+        directories = tuple(dict.fromkeys(map(absolute, context.directories)))
         context = structs.replace(
             context,
             working_directory=directories[0] if context.directory else directories or None,
             env_file=context.env_file and absolute(context.env_file),
             env=dict.fromkeys(context.env, ""),
         )
-    on = tuple(
+    on = flow.on and tuple(
         structs.replace(each, files=each.files and [absolute(glob) for glob in each.files])
         for each in flow.on
     )

@@ -52,19 +52,15 @@ class Machine:
 
     def flow_problems(self, flow: Flow, env: dict[str, str]) -> Iterator[str]:
         context = flow.context
-        lacks = [
-            list(self._lack("context.working_directory", "directory", os.path.isdir, directory))
-            for directory in context.directories
-        ]
-        if all(lacks):  # one of several is only an item that fails
-            yield from (problem for problems in lacks for problem in problems)
+        if context.working_directory:
+            yield from self._directory_problems(context.directories)
         if flow.prompt_file:
             yield from self._lack("prompt_file", "file", os.path.isfile, flow.prompt_file)
         try:
             env = self.variables(flow, env)
         except UserError as error:
             yield f"context.env_file: {error}"
-        for agent in dict.fromkeys(each.agent for each in flow.agent_flows):
+        for agent in {each.agent: None for each in flow.agent_flows}:
             if not self._has(agent, env.get("PATH")):
                 yield f"agent: {agent} is not on PATH; install it, then restart the daemon"
         if flow.pull_request and not self._has("gh", env.get("PATH")):
@@ -86,6 +82,14 @@ class Machine:
             problem = str(error)
         if problem:
             yield problem
+
+    def _directory_problems(self, directories: Iterable[str]) -> Iterator[str]:
+        lacks = [
+            list(self._lack("context.working_directory", "directory", os.path.isdir, directory))
+            for directory in directories
+        ]
+        if all(lacks):  # one of several is only an item that fails
+            yield from (problem for problems in lacks for problem in problems)
 
     def _lack(self, field: str, noun: str, test: Callable[[str], bool], path: str) -> Iterator[str]:
         try:

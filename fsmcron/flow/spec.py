@@ -304,6 +304,8 @@ class Flow(Strict, frozen=True):
     @property
     def agent_flows(self) -> list["Flow"]:
         """One for each agent's step that a run may have: its own, its fallbacks' and reviewers'."""
+        if not (self.fallback or self.verify):
+            return [self] if self.is_agent else []
         choices = map(self.on_fallback, (None, *self.fallbacks))
         return [it for choice in choices for it in (choice, *choice.reviewers) if it.is_agent]
 

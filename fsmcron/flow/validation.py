@@ -27,7 +27,8 @@ def flow_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:
     elif flow.is_agent:
         yield from _agent_problems(flow)
     yield from check_agent(flow)
-    yield from _sandbox_problems(flow)
+    if isinstance(flow.safety.sandbox, Sandbox):
+        yield from _sandbox_problems(flow)
     if flow.has_items or flow.context.worktree:
         yield from _item_problems(flow)
     if flow.verify:
@@ -175,7 +176,7 @@ def _pattern_problems(patterns: tuple[str, ...]) -> Iterator[str]:
 def _sandbox_problems(flow: Flow) -> Iterator[str]:
     """A grant that would do nothing, or less than it says, must not pass for a limit."""
     grants, tier = flow.safety.grants, flow.safety.tier
-    if isinstance(flow.safety.sandbox, Sandbox) and (not flow.is_agent or tier == "elevated"):
+    if not flow.is_agent or tier == "elevated":
         yield f"safety.sandbox: {'the elevated tier' if flow.is_agent else 'a command'} has none"
     elif tier == "readonly" and (grants.network or grants.write or grants.outside):
         yield 'safety.sandbox: the readonly tier takes only read; the rest need "tier": "standard"'

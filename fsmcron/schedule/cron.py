@@ -46,15 +46,10 @@ class Cron:
     __slots__ = ("_calendars", "_times", "fixed_time")
 
     def __init__(self, text: str) -> None:
-        fields = _split(text)
-        minute, hour, day, month, weekday = (_plain(n, field) for n, field in enumerate(fields))
-        self.fixed_time = "*" not in (fields[0][0], fields[1][0])
+        minute, hour, day, month, weekday = _split(text)
+        self.fixed_time = "*" not in (minute[0], hour[0])
         self._times = _times_of_day(minute, hour)
-        if "*" in (fields[2][0], fields[4][0]):
-            calendars = [f"0 0 {day} {month} {weekday}"]
-        else:
-            calendars = [f"0 0 {day} {month} *", f"0 0 * {month} {weekday}"]
-        self._calendars = [each for each in calendars if _next_day(each, 0) is not None]
+        self._calendars = _calendars_of(day, month, weekday)
         if not self._calendars:
             raise UserError(f"{text!r} names a date that never occurs")
 
@@ -82,15 +77,13 @@ class Cron:
     def _days(self, instant: float, zone: Zone) -> Iterator[tuple[int, Sequence[int]]]:
         """Each matching day from `instant` on, as a base instant and its slots' offsets."""
         day = int(instant + zone.offset(instant)) // DAY
-        while found := [d for c in self._calendars if (d := _next_day(c, day)) is not None]:
-            day = min(found)
-            midnight = day * DAY
+        while (found := _first_day(self._calendars, day)) is not None:
+            midnight, day = found * DAY, found + 1
             offset = zone.offset(midnight - DAY)
             if offset == zone.offset(midnight + 2 * DAY):
                 yield midnight - offset, self._times
             else:
                 yield midnight, _times_near_change(self._times, self.fixed_time, midnight, zone)
-            day += 1
 
 
 @lru_cache(maxsize=1024)
@@ -143,7 +136,19 @@ def _plain(position: int, field: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _times_of_day(minute: str, hour: str) -> tuple[int, ...]:
-    return tuple(h * 3600 + m * 60 for h in _values(1, hour) for m in _values(0, minute))
+    minutes, hours = _values(0, _plain(0, minute)), _values(1, _plain(1, hour))
+    return tuple(h * 3600 + m * 60 for h in hours for m in minutes)
+
+
+@lru_cache(maxsize=4096)
+def _calendars_of(*fields: str) -> tuple[str, ...]:
+    """A day matches if it is in any of them. Those that have no day at all are left out."""
+    day, month, weekday = (_plain(n, field) for n, field in enumerate(fields, 2))
+    if "*" in (fields[0][0], fields[2][0]):
+        calendars = [f"0 0 {day} {month} {weekday}"]
+    else:
+        calendars = [f"0 0 {day} {month} *", f"0 0 * {month} {weekday}"]
+    return tuple(each for each in calendars if _next_day(each, 0) is not None)
 
 
 @lru_cache(maxsize=4096)
@@ -154,6 +159,11 @@ def _values(position: int, field: str) -> Sequence[int]:
 
 
 @lru_cache(maxsize=4096)
+def _first_day(calendars: tuple[str, ...], day: int) -> int | None:
+    found = (_next_day(calendar, day) for calendar in calendars)
+    return min((each for each in found if each is not None), default=None)
+
+
 def _next_day(calendar: str, day: int) -> int | None:
     """The first day, from `day` on, that matches. Days count from the epoch."""
     if calendar == "0 0 * * *":

@@ -11,7 +11,7 @@ __all__ = ["either_system"]
 
 QUICK = [
     ("core/clock.py", "SETTLE_SECONDS = 30.0", "SETTLE_SECONDS = 3.0"),
-    ("daemon/loop.py", "CHORES_SECONDS = 4.5", "CHORES_SECONDS = 0.1"),
+    ("daemon/loop.py", "CHORES_SECONDS = 6.0", "CHORES_SECONDS = 0.1"),
     ("daemon/dark_wake.py", "ASK_EVERY_SECONDS = 10.0", "ASK_EVERY_SECONDS = 0.2"),
 ]
 
