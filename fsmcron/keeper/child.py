@@ -224,7 +224,8 @@ class Child:
 
     def _read_facts(self) -> None:
         if (size := os.fstat(self._journal).st_size) != self._facts_size:
-            self._facts, self._facts_size = journal.read(self._journal), size
+            self._facts = {} if journal.is_new(self._journal) else journal.read(self._journal)
+            self._facts_size = size
 
     def _tell(self, **facts: object) -> None:
         self._facts.update(facts)

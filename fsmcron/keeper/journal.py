@@ -97,6 +97,12 @@ def _append_line(fd: int, text: str) -> int:
     return len(line)
 
 
+def is_new(fd: int) -> bool:
+    """It has only its first line, which a keeper can pass over without the pages of `json`."""
+    start = os.pread(fd, 4096, 0)
+    return start.startswith(b'\n{"prepared"') and start.count(b"\n") == 2
+
+
 def read(fd: int) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     for line in os.pread(fd, os.fstat(fd).st_size, 0).split(b"\n"):
