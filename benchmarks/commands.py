@@ -18,6 +18,8 @@ from croniter import croniter
 from benchmarks import rivals
 from benchmarks.schedulers import FSMCRON, PROGRAMS, wait_until
 from fsmcron.agents.task import TASK_FILE, AgentTask
+from fsmcron.log.compression import compress
+from fsmcron.log.notable import notable_lines
 from fsmcron.testing import Simulation
 
 FLOWS = 100
@@ -63,6 +65,9 @@ def simulated_home(folder, events):
         for number in range(0, FLOWS, 4):
             sim.script_runs(f"f{number}", {"cost_usd": 0.25, "output": "done"})
         sim.advance(year)
+        for segment in sim.log.segments[:-1]:  # as a daemon would have
+            compress(sim.home.events, segment)
+            notable_lines(sim.home, segment)
         sim.log.save_snapshot()
         _leave_transcript(
             folder / "runs" / sim.state.flows["f0"].last_run_id, sim.state.flows["f0"].spec

@@ -102,6 +102,15 @@ def memory(scheduler, n):
     return {"mb": (_usage()["mb"] - before) / n}
 
 
+def disk(scheduler, n):
+    """What each run of `true` leaves: for fsmcron, in the files of its log that are closed."""
+    scheduler.load([("true", None)] * n)
+    scheduler.start()
+    wait_until(lambda: scheduler.stored_runs(n), 180, 1)
+    runs, files = scheduler.stored_runs(n)
+    return {"bytes": sum(path.lstat().st_blocks * 512 for path in files) / runs}
+
+
 def _due_soon(scheduler, commands):
     """Returns the due instant, two seconds before it."""
     at = math.ceil((time.time() + scheduler.lead) / scheduler.period) * scheduler.period

@@ -3,6 +3,7 @@
 A job is a shell command and the instant that it is due, or None for every `period` seconds.
 """
 
+import gzip
 import json
 import os
 import shutil
@@ -95,6 +96,12 @@ class Fsmcron(Scheduler):
     def launch(self):
         self.spawn(FSMCRON, "daemon")
 
+    def stored_runs(self, flows):
+        """Once there are two compressed files to go by: the runs that they hold, and the files."""
+        files = sorted(Path.home().glob(".fsmcron/events/*.gz"))[1:3]  # the first has the flows
+        runs = sum(gzip.decompress(it.read_bytes()).count(b'"attempts":1') for it in files)
+        return (runs, files) if len(files) == 2 else None
+
 
 class Dagu(Scheduler):
     """`dagu scheduler` alone, with no web server."""
@@ -110,6 +117,11 @@ class Dagu(Scheduler):
 
     def launch(self):
         self.spawn("dagu", "scheduler")
+
+    def stored_runs(self, flows):
+        """Its history alone, without its runs' logs or any folder."""
+        files = list(Path("dagu/data").glob("dag-runs/**/status.jsonl"))
+        return (len(files), files) if len(files) >= flows and time.time() % 60 > 20 else None
 
     def stop(self):
         """It ignores SIGTERM for a long while, and a killed one's lock delays the next by 30 s."""

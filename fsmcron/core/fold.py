@@ -8,6 +8,7 @@ from msgspec import structs
 
 from fsmcron.core import events as e
 from fsmcron.core import fold_flow
+from fsmcron.core.events import Moved
 from fsmcron.core.state import (
     BETWEEN_STEPS,
     Absence,
@@ -29,21 +30,25 @@ def fold(state: State, events: Iterable[e.Event], seq: int, at: float, offline: 
     state.seq, state.at = seq, at
     if not offline:
         state.served_at = at
-    flows = state.flows
+    flows, id = state.flows, None
     event: Any
     for event in events:
-        apply = _FOR_FLOW(type(event))
-        if apply is None:
-            _FOR_HOME[type(event)](state, event)
+        kind = type(event)
+        if kind in _FOR_HOME:
+            _FOR_HOME[kind](state, event)
             continue
-        try:
-            flow = flows[event.flow]
-        except KeyError:
-            if type(event) is e.Noted:  # about a job that has been archived
-                continue
-            flow = flows[event.flow] = FlowState(event.flow)
-        flow.seq = seq
-        apply(state, flow, event)
+        if event.flow != id:  # they come in runs, and a rebuild spends most of its time here
+            try:
+                flow = flows[event.flow]
+            except KeyError:
+                if kind is e.Noted:  # about a job that has been archived
+                    continue
+                flow = flows[event.flow] = FlowState(event.flow)
+            flow.seq, id = seq, event.flow
+        if kind is Moved:  # half of all events, and not worth a call
+            flow.state = event.dest
+        else:
+            _FOR_FLOW[kind](state, flow, event)
 
 
 def fold_after_gap(
@@ -209,7 +214,7 @@ def _inbox_read(state: State, event: e.InboxRead) -> None:
     state.inbox = [unread for unread in state.inbox if unread.run not in event.runs]
 
 
-_FOR_FLOW = fold_flow.APPLY.get
+_FOR_FLOW = fold_flow.APPLY
 _FOR_HOME: dict[type, Callable[[State, Any], None]] = {
     e.Gap: _gap,
     e.Repaired: _repaired,

@@ -24,7 +24,7 @@ from fsmcron.core.values import (
     PERSON_REASONS,
     SERVICE_REASONS,
     QueuedEvent,
-    Verdict,
+    Report,
     summed,
 )
 from fsmcron.flow.plan import compile_steps
@@ -54,6 +54,7 @@ def _defined(state: State, flow: FlowState, event: e.Defined) -> None:
     flow.defined_in = (*flow.defined_in, state.seq)[-DEFINITIONS_KEPT:]
     if event.job:
         state.jobs.add(flow.id)
+        state.has_had_jobs = True
     for leader in {on.after for on in event.spec.on if on.after}:
         state.followers.setdefault(leader, []).append(flow.id)
 
@@ -133,24 +134,23 @@ def _opened(state: State, flow: FlowState, event: e.Opened) -> None:
     state.tickets += 1
     state.open_flows.add(flow.id)
     ticket = flow.slot(event.replaces).ticket if event.replaces else state.tickets
-    flow.slots.append(
-        Slot(
-            event.slot,
-            event.trigger,
-            event.due,
-            ticket,
-            event.expires,
-            event.durable,
-            event.force,
-            event.payload,
-            event.prompt,
-            is_trial=event.is_trial,
-        )
+    slot = Slot(
+        event.slot,
+        event.trigger,
+        event.due,
+        ticket,
+        event.expires,
+        event.durable,
+        event.force,
+        event.payload,
+        event.prompt,
+        event.is_trial,
     )
+    flow.slots.append(slot)
     if event.item is not None:
-        fold_items.opened(flow, flow.slots[-1], event.item, event.item_version)
+        fold_items.opened(flow, slot, event.item, event.item_version)
     elif event.skips_backlog:
-        flow.slots[-1].skips_backlog = True
+        slot.skips_backlog = True
     elif event.trigger == "schedule":
         if event.durable:
             flow.once_done += (event.due,)
@@ -176,10 +176,6 @@ def _held(state: State, flow: FlowState, event: e.Held) -> None:
         slot.delivery.tries += 1
 
 
-def _moved(state: State, flow: FlowState, event: e.Moved) -> None:
-    flow.state = event.dest
-
-
 def _held_long(state: State, flow: FlowState, event: e.HeldLong) -> None:
     assert flow.hold is not None
     flow.hold.causes += (event.cause,)
@@ -196,18 +192,19 @@ def _sent_back(state: State, flow: FlowState, event: e.SentBack) -> None:
 
 def _step_started(state: State, flow: FlowState, event: e.StepStarted) -> None:
     slot = flow.slot(event.slot)
-    is_attempt = slot.state in ("waiting", "retrying")
-    is_launch = is_attempt or STATE_AT[slot.step.kind] == "at_gate"
-    if is_attempt:
+    if is_launch := slot.state in ("waiting", "retrying"):
         slot.fallback = event.fallback
         slot.plan = fold_work.plan_for(flow, slot)
-        slot.is_other_agent = bool(flow.spec and flow.spec.agent != slot.plan.spec.agent)
-        slot.cursor_was_moved &= slot.state == "retrying"
+        if slot.cursor_was_moved and slot.state == "waiting":
+            slot.cursor_was_moved = False
+    else:
+        is_launch = STATE_AT[slot.step.kind] == "at_gate"
     slot.position = slot.plan.position_of(event.kind, event.index)
     slot.state, slot.process = STATE_AT[event.kind], Process(event.step, state.at, event.into)
     slot.steps_started += 1
     slot.events = event.events
-    slot.held = slot.detail = slot.until = slot.evidence = None
+    if slot.held is not None:
+        slot.held = slot.detail = slot.until = slot.evidence = None
     reserve(state, flow, slot)
     if event.kind == "run":
         slot.first_run = event.step if slot.round == 1 else slot.first_run
@@ -217,7 +214,8 @@ def _step_started(state: State, flow: FlowState, event: e.StepStarted) -> None:
     if slot.state == "running" and is_launch:
         slot.attempts += 1
         slot.started = slot.started or state.at
-        flow.gate_errors, flow.gate_error = 0, None
+        if flow.gate_errors:
+            flow.gate_errors, flow.gate_error = 0, None
         flow.last_run, flow.last_run_id = state.at, slot.id
     elif slot.position == 0:
         slot.cursor = None
@@ -236,7 +234,8 @@ def _step_ended(state: State, flow: FlowState, event: e.StepEnded) -> None:
     if not verdict:
         return
     slot.verdict, report = verdict, verdict.report
-    _note_service(state, flow, slot, verdict)
+    if report:
+        _note_service(state, flow, slot, report)
     if report and report.turns and slot.step.kind == "run":
         slot.usage = summed(slot.usage, report)
     if verdict.outcome == "succeeded":
@@ -249,18 +248,18 @@ def _step_ended(state: State, flow: FlowState, event: e.StepEnded) -> None:
         slot.interrupted = report
 
 
-def _note_service(state: State, flow: FlowState, slot: Slot, verdict: Verdict) -> None:
-    if report := verdict.report:
-        flow.refused_at = state.at if report.cause in SERVICE_REASONS and not report.turns else 0.0
-        if report.turns and not report.cause:
-            state.worked_at[flow.account(slot.plan.spec.agent).key] = state.at
+def _note_service(state: State, flow: FlowState, slot: Slot, report: Report) -> None:
+    flow.refused_at = state.at if report.cause in SERVICE_REASONS and not report.turns else 0.0
+    if report.turns and not report.cause:
+        state.worked_at[flow.account(slot.plan.spec.agent).key] = state.at
 
 
 def reserve(state: State, flow: FlowState, slot: Slot) -> None:
     """Index what a slot holds for as long as it has a process."""
     spec = slot.plan.spec
     state.live[slot.id] = flow.id
-    is_agents = (spec.command is None and slot.state != "delivering") or slot.step.agent
+    is_review = spec.verify and slot.step.agent
+    is_agents = is_review or (spec.command is None and slot.state != "delivering")
     if is_agents and not (flow.reopens or slot.is_listing):  # the first may stand open for days
         state.agents_busy.add(slot.id)
     if spec.safety.lock and slot.lock:
@@ -315,7 +314,7 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
     slot, verdict = flow.slot(event.slot), event.verdict
     if event.item is not None:
         fold_items.ended(flow, event)
-    elif slot.process and slot.step.kind == "list" and verdict.reason in NO_MORE_TO_DO:
+    elif verdict.reason in NO_MORE_TO_DO and slot.process and slot.step.kind == "list":
         flow.listed_at = slot.process.began
     _release(state, slot)
     slot.state = "closed"
@@ -337,10 +336,11 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
     if not flow.first_success and verdict.outcome == "succeeded":
         flow.first_success = state.seq
     if verdict.outcome != "missed":
-        _note_service(state, flow, slot, verdict)
         flow.last_result, flow.last_reason = verdict.outcome, verdict.reason
-        if (report := verdict.report) and report.turns and not slot.is_other_agent:
-            flow.conversation = report.conversation or flow.conversation
+        if report := verdict.report:
+            _note_service(state, flow, slot, report)
+            if report.turns and not flow.is_on_other_agent(slot):
+                flow.conversation = report.conversation or flow.conversation
     elif event.trigger == "schedule" and not event.attempts:  # one that was launched stays spent
         _add_unsettled(flow, Unsettled(event.due, event.due, 1))
 
@@ -430,7 +430,6 @@ APPLY: dict[type, Callable[[State, FlowState, Any], None]] = {
     e.HeldLong: _held_long,
     e.HoldOver: _hold_over,
     e.SentBack: _sent_back,
-    e.Moved: _moved,
     e.StepStarted: _step_started,
     e.StepEnded: _step_ended,
     e.KillOrdered: _kill_ordered,

@@ -150,7 +150,7 @@ def _past_of(d: Decision, slot: Slot, row: e.Ended, item: Item) -> Past | None:
     is_done = row.verdict.outcome == "succeeded"
     # After a failure, it goes back to the last conversation that ended well.
     kept = slot.past.conversation if slot.past else None
-    is_shared = is_done and not slot.is_other_agent
+    is_shared = is_done and not d.state.flows[row.flow].is_on_other_agent(slot)
     conversation = report.conversation if is_shared and report and report.turns else None
     was_delivered = is_done and slot.step.kind in ("push", "follow", "merge", "send")
     is_failing_directory = item.listed.payload.kind == "directory" and not is_done

@@ -132,6 +132,7 @@ class Slot(Mutable):
     force: bool = False
     payload: Payload | None = None
     prompt: str | None = None
+    is_trial: bool = False
     state: str = "waiting"
     plan: Plan = NO_PLAN
     position: int = 0
@@ -167,8 +168,6 @@ class Slot(Mutable):
     was_asked_for: bool = False
     skips_backlog: bool = False
     fallback: Fallback | None = None  # the one that its latest attempt is on
-    is_other_agent: bool = False  # that cannot share the conversation of its flow or its item
-    is_trial: bool = False
 
     @property
     def place(self) -> str:
@@ -369,6 +368,10 @@ class FlowState(Mutable):
         """As it is when nothing is wrong. The state has any other under the same key."""
         return Account(agent, dict(self.logins).get(agent, ""), part)
 
+    def is_on_other_agent(self, slot: Slot) -> bool:
+        """Such a fallback cannot share the conversation of the flow, or of its item."""
+        return bool(slot.fallback and self.spec and self.spec.agent != slot.plan.spec.agent)
+
     def as_user(self, spec: Flow) -> str:
         """Its name in an account. Trouble with its own model is none of another model's."""
         is_own = not self.spec or spec.context.model == self.spec.context.model
@@ -533,6 +536,7 @@ class State(Mutable):
     slots_opened: int = 0
     tickets: int = 0
     alerts_raised: int = 0
+    has_had_jobs: bool = False
 
     # Indexes, so that no decision scans all flows.
     open_flows: set[str] = set()

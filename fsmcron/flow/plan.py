@@ -67,6 +67,8 @@ class Plan(Struct, frozen=True, gc=False):
         return sum(step.kind == kind for step in self.steps)
 
     def position_of(self, kind: StepKind, index: int = 0) -> int:
+        if self.steps and self.steps[0].kind == kind and not index:  # as for most runs
+            return 0
         for position, step in enumerate(self.steps):
             if step.kind == kind and step.index == index:
                 return position

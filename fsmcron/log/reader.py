@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from zlib import crc32
 
 from fsmcron.base.errors import UnknownFlow
@@ -55,8 +56,8 @@ class Log:
         return log
 
     def catch_up(self) -> None:
-        for record in self.unread():
-            self.fold(record)
+        for records in self._unread_files():
+            self._fold_all(records)
 
     def follow(self) -> Iterator[Record]:
         """Fold each record not yet read, and yield it once it is folded."""
@@ -65,18 +66,27 @@ class Log:
             yield record
 
     def fold(self, record: Record) -> None:
-        try:
-            apply = fold_after_gap if self.state.in_gap else fold
-            apply(self.state, record.events, record.seq, record.at, record.offline)
-        except DOES_NOT_FOLLOW:
-            where = self.place_of(record.seq) if self.segments else f"record {record.seq}"
-            raise LogError(f"{where}: the record does not follow from those before it") from None
+        self._fold_all((record,))
+
+    def _fold_all(self, records: Iterable[Record]) -> None:
+        state = self.state
+        for record in records:
+            try:
+                apply = fold_after_gap if state.in_gap else fold
+                apply(state, record.events, record.seq, record.at, record.offline)
+            except DOES_NOT_FOLLOW:
+                where = self.place_of(record.seq) if self.segments else f"record {record.seq}"
+                cause = "the record does not follow from those before it"
+                raise LogError(f"{where}: {cause}") from None
 
     def unread(self) -> Iterator[Record]:
         """Each record not yet read, checked and not folded. The caller must fold every one.
 
         A caller that stops part-way cannot go on later; it needs a new Log.
         """
+        return chain.from_iterable(self._unread_files())
+
+    def _unread_files(self) -> Iterator[Iterator[Record]]:
         current = self.segments[-1].name if self.segments else ""
         names = list_segments(self.home.events, current)
         for name in with_progress(names, "Reading the event log"):
@@ -84,7 +94,7 @@ class Log:
                 self.begin_segment(name)
             segment = self.segments[-1]
             data = read_segment(self.home.events, segment, segment.size)
-            yield from parse(data, segment, self.state, is_last=name == names[-1])
+            yield parse(data, segment, self.state, is_last=name == names[-1])
             self.extend_segment(data)
             del data  # before the next is read, or memory would hold two files
 
@@ -118,7 +128,7 @@ class Log:
         """The whole lines in `data` come next in the last file."""
         segment, whole = self.segments[-1], memoryview(data)[: data.rfind(b"\n") + 1]
         segment.size, segment.crc = segment.size + len(whole), crc32(whole, segment.crc)
-        if _ARCHIVED in data:
+        if self.state.has_had_jobs and _ARCHIVED in data:
             segment.archived += [id.decode() for id in re.findall(_ARCHIVED + b'([^"]+)', whole)]
 
     def save_snapshot(self) -> None:

@@ -1,5 +1,8 @@
 """One line of the log: its checksum, its versions, and what this release can make of it."""
 
+from binascii import hexlify
+from operator import itemgetter
+from struct import pack
 from typing import Annotated, Any
 from zlib import crc32
 
@@ -23,6 +26,8 @@ RULES = 2
 # A line starts `{"crc":"1a2b3c4d",`, and the checksum covers the rest of it.
 PREFIX = b'{"crc":"%08x",'
 BODY = len(PREFIX % 0)
+_OPENING, _CLOSING = PREFIX.split(b"%08x")
+_prefix_of, _body_of = itemgetter(slice(BODY)), itemgetter(slice(BODY, -1))
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 # The inputs and events that hold a definition or the settings, each with its field.
 _DEFINITIONS: dict[type, str] = {
@@ -90,12 +95,19 @@ def is_intact(line: bytes) -> bool:
     return line.startswith(PREFIX % crc32(line[BODY:]))
 
 
-def decode_line(line: bytes, state: State | None = None) -> Record:
-    """A line of any format, without its newline. Raises LogError; the caller knows the place.
+def are_intact(lines: list[bytes]) -> bool:
+    """As `is_intact` for each, at a third of the cost. These have their newlines."""
+    checksums = pack(f">{len(lines)}I", *map(crc32, map(_body_of, lines)))
+    prefixes = _OPENING + hexlify(checksums, " ", 4).replace(b" ", _CLOSING + _OPENING) + _CLOSING
+    return prefixes == b"".join(map(_prefix_of, lines))
+
+
+def decode_line(line: bytes, state: State | None = None, is_checked: bool = False) -> Record:
+    """A line of any format. Raises LogError; the caller knows the place.
 
     A record that is to be folded needs the `state` before it, in case it must be upgraded.
     """
-    if not is_intact(line):
+    if not (is_checked or is_intact(line := line.removesuffix(b"\n"))):
         raise _damage_in(line)
     try:
         record = _decode(line)
@@ -103,7 +115,7 @@ def decode_line(line: bytes, state: State | None = None) -> Record:
         return _decode_in_steps(line, state)
     if (
         record.rules <= RULES
-        and (record.v == FORMAT or upgrades.is_unchanged(record.v, record.events))
+        and (record.v == FORMAT or upgrades.is_unchanged(record.v, record.events, state))
         and type(record.input) not in _MIND_DEFAULTS
     ):
         return record

@@ -8,12 +8,21 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from io import BytesIO
 from math import inf
 
 from msgspec import Struct
 
 from fsmcron.core.state import State
-from fsmcron.log.record import FORMAT, LaterRelease, LogError, Record, decode_line, is_intact
+from fsmcron.log.record import (
+    FORMAT,
+    LaterRelease,
+    LogError,
+    Record,
+    are_intact,
+    decode_line,
+    is_intact,
+)
 
 SEGMENT_BYTES = 2 * 1024 * 1024
 COMPRESSED = ".gz"
@@ -110,12 +119,13 @@ def parse(data: bytes, segment: Segment, state: State, *, is_last: bool) -> Iter
 
     Only the last file may end in mid-line: that write is under way, or was never acknowledged.
     """
-    *lines, rest = data.split(b"\n")
-    seq = state.seq
+    lines = BytesIO(data).readlines()  # which is quicker than `split`
+    rest = b"" if data[-1:] in b"\n" else lines.pop()
+    seq, is_checked = state.seq, are_intact(lines)
     for line in lines:
         seq += 1
         try:
-            record = decode_line(line, state)
+            record = decode_line(line, state, is_checked)
         except LogError as error:
             raise damage(segment, seq, error) from None
         if record.seq != seq:
@@ -123,7 +133,8 @@ def parse(data: bytes, segment: Segment, state: State, *, is_last: bool) -> Iter
             raise damage(segment, seq, f"record {seq} {fault}")
         if record.at < segment.first_at:
             segment.first_at = record.at
-        segment.format = record.v
         yield record
+    if lines:
+        segment.format = record.v
     if rest and (not is_last or segment.is_compressed or is_intact(rest[:-1])):
         raise damage(segment, seq + 1, "the line is damaged: it has lost its end")

@@ -15,10 +15,13 @@ Values = dict[str, Any]
 
 _SESSION_GATE = "fsmcron.runtime.tether"
 _UNREAD_KEPT = 1000
+_MAY_DIFFER = frozenset((e.Removed, e.Held, e.StepEnded, e.Defined))
 
 
-def is_unchanged(version: int, events: Sequence[e.Event]) -> bool:
+def is_unchanged(version: int, events: Sequence[e.Event], state: State | None) -> bool:
     """Whether an old record that today's types could decode also means what they say."""
+    if state and not state.has_had_jobs and _MAY_DIFFER.isdisjoint(map(type, events)):
+        return version == 1  # as nearly all are, and sooner than the rest of this would say
     for event in events:
         if type(event) in (e.Removed, e.Held) or (type(event) is e.StepEnded and event.verdict):
             return False

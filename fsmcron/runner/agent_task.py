@@ -75,7 +75,7 @@ def _in_conversation(task: AgentTask, home: Home, flow: FlowState, slot: Slot) -
         round = Round(slot.round, slot.feedback, f"{task.folder}/{file}")
         resume = resume or (slot.usage.conversation if slot.usage else None)
     elif slot.item:
-        if slot.past and not slot.is_other_agent:
+        if slot.past and not flow.is_on_other_agent(slot):
             resume = resume or slot.past.conversation
     elif task.flow.context.resume or (job and slot.trigger == "wakeup"):
         resume = resume or flow.conversation
