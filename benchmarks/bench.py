@@ -13,7 +13,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import commands, daemons, rivals
+from benchmarks import commands, daemons, disk, rivals
 from benchmarks.schedulers import FSMCRON
 from benchmarks.table import note, row
 
@@ -142,6 +142,7 @@ def on_homes(wanted):
             "starting": lambda: starting(work, large),
             "reading": lambda: reading(small, large),
             "replaying": lambda: replaying(work, middling, large),
+            "disk": lambda: disk.measure(work),
             "everyday": lambda: everyday(work, middling, large),
         }.items():
             if name in wanted:
@@ -150,7 +151,7 @@ def on_homes(wanted):
 
 if __name__ == "__main__":
     running = {each.__name__: each for each in (lateness, burst, idle, memory)}
-    stored = ["starting", "reading", "replaying", "everyday"]
+    stored = ["starting", "reading", "replaying", "disk", "everyday"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", help=f"default: {' '.join([*running, *stored])}")
     wanted = parser.parse_args().measures or [*running, *stored]
