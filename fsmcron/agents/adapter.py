@@ -17,6 +17,7 @@ from fsmcron.agents.reopened import reopen
 from fsmcron.agents.run import Run
 from fsmcron.agents.stream import CannotResume, Refusal
 from fsmcron.agents.task import AgentTask
+from fsmcron.agents.transcript import AGENT_LINE
 from fsmcron.agents.vendor import vendor
 from fsmcron.core.budgets import HALTED
 from fsmcron.core.values import Report
@@ -49,6 +50,8 @@ def _perform(run: Run, prompt: str) -> tuple[int, Report]:
     task, agent = run.task, vendor(run.task.flow.agent)
     if why := run.budgets.why_halt(0.0):
         raise Refusal(HALTED, why)
+    if task.flow.fallback and not task.terminal:
+        run.echo(AGENT_LINE + task.flow.agent.encode())
     if task.round and not task.terminal:
         run.echo(f"fsmcron: round {task.round.number}: {task.round.feedback.detail}".encode())
     with run.confined():

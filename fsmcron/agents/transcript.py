@@ -11,6 +11,8 @@ from fsmcron.agents.vendor import vendor
 
 # The one record that an adapter writes itself: the answer that a job got in another conversation.
 ANSWER_RECORD = "fsmcron_answer"
+# A flow with fallbacks says whose records follow, since one run can have those of several agents.
+AGENT_LINE = b"fsmcron: the agent is "
 RESULT_LINES = 4
 RESULT_LINE_CHARS = 200
 

@@ -51,8 +51,11 @@ def run(args: argparse.Namespace, home: Home) -> int:
     flow = log.find(args.flow)
     run_id = _choose_run(log, flow, args.run or args.named_run)
     is_live = any(slot.id == run_id for slot in flow.slots)
-    if not is_live and not os.path.isdir(home.run_folder(run_id)) and has_printed(log, run_id):
-        raise UserError(f"the output of run {run_id} is no longer kept")
+    if not is_live and not os.path.isdir(home.run_folder(run_id)):
+        if has_printed(log, run_id):
+            raise UserError(f"the output of run {run_id} is no longer kept")
+        if sys.stderr.isatty():
+            print(f"Run {run_id} printed nothing.", file=sys.stderr)
     if args.step:
         row = find_run(log, run_id)
         if not (row and _print_step(args, home, row, args.step)):

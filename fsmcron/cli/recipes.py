@@ -56,7 +56,8 @@ def print_next_steps(args: argparse.Namespace, file: FlowFile, missing: list[str
     """After `add --recipe`: how to try it with nothing delivered, and what it still needs."""
     assert file.flow
     fsmcron, id = program(args), args.id
-    lines = ["To try it once with nothing delivered:", f"  {fsmcron} run {id} --trial"]
+    how = " with nothing delivered" * bool(file.flow.deliver)
+    lines = [f"To try it once{how}:", f"  {fsmcron} run {id} --trial"]
     if file.flow.deliver:
         lines.append(f"Then read its work, and approve or reject it: {fsmcron} diff {id}")
     if file.flow.items:

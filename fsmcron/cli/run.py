@@ -9,7 +9,8 @@ you, or is held back by a pause, a budget or max_open. The status is then the fi
 that any item has. --dry-run runs the listing, and shows what it would take.
 
 --trial is --wait with nothing delivered until you approve it: see fsmcron diff, and then approve or
-reject. It takes one item, and passes a pause or a budget as --force does, but not a preflight.
+reject. It takes one item, and passes a pause, a budget or the quota reserve as --force does, but
+not a preflight.
 
 examples:
   fsmcron run build-fixer

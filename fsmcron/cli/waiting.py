@@ -119,6 +119,8 @@ def standing(log: Log, row: Row) -> Iterator[str]:
     slot = answerable(flow, row.slot)
     is_parked = slot and slot.state == "parked"
     yield headline(flow, slot) if slot and is_parked else sentence(row)
+    if note := row.fallback_note:
+        yield f"It ran {note}, for {row.fallback_reason}."
     if row.pull_request:
         yield f"Its pull request: {plain(row.pull_request)}"
     if slot and waits_for(slot):

@@ -44,6 +44,7 @@ def start_step(d: Decision, flow: FlowState, slot: Slot, step: Step, *, begins: 
     spec, version = (flow.spec, flow.version) if begins else (slot.plan.spec, slot.plan.version)
     assert spec is not None
     chosen = fallback.choose(d, flow, slot)[0] if begins and spec.fallback else None
+    why = fallback.reason_for(d, flow, slot, spec) if chosen else None
     spec = spec.on_fallback(chosen)
     events = slot.events if slot.is_busy else queue.events_to_take(flow, slot)
     state, into = STATE_AT[step.kind], None
@@ -63,7 +64,7 @@ def start_step(d: Decision, flow: FlowState, slot: Slot, step: Step, *, begins: 
         into = rights.conversation_to_join(d.state, flow) if slot.round == 1 else None
     id = f"{slot.id}.{slot.steps_started + 1}"
     change = slot.delivery.change.id if state == "delivering" else None
-    terms = version, step.index, events, into, change, chosen
+    terms = version, step.index, events, into, change, chosen, why
     d.emit(e.StepStarted(flow.id, slot.id, id, step.kind, *terms))
 
 
@@ -89,7 +90,7 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
         slot.started if ran else None,
         ((cause.exit and cause.exit.ended) or d.now) if ran else None,
         slot.attempts,
-        slot.cost_usd,
+        slot.cost_usd if slot.cost_usd or not slot.fallback else None,  # a refusal costs 0
         slot.version,
         0 if verdict.outcome == "succeeded" else flow.failures + counts,
         0 if ran and not slot.first_run else slot.round,
@@ -99,7 +100,7 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
         slot.item.version if slot.item else None,
         slot.past.place if slot.past else None,
         slot.agent,
-        bool(slot.agent and slot.fallback),
+        slot.fallback_reason if slot.agent else None,
     )
     d.emit(row)
     if len(flow.undelivered) > UNDELIVERED_KEPT:
@@ -262,7 +263,7 @@ ACTIONS: dict[str, Callable[[Decision, FlowState, Slot, Cause, str], None]] = {
     "restart": resuming.restart,
     "next_round": resuming.next_round,
     "review_later": resuming.review_later,
-    "deliver": resuming.deliver,
+    "queue_next": resuming.queue_next,
     "try_later": resuming.try_later,
     "check_again": resuming.check_again,
     "ask": resuming.ask,

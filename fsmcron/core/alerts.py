@@ -148,7 +148,7 @@ def waiting(d: Decision, flow: FlowState, slot: Slot) -> None:
         slot.detail,
         pull_request.url if pull_request else None,
         slot.evidence if is_approval and not sends_answers(d, flow) else None,
-        *how_to_answer(slot.held, slot.id, slot.delivery.checked if is_approval else None),
+        *how_to_answer(slot.held, slot.id, slot.change_shown if is_approval else None),
     ]
     _raise(d, flow, "waiting", title, "\n".join(filter(None, lines)), slot.id)
 

@@ -326,7 +326,7 @@ class StepStarted(FlowEvent, frozen=True):
 
     The slot takes these queued `events`. With `into`, the prompt goes to the conversation of that
     live step. For a step that delivers, this is the intent to deliver that `change`. An attempt
-    that begins here may be on a `fallback`.
+    that begins here may be on a `fallback`, for the reason that holds the flow's own agent.
     """
 
     slot: str
@@ -338,6 +338,7 @@ class StepStarted(FlowEvent, frozen=True):
     into: str | None = None
     change: str | None = None
     fallback: Fallback | None = None
+    fallback_reason: str | None = None
 
 
 class StepEnded(FlowEvent, frozen=True):
@@ -483,7 +484,8 @@ class Ended(FlowEvent, frozen=True):
     """A slot's account, whole: its row in the history. `failures` is the flow's count after it.
 
     The work of a run that `is_undelivered` can still be approved. One that went on in an earlier
-    run's worktree has that run as its `place`. `agent` is the one that ran.
+    run's worktree has that run as its `place`. `agent` is the one that ran, and a
+    `fallback_reason` says why that was not the flow's own.
     """
 
     slot: str
@@ -503,7 +505,7 @@ class Ended(FlowEvent, frozen=True):
     item_version: str | None = None
     place: str | None = None
     agent: str | None = None
-    is_fallback: bool = False
+    fallback_reason: str | None = None
 
 
 class Paused(FlowEvent, frozen=True):

@@ -36,7 +36,7 @@ from fsmcron.core.verdicts import (
     process_failure,
     step_failure,
 )
-from fsmcron.flow.plan import StepKind
+from fsmcron.flow.plan import Step, StepKind
 
 Facts = dict[str, bool]
 # A step that keeps failing to start, as when no process can be made, is lost after all.
@@ -63,7 +63,8 @@ def on_exit(d: Decision, exit: Exit) -> None:
         if slot.state == "at_gate" or verdict.outcome == "succeeded":
             cause.step = next_step(slot, verdict)
         if step := cause.step:
-            facts["has_more"] = facts[f"next_is_{STATE_AT[step.kind]}"] = True
+            facts["has_more"] = True
+            facts[f"next_is_{STATE_AT[step.kind]}"] = not _is_held_reviewer(d, flow, slot, step)
             if STATE_AT[step.kind] == "delivering":
                 delivery.note_checked(d, flow, slot)
                 facts["needs_approval"] = bool(delivery.reasons_to_ask(slot, step))
@@ -82,6 +83,13 @@ def on_observe(d: Decision, seen: Observe) -> None:
             if slot.step.agent and seen.progress.answered and not was.answered:
                 accounts.on_answer(d, flow, slot.step_spec, process.began)
                 holds.end(d, flow)
+
+
+def _is_held_reviewer(d: Decision, flow: FlowState, slot: Slot, step: Step) -> bool:
+    if not step.agent or step.kind != "verify" or slot.force:
+        return False
+    spec = slot.plan.spec
+    return fallback.hold_on(d, flow, spec.reviewer(spec.checks[step.index])) is not None
 
 
 def _live(d: Decision, step: str) -> tuple[FlowState, Slot, Process] | None:

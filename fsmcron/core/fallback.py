@@ -24,6 +24,7 @@ def hold_on(d: Decision, flow: FlowState, spec: Flow) -> AgentHold | None:
         limit = quota.limit_of(flow.spec, d.state.config)
         if window := quota.full_window(reading.windows, limit, d.now):
             detail = f"{spec.agent}: {quota.why_held(window, limit)}"
+            detail += f"; it resets at {d.when(window.resets_at)}"
             holds.append(AgentHold(quota.QUOTA, detail, window.resets_at))
     return max(holds, key=lambda hold: hold.until, default=None)
 
@@ -44,6 +45,12 @@ def choose(d: Decision, flow: FlowState, slot: Slot) -> tuple[Fallback | None, A
         until = min(until, hold.until)
     detail = own.detail + "; each fallback is held too" * bool(spec.fallbacks)
     return None, AgentHold(own.reason, detail, until)
+
+
+def reason_for(d: Decision, flow: FlowState, slot: Slot, spec: Flow) -> str | None:
+    """Why an attempt is on a fallback. Work that has begun there keeps the reason that it had."""
+    hold = hold_on(d, flow, spec)
+    return hold.reason if hold else slot.fallback_reason
 
 
 def has_another(d: Decision, flow: FlowState, slot: Slot) -> bool:

@@ -193,7 +193,8 @@ def _sent_back(state: State, flow: FlowState, event: e.SentBack) -> None:
 def _step_started(state: State, flow: FlowState, event: e.StepStarted) -> None:
     slot = flow.slot(event.slot)
     if is_launch := slot.state in ("waiting", "retrying"):
-        slot.fallback = event.fallback
+        if event.fallback or slot.fallback:
+            slot.fallback, slot.fallback_reason = event.fallback, event.fallback_reason
         slot.plan = fold_work.plan_for(flow, slot)
         if slot.cursor_was_moved and slot.state == "waiting":
             slot.cursor_was_moved = False

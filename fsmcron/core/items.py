@@ -12,7 +12,7 @@ from fsmcron.core import alerts
 from fsmcron.core import events as e
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.state import FlowState, Item, Slot
-from fsmcron.core.values import Listed, Past, PullRequestStatus, Verdict
+from fsmcron.core.values import SERVICE_REASONS, Listed, Past, PullRequestStatus, Verdict
 
 # A version that the first listing after a delivery finds, and soon, may be that delivery's echo.
 ECHO_SECONDS = 2 * 3600.0
@@ -113,7 +113,7 @@ def next_to_open(d: Decision, flow: FlowState) -> Item | None:
         return None
     slots = [slot for slot in flow.slots if slot.item]
     # These have a slot for as long as they wait, so that is no place.
-    if sum(not _is_waiting(slot) for slot in slots) >= flow.spec.item_options.parallel:
+    if sum(not _is_waiting(flow, slot) for slot in slots) >= flow.spec.item_options.parallel:
         return None
     is_full = any(slot.held == "max_open" for slot in slots)
     for key, item in flow.items.items():
@@ -127,9 +127,11 @@ def next_to_open(d: Decision, flow: FlowState) -> Item | None:
     return None
 
 
-def _is_waiting(slot: Slot) -> bool:
+def _is_waiting(flow: FlowState, slot: Slot) -> bool:
     if slot.process:
         return slot.step.kind == "follow"
+    if slot.is_busy and slot.held in ("quota", *SERVICE_REASONS):  # the next may have another agent
+        return bool(flow.spec and flow.spec.fallback)
     return slot.state == "parked" or slot.held in ("pr_checks", "delivery", "retry", "max_open")
 
 

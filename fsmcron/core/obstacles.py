@@ -59,7 +59,8 @@ def obstacle_to_resuming(d: Decision, flow: FlowState, slot: Slot) -> Obstacle |
         obstacle := _crowded(flow, slot)
     ):
         return obstacle
-    hold = fallback.hold_on(d, flow, agent) if agent else None
+    if (hold := fallback.hold_on(d, flow, agent) if agent else None) and slot.step.kind == "verify":
+        hold = hold._replace(detail=f"its reviewer, {hold.detail}")
     return _unready(d, slot, hold) or _reserved(d, slot, slot.lock, is_agent=bool(agent))
 
 

@@ -3,8 +3,8 @@
 # Enough of a change's id to tell it from the others of its run.
 CHANGE_CHARS = 8
 HOLD_REMEDIES = {
-    "usage_limit": "It goes on at the reset. If the limit is one model's, change context.model.",
-    "quota": "It goes on at the reset. To go on now, raise quota_percent or add a fallback.",
+    "usage_limit": "It goes on at the reset. If the limit is one model's, name another model.",
+    "quota": "It goes on at the reset. To go on now, raise quota_percent.",
     "auth": "Log in to the agent again, or replace its key; then check with: fsmcron doctor",
     "unreachable": "Check the network. It goes on by itself when the agent's service answers.",
     "incompatible": "Put that right, and check with: fsmcron doctor. It is tried every 15 minutes.",

@@ -41,11 +41,11 @@ def review_later(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: s
         d.emit(e.Held(flow.id, slot.id, "budget", report.detail, d.now + budgets.HALT_SECONDS))
 
 
-def deliver(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
+def queue_next(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:
     assert cause.step and cause.exit
     d.emit(e.StepEnded(flow.id, slot.id, cursor=cause.exit.cursor, dest=dest))
     holds.end(d, flow)
-    _send_to(d, flow, slot, cause.step.kind)
+    _send_to(d, flow, slot, cause.step.kind, cause.step.index)
 
 
 def try_later(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:

@@ -168,6 +168,7 @@ class Slot(Mutable):
     was_asked_for: bool = False
     skips_backlog: bool = False
     fallback: Fallback | None = None  # the one that its latest attempt is on
+    fallback_reason: str | None = None
 
     @property
     def place(self) -> str:

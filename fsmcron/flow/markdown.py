@@ -30,7 +30,8 @@ TOML_FRONT_MATTER = (
 FIELDS = set(Flow.__struct_encode_fields__)
 # Notes, slash commands and skills have these too.
 COMMON_FIELDS = {"$schema", "id", "name", "agent", "context"}
-OWN_FIELDS = FIELDS - COMMON_FIELDS | {"cron", "every", "tier", "working_directory"}
+OWN_FIELDS = FIELDS - COMMON_FIELDS | {"cron", "every", "working_directory"}
+OWN_FIELDS |= {"tier", "quota_percent", "max_cost_usd", "daily_budget_usd"}
 # A file that has one of these is passed over with no warning, unless it has a flow's fields too.
 NOTE_FIELDS = {"title", "description", "tags", "aliases", "author", "date", "created", "layout"}
 NOTE_FIELDS |= {"allowed-tools", "argument-hint", "context: fork"}

@@ -1,5 +1,6 @@
 """Explain why plain values do not fit a struct: every place, with the likely fix."""
 
+import json
 from collections.abc import Iterator
 from itertools import islice
 from types import UnionType
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import msgspec
 
 from fsmcron.base.errors import did_you_mean
+from fsmcron.flow.spec import Flow
 
 MOST_PROBLEMS = 50
 
@@ -21,7 +23,7 @@ def _explain(value: Any, kind: Any, place: str) -> Iterator[str]:
         msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         inner = _explain_parts(value, kind, place)
-        yield next(inner, f"{place or 'the top level'}: {_cause(value, kind, error)}")
+        yield next(inner, f"{place or 'the top level'}: {_cause(value, kind, place, error)}")
         yield from inner
 
 
@@ -48,6 +50,8 @@ def _explain_fields(value: dict[str, Any], kind: Any, place: str) -> Iterator[st
             hint = _nested_home(key, kind) or did_you_mean(key, fields)
             if (outer := key.partition(".")[0]) in fields:
                 hint = f"; write {key.removeprefix(f'{outer}.')[:100]} inside {outer}, with no dot"
+            elif place and not hint and key in Flow.__struct_encode_fields__:
+                hint = f"; a flow has it at the top level, outside {place}"
             yield f"{prefix}{key}: unknown field{hint}"
     for name, field in fields.items():
         if field.required and name not in value:
@@ -65,10 +69,12 @@ def _nested_home(key: str, kind: Any) -> str:
     return f"; did you mean {' or '.join(homes)}?" if homes else ""
 
 
-def _cause(value: Any, kind: Any, error: msgspec.ValidationError) -> str:
+def _cause(value: Any, kind: Any, place: str, error: msgspec.ValidationError) -> str:
     choices = [c for o in options_of(kind) if get_origin(o) is Literal for c in get_args(o)]
     if words := [choice for choice in choices if isinstance(choice, str)]:
         return f"{value!r} is not one of {', '.join(words)}{did_you_mean(str(value), words)}"
+    if place.endswith("_percent"):
+        return "expected a number from 1 to 100, such as 80, with no % sign; or false for no limit"
     if choices and isinstance(value, bool | str):
         return "expected a number with no quotes, or false to switch the limit off"
     if isinstance(value, float) and int in options_of(kind):
@@ -90,7 +96,9 @@ def _rewrite(value: Any, kind: Any) -> str:
     if isinstance(value, str) and bool in options:
         return "; write true or false, with no quotes"
     if isinstance(value, str) and (struct := next(filter(is_struct, options), None)):
-        return f"; its fields are {', '.join(struct.__struct_encode_fields__)}"
+        fields = struct.__struct_encode_fields__
+        example = json.dumps({fields[0]: value[:100]})
+        return f"; its fields are {', '.join(fields)}" + f", as in {example}" * (len(fields) == 2)
     if isinstance(value, str | dict) and {list, tuple} & set(map(get_origin, options)):
         return "; put it in square brackets"
     return ""

@@ -131,11 +131,17 @@ def _fallback_problems(flow: Flow, check_agent: AgentCheck) -> Iterator[str]:
         other, place = flow.on_fallback(fallback), f"fallback[{index}]"
         if (other.agent, other.context.model) == (flow.agent, flow.context.model):
             yield f"{place}: it is the flow's own agent and model; name another of either"
+        elif not fallback.agent and (name := fallback.model) and _is_agent(name, check_agent):
+            yield f"{place}.model: {name} is an agent, and not a model; write agent: {name}"
         for problem in check_agent(other):
             if problem.startswith("agent: "):
                 yield f"{place}.{problem}"
             elif problem not in told:
                 yield f"{place}: it cannot honour {problem}"
+
+
+def _is_agent(name: str, check_agent: AgentCheck) -> bool:
+    return not any(check_agent(Flow(agent=name)))
 
 
 def _is_list_of_commands(words: object) -> bool:

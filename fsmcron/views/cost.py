@@ -68,7 +68,9 @@ def _add(spent: Spent, event: Counted) -> None:
     else:
         report = event.verdict.report
         spent.runs += 1
-        spent.runs_without_cost += event.cost_usd is None
+        # Only its reviewer may have told of a cost.
+        is_in_part = report is not None and report.cost_usd is None and report.turns > 0
+        spent.runs_without_cost += event.cost_usd is None or is_in_part
         if event.cost_usd is not None:  # a run that waited may have spent it all on an earlier day
             spent.cost_usd = spent.cost_usd or 0.0
             if (key := event.item) is not None:

@@ -52,7 +52,7 @@ class Row(Struct, gc=False):
     item_version: str | None = None
     place: str | None = None  # the run that its worktree is named for, if that is another
     agent: str | None = None
-    is_fallback: bool = False
+    fallback_reason: str | None = None
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -66,7 +66,7 @@ class Row(Struct, gc=False):
     @property
     def fallback_note(self) -> str | None:
         model = f" ({self.report.model})" if self.report and self.report.model else ""
-        return f"on the fallback {self.agent}{model}" if self.is_fallback else None
+        return f"on the fallback {self.agent}{model}" if self.fallback_reason else None
 
     def worktree(self, home: Home) -> str:
         """Where it is, if there is one. All the runs of an item share theirs."""
@@ -102,7 +102,8 @@ class Row(Struct, gc=False):
             "output_tokens": report.output_tokens,
             "conversation": report.conversation,
             "agent": self.agent,
-            "fallback": self.is_fallback,
+            "fallback": self.fallback_reason is not None,
+            "fallback_reason": self.fallback_reason,
             "model": report.model,
             "cli_version": report.cli_version,
         }
@@ -257,7 +258,7 @@ def row_of(event: Ended | Missed, seq: int, at: float) -> Row:
         item_version=event.item_version,
         place=event.place,
         agent=event.agent,
-        is_fallback=event.is_fallback,
+        fallback_reason=event.fallback_reason,
     )
 
 
@@ -266,7 +267,7 @@ def open_row(state: State, flow: FlowState, slot: Slot) -> Row:
     row.attempts, row.cost_usd, row.version = slot.attempts, slot.cost_usd, slot.version
     row.started, row.rounds = slot.started, slot.round if slot.first_run else 0
     row.pull_request = slot.delivery.pull_request.url if slot.delivery.pull_request else None
-    row.agent, row.is_fallback = slot.agent, bool(slot.agent and slot.fallback)
+    row.agent, row.fallback_reason = slot.agent, slot.agent and slot.fallback_reason
     if slot.item:
         row.item, row.item_version, row.place = slot.item.key, slot.item.version, slot.place
     if slot.state in ("parked", "resuming", "delivering"):

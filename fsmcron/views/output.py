@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from fsmcron.agents.run_files import OUTPUT_FILE, TRANSCRIPT_FILE
 from fsmcron.agents.task import task_in
@@ -76,10 +76,8 @@ class _Transcript:
         self._agent, self._held, self._is_mid_line = agent, b"", False
 
     def print(self, data: bytes) -> None:
-        from fsmcron.agents.transcript import pieces_of
-
         *lines, self._held = (self._held + data).split(b"\n")
-        for kind, said in (piece for line in lines for piece in pieces_of(self._agent, line)):
+        for kind, said in self._pieces(lines):
             text = _harmless(said)
             if kind == "delta":
                 print(text, end="")
@@ -88,6 +86,15 @@ class _Transcript:
                 text = mark + text.replace("\n", "\n" + " " * len(mark))
                 print("\n" * self._is_mid_line + (terminal.paint(text, colour) if colour else text))
             self._is_mid_line = kind == "delta" and not text.endswith("\n")
+
+    def _pieces(self, lines: list[bytes]) -> Iterator[tuple[str, str]]:
+        from fsmcron.agents.transcript import AGENT_LINE, pieces_of
+        from fsmcron.agents.vendor import agent_names
+
+        for line in lines:
+            name = line[len(AGENT_LINE) :].decode("latin-1") if line.startswith(AGENT_LINE) else ""
+            self._agent = name if name in agent_names() else self._agent
+            yield from pieces_of(self._agent, line)
 
 
 def _harmless(text: str) -> str:

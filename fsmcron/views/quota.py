@@ -8,6 +8,13 @@ from fsmcron.views.terminal import print_wrapped, relative
 
 
 def print_quotas(state: State, now: float) -> None:
+    """With each account that is held, which no flow shows while its fallback does the work."""
+    for key, held in sorted(state.accounts.items()):
+        if held.state != "ok":
+            resets_at = held.until if held.state == "limited" else None
+            until = f" until {state.zone.iso(resets_at)}" if resets_at else ""
+            print()
+            print_wrapped(f"{key} is {held.state.replace('_', ' ')}{until}: {held.detail}")
     for account, reading in sorted(state.quotas.items()):
         uses = [
             f"{use_of(window)} (resets {relative(window.resets_at, now)})"

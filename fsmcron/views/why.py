@@ -194,7 +194,7 @@ def _notes(log: Log, flow: FlowState, row: Row) -> Iterator[str]:
     if row.pull_request:
         yield f"Its pull request is {row.pull_request}"
     if note := row.fallback_note:
-        yield f"It ran {note}, because the flow's own agent was held."
+        yield f"It ran {note}, because the flow's own agent was held for {row.fallback_reason}."
     yield from (f"Warning: {each}" for each in row.warnings)
     if flow.error:
         yield f"Its file is broken now: {flow.error}"

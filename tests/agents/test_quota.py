@@ -62,11 +62,21 @@ def test_a_fallback_takes_a_run_that_is_turned_away_and_keeps_its_tier(world, ag
     row = world.run("ask")
     assert (row["agent"], row["fallback"], row["answer"]) == ("codex", True, "I could not.")
     assert not target.exists()
+    assert (row["fallback_reason"], row["cost_usd"]) == ("usage_limit", None)
     assert "fallback codex" in world.cli("why", "ask").stdout
-    assert "I could not." in world.cli("logs", "ask").stdout
+    assert "claude is limited until" in world.cli("status").stdout
+    first, _, second = world.cli("logs", "ask").stdout.partition("the agent is codex")
+    assert "limit" in first and "I could not." in second
     asked = len(agents.api.requests)
     assert world.run("ask")["attempts"] == 1
     assert all(it["path"].endswith("/responses") for it in agents.api.requests[asked:])
+
+
+def test_doctor_checks_each_fallback_and_passes_the_folder_of_an_agent_with_none(world, agents):
+    world.flow("ask", prompt="hi", fallback=CODEX)
+    world.run("ask")
+    said = " ".join(world.cli("doctor", status=None).stdout.split())
+    assert "codex takes the tier" in said and "cannot be written" not in said
 
 
 def test_another_model_of_the_same_agent_takes_over_from_one_that_is_limited(world, agents):

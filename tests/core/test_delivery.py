@@ -3,6 +3,7 @@
 import pytest
 
 from fsmcron.core import events as e
+from fsmcron.core.events import AlertRaised
 from fsmcron.core.inputs import Approve
 from fsmcron.errors import UserError
 from fsmcron.testing import YOU
@@ -210,3 +211,16 @@ def test_a_pause_stops_a_merge_that_nobody_has_asked_for(sim):
     sim.expect(outcome="held", reason="paused")
     sim.resume()
     sim.expect(outcome="succeeded")
+
+
+def test_the_alert_after_a_reply_names_the_change_that_approve_takes(make_simulation):
+    sim = make_simulation()
+    sim.add_flow({"id": "job", "prompt": "hi", "deliver": {"command": "send", "approve": True}})
+    sim.script_runs("job", {}, {"changes": False})
+    sim.run("job")
+    sim.advance("1m")
+    sim.answer("reply", "job")
+    sim.advance("1m")
+    [slot] = sim.state.flows["job"].slots
+    first, second = (pending.alert.text for pending in sim.events(AlertRaised))
+    assert f"--change {slot.change_shown[:8]}" in second and slot.change_shown[:8] not in first

@@ -135,6 +135,33 @@ def test_a_key_for_the_fallback_does_not_part_a_flow_from_its_own_agents_login(s
     assert (row.agent, row.attempts) == ("codex", 1)
 
 
+def test_a_reviewer_that_names_its_agent_waits_for_the_reserve_and_says_so(sim):
+    sim.configure({"quota_percent": 80})
+    checks = [{"command": "test"}, {"prompt": "Is it right?", "agent": "claude"}]
+    sim.add_flow({"id": "reader", "prompt": "hi"})
+    sim.add_flow({"id": "job", "prompt": "hi", "fallback": OTHERS, "verify": checks})
+    sim.script_runs("reader", used(85))
+    for flow in ("reader", "job"):
+        sim.run(flow)
+        sim.advance("10m")
+    assert sim.status("job")["held_detail"].startswith("its reviewer, claude: five-hour use is 85%")
+    sim.advance("5h")
+    assert [it.index for it in sim.events(StepStarted) if it.kind == "verify"] == [0, 1]
+    sim.expect(flow="job", outcome="succeeded", count=1)
+
+
+def test_an_item_that_waits_for_its_agent_lets_the_next_go_to_a_fallback(sim):
+    sim.add_flow({"id": "job", "prompt": "hi", "items": {"command": "ls"}, "fallback": OTHERS})
+    cut = Report(cause="usage_limit", turns=1, tool_calls=1, resets_at=sim.now + 3600)
+    sim.script_listings("job", ["one", "two"])
+    sim.script_runs("job", {"exit": 1, "report": cut}, {})
+    sim.run("job")
+    sim.advance("10m")
+    assert ran(sim) == ["codex"]
+    sim.advance("1h")
+    assert ran(sim) == ["codex", "claude"]
+
+
 STANDARD = {"tier": "standard", "sandbox": {"network": ["example.com"]}}
 
 
@@ -150,7 +177,11 @@ STANDARD = {"tier": "standard", "sandbox": {"network": ["example.com"]}}
         ({"fallback": [{"agent": "claude"}]}, "the flow's own agent and model"),
         ({"prompt": None, "command": "true"}, "a command has none"),
         ({"fallback": [], "agent": "gemini", "safety": {"quota_percent": 9}}, "reports no use"),
-        ({"safety": {"quota_percent": 0.8}}, "quota_percent"),
+        ({"safety": {"quota_percent": 0.8}}, "from 1 to 100"),
+        ({"safety": {"quota_percent": "80%"}}, "no % sign"),
+        ({"fallback": ["codex"]}, 'as in {"agent": "codex"}'),
+        ({"fallback": {"model": "codex"}}, "write agent: codex"),
+        ({"safety": {"fallback": OTHERS}}, "at the top level"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_on_load(sim, fields, words):

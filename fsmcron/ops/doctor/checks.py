@@ -291,7 +291,8 @@ def _shut_parts(home: str) -> list[str]:
     if not is_open(home):
         return [home]
     folders = (entry.path for entry in os.scandir(home) if entry.is_dir(follow_symlinks=False))
-    return sorted(path for path in folders if not is_open(path))
+    # That one is for agents with no directory of their own, and is meant to be shut.
+    return sorted(path for path in folders if not is_open(path) and path != Home(home).empty)
 
 
 def _how_to_open(folders: list[str]) -> str:

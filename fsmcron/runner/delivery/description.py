@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from fsmcron.agents.run_files import ANSWER_FILE
+from fsmcron.agents.vendor import vendor
 from fsmcron.base.text import ESCAPES, plain, plural
 from fsmcron.flow.spec import Check, Flow
 from fsmcron.keeper.output import mask
@@ -56,7 +57,8 @@ def _footer(task: OwnTask) -> str:
     flow = task.flow
     checks = ", ".join(_named(flow, check) for check in flow.checks)
     checked = f"It passed {checks}." if checks else "The flow has no checks of its own."
-    cost = "" if task.cost_usd is None else f", and cost ${task.cost_usd:.2f}"
+    has_cost = task.cost_usd is not None and vendor(flow.agent).reports_dollars
+    cost = f", and cost ${task.cost_usd:.2f}" if has_cost else ""
     run = (
         f"Run {task.run} of the fsmcron flow `{flow.id}` took {plural(task.rounds, 'round')}{cost}."
     )
