@@ -13,6 +13,7 @@ from fsmcron.log.segments import COMPRESSED, Segment, read_from, read_segment, s
 
 # gzip reads a file of several members as one. Damage costs the member that it is in, and no more.
 MEMBER_BYTES = 128 * 1024
+LEVEL = 6  # 9 takes twice as long, to save a fifteenth
 MEMBER_START = re.compile(rb"\x1f\x8b\x08")
 
 
@@ -27,7 +28,9 @@ def compress(folder: str, segment: Segment) -> None:
         with suppress(FileNotFoundError):
             os.unlink(draft)
         try:
-            write_durably(draft, b"".join(gzip.compress(it, mtime=0) for it in _members(data)))
+            write_durably(
+                draft, b"".join(gzip.compress(it, LEVEL, mtime=0) for it in _members(data))
+            )
             os.rename(draft, path + COMPRESSED)
         except OSError:
             with suppress(OSError):  # on a full disk, it must not take the log's room

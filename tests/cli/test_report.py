@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from fsmcron.log import reader
+from fsmcron.log import segments
 from fsmcron.testing import Simulation
 from fsmcron.views.report import summarize
 from tests.support.terminal import Terminal
@@ -146,8 +146,8 @@ def test_the_report_opens_only_recent_files(sim, monkeypatch):
     sim.script_runs("a", {"seconds": 1})
     while len(sim.log.segments) < 3:
         sim.advance("12h")
-    opened, read = [], reader.read_from
-    monkeypatch.setattr(reader, "read_from", lambda it, **kw: opened.append(it) or read(it, **kw))
+    opened, read = [], segments.read_from
+    monkeypatch.setattr(segments, "read_from", lambda it, *a: opened.append(it) or read(it, *a))
     [done] = summarize(sim.log, [], [], sim.now - 3600, sim.now).done
     assert done.count == 60
     assert opened and not any(sim.log.segments[0].name in path for path in opened)
