@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import commands, daemons, disk, rivals
+from benchmarks.agents import agents
 from benchmarks.schedulers import FSMCRON
 from benchmarks.table import note, row
 
@@ -150,7 +151,7 @@ def on_homes(wanted):
 
 
 if __name__ == "__main__":
-    running = {each.__name__: each for each in (lateness, burst, idle, memory)}
+    running = {each.__name__: each for each in (lateness, burst, idle, memory, agents)}
     stored = ["starting", "reading", "replaying", "disk", "everyday"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", help=f"default: {' '.join([*running, *stored])}")
