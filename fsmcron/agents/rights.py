@@ -14,7 +14,6 @@ from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import unsupported_settings, vendor, vendors
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
-from fsmcron.core.values import JOB_PREFIX
 from fsmcron.flow.config import Config, Hook
 from fsmcron.flow.folder import Folder
 from fsmcron.flow.load import load_config
@@ -32,14 +31,19 @@ class Rights:
     """Those of a run that is in `directory`, and has `scratch` for its temporary files."""
 
     def __init__(
-        self, task: AgentTask, environment: Mapping[str, str], directory: str, scratch: str
+        self,
+        task: AgentTask,
+        environment: Mapping[str, str],
+        directory: str,
+        scratch: str,
+        log: Log | None = None,
     ) -> None:
-        self._task, self._environment = task, environment
+        self._task, self._environment, self._log = task, environment, log
         self._directory, safety = real_path(directory), task.flow.safety
         self._may_edit = safety.tier == "standard" or vendor(task.flow.agent).may_edit(task.flow)
         self._home = Home(environment.get("FSMCRON_HOME"))
         self.folders = Folders(
-            task.folder, scratch, f"{self._home.caches}/{_cache_name(task.flow)}"
+            task.folder, scratch, f"{self._home.caches}/{places.cache_name(task.flow.id)}"
         )
 
     def sandbox(self, policy: Policy | None = None) -> Sandbox:
@@ -66,7 +70,7 @@ class Rights:
                 paths[path] = "read"
         if not flow.is_sandboxed:
             return Policy(self._directory, paths, withheld=task.withheld)
-        outside = (*grants.outside, *vendor(flow.agent).allowed_pushes(flow))
+        outside = vendor(flow.agent).outside_commands(flow)
         return Policy(self._directory, paths, grants.network, outside, task.withheld)
 
     def _readable(self) -> Iterator[str | None]:
@@ -153,7 +157,7 @@ class Rights:
     @cached_property
     def _flows(self) -> list[tuple[Flow, str]]:
         """Each with its file's folder. The log also has jobs, and flows whose files are broken."""
-        logged = Log.open(self._home).state.flows.values()
+        logged = (self._log or Log.open(self._home)).state.flows.values()
         return [
             (self._task.flow, self._environment.get("FSMCRON_FLOW_DIR", "")),
             *((flow, os.path.dirname(path)) for path, flow in self._files.items() if flow),
@@ -171,11 +175,6 @@ def sandbox_obstacle(task: AgentTask, environment: Mapping[str, str]) -> str | N
     has_confined_check = any(map(flow.confines, flow.checks))
     is_needed = has_confined_check or (task.has_sandbox and programs is not None)
     return obstacle(environment, programs or ()) if is_needed else None
-
-
-def _cache_name(flow: Flow) -> str:
-    """Jobs come and go, so they share one."""
-    return JOB_PREFIX if (flow.id or JOB_PREFIX).startswith(JOB_PREFIX) else str(flow.id)
 
 
 def commands_in(paths: Iterable[str]) -> Iterator[str | list[str]]:

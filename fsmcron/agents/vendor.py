@@ -98,6 +98,10 @@ class Vendor(ABC):
         """Patterns for the pushes that the flow's `allowed_tools` let out of the sandbox."""
         return []
 
+    def outside_commands(self, flow: Flow) -> tuple[str, ...]:
+        """Patterns for all that a sandboxed flow may run outside its sandbox."""
+        return (*flow.safety.grants.outside, *self.allowed_pushes(flow))
+
     def mount_points(self, policy: "Policy", git_directory: str | None) -> list[str]:
         """Where its own sandbox puts an empty file or folder in the project, if there is none."""
         return []

@@ -8,6 +8,8 @@ import signal
 import time
 from contextlib import suppress
 
+from fsmcron.base.exit_status import shell_status
+
 PASSED_ON = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 # Docker kills a container 10 s after asking it to stop, and a keeper gives its child 5 s.
 FAREWELL_SECONDS = 8.0
@@ -26,8 +28,7 @@ def fork_under_reaper() -> None:
             os.kill(daemon, number)
         status = _reap().get(daemon)
     _let_runs_end()
-    code = os.waitstatus_to_exitcode(status)
-    os._exit(code if code >= 0 else 128 - code)
+    os._exit(shell_status(os.waitstatus_to_exitcode(status)))
 
 
 def _let_runs_end() -> None:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from select import select
 
+from fsmcron.base.exit_status import shell_status
 from fsmcron.sandbox.denials import SCANNED_CHARS
 
 POLL_SECONDS, PIPE_BYTES = 0.2, 2**20
@@ -27,5 +28,4 @@ def relay(command: Sequence[str], env: Mapping[str, str]) -> tuple[int, str]:
                 sys.stdout.flush()
                 tail = (tail + data)[-SCANNED_CHARS:]
             is_over |= data == b""
-    status = child.returncode
-    return status if status >= 0 else 128 - status, tail.decode(errors="replace")
+    return shell_status(child.returncode), tail.decode(errors="replace")

@@ -17,6 +17,7 @@ from typing import IO, NamedTuple
 
 import msgspec
 
+from fsmcron.base.exit_status import shell_status
 from fsmcron.sandbox.client import DOORBELL
 
 REQUEST_BYTES = 4 * 2**20
@@ -87,7 +88,7 @@ class Broker:
             if select.select([status], [], [], POLL_SECONDS)[0]:
                 _end(child)
         self._children.discard(child)
-        return child.returncode if child.returncode >= 0 else 128 - child.returncode
+        return shell_status(child.returncode)
 
     def _open(self, id: bytes, part: str, mode: str) -> IO[bytes]:
         """The sandbox chose what is there, and must not lead us to a file of the user's."""

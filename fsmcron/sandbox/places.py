@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from fsmcron.base.children import ChildFailed, run_child
+from fsmcron.core.values import JOB_PREFIX
 
 CREDENTIAL_STORES = """
     .ssh .gnupg .password-store .local/share/keyrings Library/Keychains .config/op .config/sops
@@ -72,6 +73,11 @@ def in_user_home(names: list[str], environment: Mapping[str, str]) -> Iterator[s
         for start, variable in XDG_FOLDERS.items():
             if name.startswith(start) and environment.get(variable):
                 yield f"{environment[variable]}/{name.removeprefix(start)}"
+
+
+def cache_name(flow: str | None) -> str:
+    """Of a flow's folder of caches. Jobs come and go, so they share one."""
+    return flow if flow and not flow.startswith(JOB_PREFIX) else JOB_PREFIX
 
 
 def cache_variables(

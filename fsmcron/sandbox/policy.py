@@ -37,6 +37,11 @@ class Policy(Struct, frozen=True):
         folder = real_path(folder, self.directory)
         return [path for path in self.having("none") if is_inside(path, folder)]
 
+    def partly_hidden(self, folder: str = "/") -> list[str]:
+        """The hidden folders, at or under this one, of which a part is revealed."""
+        shown = self.revealed
+        return [it for it in self.hidden_under(folder) if any(is_inside(own, it) for own in shown)]
+
     @property
     def protected(self) -> list[str]:
         """What is read-only, though the folder around it can be written."""

@@ -77,7 +77,7 @@ def flow_rights(flow: Flow, policy: Policy | None = None) -> FlowRights:
             network=EVERY_HOST
             if grants.network and not vendor(flow.agent).filters_hosts
             else grants.network,
-            outside=(*grants.outside, *vendor(flow.agent).allowed_pushes(flow)),
+            outside=vendor(flow.agent).outside_commands(flow),
         )
     if not policy:
         return rights

@@ -22,9 +22,7 @@ def why_closed(task: AgentTask, tool: str, arguments: Record) -> str | None:
     if tool in rules.READS + rules.EDITS and (why := _why_hidden(policy, path)):
         return why
     # No deny rule can keep Grep out of a folder of which a part is open.
-    if tool == "Grep" and any(
-        is_inside(own, it) for it in policy.hidden_under(path) for own in policy.revealed
-    ):
+    if tool == "Grep" and policy.partly_hidden(path):
         return f"{path} holds hidden files; search a folder inside it"
     if tool in rules.EDITS and policy.access_to(path) == "read":
         # A worktree is inside the home, and the tier's own refusal has the advice for that.

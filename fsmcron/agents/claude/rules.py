@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from fsmcron.agents.claude import PUSH_RULE
 from fsmcron.agents.task import AgentTask
-from fsmcron.sandbox.policy import Policy, is_inside
+from fsmcron.sandbox.policy import Policy
 
 READS = ("Read", "Glob", "Grep")
 EDITS = ("Edit", "Write", "NotebookEdit")
@@ -56,8 +56,7 @@ def permissions(task: AgentTask, found: UserSettings) -> dict[str, list[str]]:
 def _hidden(task: AgentTask) -> list[str]:
     """With a deny rule, Grep passes over a file. But it beats an allow; the guard has the rest."""
     policy = task.policy or Policy("", {})
-    shown = policy.revealed
-    return [path for path in policy.having("none") if not any(is_inside(it, path) for it in shown)]
+    return sorted({*policy.having("none")} - {*policy.partly_hidden()})
 
 
 def allow_rules(task: AgentTask, found: UserSettings) -> list[str]:

@@ -8,6 +8,7 @@ from itertools import takewhile
 from fsmcron.core.events import Ended
 from fsmcron.core.values import JOB_PREFIX
 from fsmcron.log.reader import Log
+from fsmcron.sandbox.places import cache_name
 from fsmcron.schedule.zone import DAY
 
 # A cache is first moved aside, so that no run finds half of one. No flow's id has a dot.
@@ -36,7 +37,7 @@ def _is_stale(cache: os.DirEntry[str], log: Log, oldest: float) -> bool:
     records = log.backward(None if cache.name == JOB_PREFIX else cache.name)
     for record in takewhile(lambda record: record.at >= oldest, records):
         ran = (event for event in record.events if isinstance(event, Ended) and event.attempts)
-        if any(_is_user(event.flow, cache.name) for event in ran):
+        if any(cache_name(event.flow) == cache.name for event in ran):
             os.utime(cache, (record.at, record.at))
             return False
     return True
@@ -56,11 +57,7 @@ def _is_live(name: str, log: Log) -> bool:
     flows = (
         flow.reopens.flow if flow.reopens else flow.id for flow, _, _ in log.state.live_slots()
     )
-    return any(_is_user(flow, name) for flow in flows)
-
-
-def _is_user(flow: str, cache: str) -> bool:
-    return flow.startswith(JOB_PREFIX) if cache == JOB_PREFIX else flow == cache
+    return name in map(cache_name, flows)
 
 
 def _remove(folder: str) -> None:

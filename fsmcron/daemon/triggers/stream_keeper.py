@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 
+from fsmcron.base.exit_status import shell_status
 from fsmcron.base.home import private
 from fsmcron.keeper import strays
 from fsmcron.keeper.spec import STEP_MARK
@@ -37,8 +38,7 @@ def main(lock: str, argv: list[str]) -> int:
         return CANNOT_START
     select.select([sys.stdin.fileno(), signals], [], [])
     strays.end_all(lock, os.getpid())
-    status = command.wait()
-    return status if status >= 0 else 128 - status
+    return shell_status(command.wait())
 
 
 if __name__ == "__main__":
