@@ -71,4 +71,4 @@ if __name__ == "__main__":
         if status != -signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    sys.exit(status)
+    os._exit(status)  # all is written, and the run's row need not wait for Python to tidy up

@@ -13,11 +13,11 @@ from fsmcron.log.reader import Log
 
 class DailyBudgets:
     def __init__(self, task: AgentTask) -> None:
-        self._task, self._log = task, Log.open(Home()) if task.is_budgeted else None
+        self._task, self.log = task, Log.open(Home()) if task.is_budgeted else None
 
     def tightest(self, own_usd: float | None) -> Budget | None:
         """Counting what this attempt and all other live ones have spent."""
-        if not (log := self._log):
+        if not (log := self.log):
             return None
         with suppress(UserError, OSError):  # a damaged log gives the last that was known
             log.catch_up()

@@ -55,7 +55,8 @@ class Run:
         with self.cleanup as stack:
             try:
                 scratch = stack.enter_context(scratch_folder())
-                self.sandbox = Rights(task, self.environment, os.getcwd(), scratch).sandbox()
+                rights = Rights(task, self.environment, os.getcwd(), scratch, self.budgets.log)
+                self.sandbox = rights.sandbox()
                 if task.has_sandbox:
                     stack.enter_context(self.sandbox.opened(all_mount_points, agent.mount_points))
             except (UserError, OSError) as error:

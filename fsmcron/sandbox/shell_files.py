@@ -15,7 +15,7 @@ from fsmcron.sandbox.repository import write_programs
 
 BASH_SCRIPT = f"{SHELL_FOLDER}/functions.sh"
 # Codex ends a whole command when its proxy refuses one request, such as an update check.
-NO_PROXIES = "unset $(compgen -e | grep -i '_proxy$')\n"
+NO_PROXIES = "unset $(compgen -e -X '!*_[Pp][Rr][Oo][Xx][Yy]')\n"
 
 
 def write_shell_files(
@@ -58,7 +58,8 @@ def _unsetting(policy: Policy, environment: Mapping[str, str]) -> str:
     """A shell that has read the user's start-up files may have got credentials from them."""
     given = (name for name in environment if re.search(CREDENTIAL_NAME, name))
     # Claude Code sets the first, for its own proxy.
-    kept = "|".join(("CLOUDSDK_PROXY_PASSWORD", *(it for it in given if it not in policy.withheld)))
-    names = r"env | sed -n 's/^\([A-Z0-9_]*\)=.*/\1/p'"
-    found = f"{names} | grep -E '{CREDENTIAL_NAME}' | grep -Evx {shlex.quote(kept)}"
+    kept = ("CLOUDSDK_PROXY_PASSWORD", *(it for it in given if it not in policy.withheld))
+    spared = "|".join(filter(str.isidentifier, kept))
+    edits = f"/^[A-Z0-9_]+=/!d; s/=.*//; /^({spared})$/d; /{CREDENTIAL_NAME}/p"
+    found = f"env | LC_ALL=C sed -nE {shlex.quote(edits)}"
     return f"unset {' '.join(filter(str.isidentifier, policy.withheld))} $({found})\n"

@@ -162,13 +162,12 @@ def _rule_options(tier: str, environment: Mapping[str, str]) -> list[str]:
 
 def _server_settings(tier: str, environment: Mapping[str, str]) -> dict[str, str]:
     """MCP servers run outside the sandbox."""
-    names = None
-    with suppress(*MISSHAPEN):
-        listed = json.loads(output_of(["codex", "mcp", "list", "--json"], environment) or "")
-        names = [server["name"] for server in listed if server.get("enabled")]
     # A setting for a plugin's server would declare a second, broken one.
-    declared = declared_servers(environment)
-    names = sorted(declared) if names is None else [name for name in names if name in declared]
+    names = sorted(declared_servers(environment))
+    if names:
+        with suppress(*MISSHAPEN):
+            listed = json.loads(output_of(["codex", "mcp", "list", "--json"], environment) or "")
+            names = [it["name"] for it in listed if it.get("enabled") and it["name"] in names]
     if tier == "readonly":
         connectors = {"features.apps": "false", "features.plugins": "false"}
         return connectors | {f"mcp_servers.{name}.enabled_tools": "[]" for name in names}

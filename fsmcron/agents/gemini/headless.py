@@ -4,7 +4,9 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from fsmcron.agents.gemini import VENDOR, own_folder
 from fsmcron.agents.gemini.policy import grants_file, limits_file
@@ -36,9 +38,11 @@ def handshake(run: Run, prompt: str) -> None:
 
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
     task, stream = run.task, GeminiStream(run.task)
-    stream.note(cli_version=installed_version("gemini", run.environment))
-    agent = _start(run, prompt, stream, f"{prompt}\n\n{briefing(task)}")
-    status = agent.supervise(lambda: stream.enforce_turns(task.flow.safety.max_turns))
+    with ThreadPoolExecutor(1) as pool:  # it is as slow to tell its version as to start
+        version = pool.submit(_version, run.environment)
+        agent = _start(run, prompt, stream, f"{prompt}\n\n{briefing(task)}")
+        status = agent.supervise(lambda: stream.enforce_turns(task.flow.safety.max_turns))
+    stream.note(cli_version=version.result())
     if task.resume and status == BAD_INPUT and not agent.has_spoken:
         run.cannot_resume("gemini does not have it")
     run.check_resumed(stream)
@@ -46,6 +50,12 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
     if is_success and stream.report.turns and not stream.is_replying:
         _check_last_reply(stream, Path(own_folder(run.environment)))
     return status, stream.report
+
+
+def _version(environment: Mapping[str, str]) -> str | None:
+    """In a home of its own, since it exits half way through writing its list of projects."""
+    with TemporaryDirectory(prefix="fsmcron-", ignore_cleanup_errors=True) as home:
+        return installed_version("gemini", {**environment, "GEMINI_CLI_HOME": home})
 
 
 def _check_last_reply(stream: GeminiStream, own: Path) -> None:
