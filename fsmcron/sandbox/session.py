@@ -64,6 +64,8 @@ class Sandbox:
         self.policy = structs.replace(policy, variables=variables)
         # Pushes that are being put to a person. The command starts only if the answer is yes.
         self.asked: tuple[str, ...] = ()
+        # Where the CLI's own sandbox mounts, once this is opened.
+        self.own_mount_points: list[str] = []
         # For a CLI that has no sandbox of its own, and so hands `bash -c` to the broker.
         self.launch_shell: Callable[[Request], Launch] | None = None
 
@@ -81,7 +83,7 @@ class Sandbox:
         """Both find mount points that CLIs make themselves. Git must ignore another run's too."""
         folders, policy, repository = self.folders, self.policy, self._repository
         common = repository.common if repository else None
-        theirs = own(policy, common) if own else []
+        theirs = self.own_mount_points = own(policy, common) if own else []
         _empty(folders)
         for folder in (folders.outbox, folders.shell, folders.cache):
             os.makedirs(folder, 0o700, exist_ok=True)

@@ -166,6 +166,26 @@ def test_a_background_task_is_waited_for(world, agents):
     assert (agents.project / "late").exists()
 
 
+def test_tools_still_work_in_a_turn_for_a_task_that_ended_during_the_last_reply(world, agents):
+    task = bash("until [ -e go ]; do sleep 0.05; done", run_in_background=True)
+    steps = script(task, {"text": "Waiting.", "after": "task"}, bash("touch late"), "Finished.")
+    agents.flow("ask", prompt=steps, safety={"tier": "standard"})
+    world.spawn("run", "ask", "--wait")
+    wait_for(lambda: len(agents.api.turns) == 2, "the last reply")
+    (agents.project / "go").touch()
+    wait_for(lambda: "task_notification" in (world.home / "runs/r1/output").read_text())
+    agents.api.release("task")
+    world.wait_for_row("ask", outcome="succeeded")
+    assert (agents.project / "late").exists()
+
+
+def test_a_call_that_the_guard_cannot_read_is_refused(world, agents):
+    agents.wrap("claude", '$real "$@" | sed -u /hook_callback/s/tool_input/renamed/')
+    agents.flow("ask", prompt=script(bash("touch made"), "Tried."), safety={"tier": "standard"})
+    assert "Bash(touch made) was refused" in world.run("ask")["detail"]
+    assert not (agents.project / "made").exists()
+
+
 def test_an_agent_that_gives_its_result_and_never_exits_is_reaped_as_a_success(world, agents):
     agents.wrap("claude", '$real "$@"; sleep 600')
     agents.flow("ask", prompt="hi")

@@ -49,6 +49,12 @@ def test_a_field_that_claude_has_dropped(agents):
     assert_refused(agents, "incompatible", "which mode", "npm install -g")
 
 
+@pytest.mark.parametrize("promise", ["hooks_applied", "hook_on_failure_supported"])
+def test_a_claude_that_might_let_an_unchecked_call_through(agents, promise):
+    agents.wrap("claude", f'$real "$@" | sed -u s/{promise}/renamed/')
+    assert_refused(agents, "incompatible", "has not checked", "npm install -g")
+
+
 @both_ways
 @pytest.mark.parametrize(
     ("path", "content"),

@@ -15,6 +15,7 @@ from fsmcron.agents.vendor import Invocation
 from fsmcron.sandbox.policy import SHELL_SCRIPT
 
 ENVIRONMENT = {"CLAUDE_CODE_DISABLE_CRON": "1", "CLAUDE_CODE_STARTUP_FAILURE_RESULTS": "1"}
+STATE_EVENTS = {"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1"}
 STREAMING = ["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
 WATCHED_EVENTS = (
     "SessionStart",
@@ -43,7 +44,21 @@ def environment(task: AgentTask) -> dict[str, str]:
     return ENVIRONMENT | {"CLAUDE_ENV_FILE": script, "CLAUDE_CODE_TMPDIR": scratch}
 
 
-def hook_command(task: AgentTask) -> str:
+def callbacks(task: AgentTask) -> dict[str, list[object]]:
+    """On pipes, hooks are requests to the adapter, and a tool call starts no process of ours."""
+    if task.terminal:
+        return {}
+    wanted: dict[str, dict[str, str]] = {}
+    if task.flow.safety.tier != "elevated":
+        wanted["PreToolUse"] = {"onFailure": "block"}
+    if task.has_sandbox:
+        wanted["PostToolUse"] = {"matcher": "Bash"}
+    if task.has_sandbox or _is_limited(task):
+        wanted["PostToolBatch"] = {}
+    return {name: [{"hookCallbackIds": [name], **how}] for name, how in wanted.items()}
+
+
+def _hook_command(task: AgentTask) -> str:
     script = os.path.join(os.path.dirname(__file__), "hook.py")
     return shlex.join([sys.executable, "-I", "-S", script, f"{task.folder}/{SOCKET_FILE}"])
 
@@ -80,9 +95,11 @@ def rehearsal_argv(task: AgentTask, found: rules.UserSettings) -> list[str]:
 def interactive_argv(
     task: AgentTask, found: rules.UserSettings, prompt: str, own_status_line: str | None
 ) -> list[str]:
-    hook = hook_command(task)
+    hook = _hook_command(task)
     settings = _settings(task)
-    settings["hooks"] |= {event: _hook(f"{hook} || true") for event in WATCHED_EVENTS}
+    settings["hooks"] = {event: _hook(f"{hook} || true") for event in WATCHED_EVENTS}
+    # A hook that fails in any other way lets the call through.
+    settings["hooks"]["PreToolUse"] = _hook(f"{hook} || exit 2")
     # Only the status line is told the cost. The user's own is still drawn.
     line = f"{hook} >/dev/null"
     if own_status_line:
@@ -139,12 +156,9 @@ def _options(
 
 def _settings(task: AgentTask) -> dict[str, Any]:
     tier = task.flow.safety.tier
-    hooks = {"PostToolBatch": _hook(f"{hook_command(task)} || true")} if _is_limited(task) else {}
     if tier == "elevated" and not task.terminal:
-        return {"hooks": hooks}
-    # A hook that fails in any other way lets the call through.
-    hooks["PreToolUse"] = _hook(f"{hook_command(task)} || exit 2")
-    settings: dict[str, Any] = {"disableAllHooks": False, "hooks": hooks}
+        return {}
+    settings: dict[str, Any] = {"disableAllHooks": False}
     if tier == "readonly":
         settings["sandbox"] = {"autoAllowBashIfSandboxed": False}
     return settings

@@ -25,6 +25,7 @@ HOOK_BANS = {
     "managedOnly": "allowManagedHooksOnly",
     "pluginOnly": "strictPluginOnlyCustomization",
 }
+CALLBACK_PROMISES = ("hooks_applied", "hook_on_failure_supported")
 QUESTIONS = (
     "initialize",
     "list_permission_rules",
@@ -117,18 +118,17 @@ def _check_hooks(task: AgentTask, answers: Answers) -> None:
     """The guard is a hook, and a run in tmux is watched through hooks whatever its tier."""
     listing = answers["get_hooks_listing"]
     bans = [name for ban, name in HOOK_BANS.items() if listing.get("policy", {}).get(ban)]
-    if task.terminal:  # its twin has none of its own
-        are_on = "hooks" in listing and not (bans or "safeMode" in listing or "bareMode" in listing)
-    else:
-        ours = (hook for hook in listing.get("hooks", ()) if _is_ours(task, hook))
-        are_on = task.flow.safety.tier == "elevated" or any(not h.get("disabled") for h in ours)
-    if are_on:
+    if task.flow.safety.tier == "elevated" and not task.terminal:
         return
     if bans:
         remedy = f'ask for "{bans[0]}" to be taken out of the managed settings for your machine'
         raise _not_in_force(task, f"your organization's policy switches hooks off; {remedy}")
-    remedy = f"unset CLAUDE_CODE_SAFE_MODE and CLAUDE_CODE_SIMPLE, or {UPDATE}"
-    raise _not_in_force(task, f"claude does not list fsmcron's hook as on; {remedy}")
+    if "hooks" not in listing or "safeMode" in listing or "bareMode" in listing:
+        remedy = f"unset CLAUDE_CODE_SAFE_MODE and CLAUDE_CODE_SIMPLE, or {UPDATE}"
+        raise _not_in_force(task, f"claude does not list its hooks as on; {remedy}")
+    if not task.terminal and not all(map(answers["initialize"].get, CALLBACK_PROMISES)):
+        why = "claude does not say that it will refuse a call which fsmcron has not checked"
+        raise _not_in_force(task, f"{why}; {UPDATE}")
 
 
 def _check_sandbox(task: AgentTask, answer: Record) -> None:
@@ -187,10 +187,10 @@ def starting_servers(answers: Answers) -> set[str]:
 
 
 def approving_hooks(
-    task: AgentTask, prompt: str, answers: Answers, environment: Mapping[str, str]
+    prompt: str, answers: Answers, environment: Mapping[str, str]
 ) -> ApprovingHooks:
     hooks = answers.get("get_hooks_listing", {}).get("hooks", ())
-    approving = [h for h in hooks if h.get("event") in APPROVING_EVENTS and not _is_ours(task, h)]
+    approving = [h for h in hooks if h.get("event") in APPROVING_EVENTS]
     found = ApprovingHooks(
         [(h["event"], h.get("matcher") or "") for h in approving],
         config_folder(environment),
@@ -203,10 +203,6 @@ def approving_hooks(
 def own_status_line(answers: Answers) -> str | None:
     line: Record = answers["get_settings"].get("effective", {}).get("statusLine", {})
     return line.get("command")
-
-
-def _is_ours(task: AgentTask, hook: Record) -> bool:
-    return str(hook.get("commandText")).startswith(command.hook_command(task))
 
 
 def _permissions(answers: Answers) -> Record:

@@ -49,9 +49,7 @@ class Interactive:
         self._talk.stream.is_locked = twin.stream.is_locked
         self._talk.stream.note(warnings=twin.stream.report.warnings)
         self._messenger = Messenger(run.loop, self._pane, self._talk)
-        approving_hooks = inspection.approving_hooks(
-            run.task, prompt, twin.answers, run.environment
-        )
+        approving_hooks = inspection.approving_hooks(prompt, twin.answers, run.environment)
         self._guard = Guard(run.task, twin.found, approving_hooks)
         self._has_sandbox = run.task.has_sandbox
         self._unsent = None if command.fits_in_argv(prompt) else prompt

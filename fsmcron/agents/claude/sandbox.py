@@ -25,6 +25,13 @@ def mount_points(directory: str, git_directory: str | None) -> list[str]:
     return found
 
 
+def made_for_each_command(points: list[str]) -> list[str]:
+    """The others are in `.claude`, all of which is read-only. A Mac's sandbox mounts nothing."""
+    if platform.IS_MAC:
+        return []
+    return [path for path in points if os.path.basename(os.path.dirname(path)) != ".claude"]
+
+
 def settings(policy: Policy, grants: Sandbox, found: rules.UserSettings) -> dict[str, Any]:
     """They go in twice. Managed settings lock out others, but cannot open a path for writing."""
     loopback = [host for host in policy.hosts if host.startswith(LOOPBACK)]

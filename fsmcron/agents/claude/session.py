@@ -3,6 +3,8 @@
 import json
 import re
 import time
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 
 from fsmcron.agents.claude import command, inspection, limits, rules
@@ -36,12 +38,15 @@ class Session(Headless):
         task = run.task
         argv = (command.rehearsal_argv if task.terminal else command.headless_argv)(task, found)
         argv = with_copy(run, found.grants, argv)
-        super().__init__(run, argv, command.environment(task), ClaudeStream(task))
+        variables = command.environment(task) | command.STATE_EVENTS
+        super().__init__(run, argv, variables, ClaudeStream(task))
         self.found, self.echoes, self.is_ready = found, not task.terminal, False
         self.answers: dict[str, Record] = {}
         self.limit: tuple[str, str] | None = None
         self._cost_asked, self._turns_within_budget = time.monotonic(), 0
         self._fork_turns, self._may_wake_until = 0, 0.0
+        self._hook_requests: deque[Record] = deque()
+        self._is_idle = True
 
     def send(self, record: Record) -> None:
         assert self.child.stdin is not None
@@ -77,10 +82,19 @@ class Session(Headless):
             if not self.ask("mcp_status"):
                 return
 
+    def answer_hooks(self, reply_to: Callable[[Record], Record]) -> None:
+        """Claude Code waits for each answer. With an error, or with none, it refuses the call."""
+        while self._hook_requests:
+            request = self._hook_requests.popleft()
+            answer: Record = {"subtype": "error", "error": "fsmcron could not read the request"}
+            with suppress(*MISSHAPEN):
+                answer = {"subtype": "success", "response": reply_to(request["request"]["input"])}
+            answer["request_id"] = request.get("request_id")
+            self.send({"type": "control_response", "response": answer})
+
     def after_tools(self, event: Record) -> Record:
         """The answer to PostToolBatch. A halt here cuts short no tool, and no final answer."""
-        if self.child.stdin and not self.child.stdin.closed:
-            self.ask("get_session_cost")
+        self.ask("get_session_cost")
         self._run.report_so_far(self.stream.report)
         is_fork = self.stream.fork is not None and self.stream.is_own_turn(event)
         self._fork_turns += is_fork  # Claude Code limits the main conversation's turns itself
@@ -100,8 +114,8 @@ class Session(Headless):
         now = time.monotonic()
         if not self.stream.is_over:
             self._may_wake_until = now + WAKE_SECONDS if self.stream.report.finished else 0.0
-        if self.stream.is_over and now > self._may_wake_until:
-            with suppress(OSError):  # no sooner, as it could then not be asked what it has spent
+        if self.stream.is_over and self._is_idle and now > self._may_wake_until:
+            with suppress(OSError):  # no sooner, as its hooks could then not be answered
                 self.child.stdin.close()
         elif now - self._cost_asked > COST_EVERY_SECONDS:
             self._cost_asked = now
@@ -120,13 +134,25 @@ class Session(Headless):
         return limits.reached(self._run, self.stream, turns, wants_more=True)
 
     def _request(self, question: str) -> None:
-        self.send(
-            {"type": "control_request", "request_id": question, "request": {"subtype": question}}
-        )
+        request: Record = {"subtype": question}
+        if question == "initialize":
+            request["hooks"] = command.callbacks(self._run.task)
+        self.send({"type": "control_request", "request_id": question, "request": request})
 
     def _take(self, record: Record) -> bool:
-        if record.get("type") != "control_response":
-            return False
+        match record:
+            case {"type": "control_request", "request": {"subtype": "hook_callback"}}:
+                self._hook_requests.append(record)
+            case {"type": "system", "subtype": "session_state_changed", "state": state}:
+                # A task that ended during the last reply leads to a turn after the result.
+                self._is_idle = state == "idle"
+            case {"type": "control_response"}:
+                self._take_answer(record)
+            case _:
+                return False
+        return True
+
+    def _take_answer(self, record: Record) -> None:
         with suppress(*MISSHAPEN):
             question = record["response"]["request_id"]
             answer = self.answers[question] = record["response"].get("response") or {}
@@ -137,7 +163,6 @@ class Session(Headless):
                 self.stream.see_total(total)
             elif question == "mcp_status":
                 self.stream.see_servers(answer["mcpServers"])
-        return True
 
 
 def open_session(run: Run, prompt: str) -> Session:
@@ -153,6 +178,8 @@ def open_session(run: Run, prompt: str) -> Session:
                 return _unanswered(run, session)
             if found is None:
                 found = inspection.user_settings(run.task, session.answers, run.environment)
+            if run.task.terminal:  # no check depends on the rules that allow a server's tools
+                session.found = session.found._replace(servers=found.servers)
             if found == session.found:
                 session.wait_for_servers()
                 inspection.check(run.task, prompt, session.answers, session.stderr)

@@ -57,6 +57,7 @@ class ClaudeStream(Stream):
         self.earlier_usd: float | None = None
         self.is_locked = False
         self.fork: str | None = None
+        self.ended_tasks: set[str] = set()
         self._has_fork_failed = False
         self._results_usd, self._is_charged = 0.0, False
         self._is_cut = self._was_told = False
@@ -151,8 +152,10 @@ class ClaudeStream(Stream):
             case "system", "local_command" if not self._message:
                 if launch := FORK_LAUNCH.search(record["content"]):
                     self.fork = launch[1]
-            case "system", "task_notification" if record["task_id"] == self.fork:
-                self._has_fork_failed = record["status"] != "completed"
+            case "system", "task_notification":
+                self.ended_tasks.add(record["task_id"])
+                if record["task_id"] == self.fork:
+                    self._has_fork_failed = record["status"] != "completed"
             case "rate_limit_event", _:
                 self._see_limit(record["rate_limit_info"])
             case "assistant", _:
