@@ -121,8 +121,8 @@ def _move(
     detail: str = "",
     until: float | None = None,
     tries: int = 0,
-    flow: str | None = None,
+    user: str | None = None,
 ) -> None:
     if row := ACCOUNT.choose(account.state, move):
         moved = AccountMoved(account.agent, move, row.source, row.dest or row.source, detail, until)
-        d.emit(replace(moved, tries=tries, login=account.login, part=account.part, flow=flow))
+        d.emit(replace(moved, tries=tries, login=account.login, part=account.part, flow=user))

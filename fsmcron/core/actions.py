@@ -39,13 +39,13 @@ UNDELIVERED_KEPT = 100
 
 def start_step(d: Decision, flow: FlowState, slot: Slot, step: Step, *, begins: bool) -> None:
     """If an attempt `begins`, it is under the flow's latest plan. Otherwise it keeps its own."""
+    spec, version, chosen, reason = slot.plan.spec, slot.plan.version, None, None
     if begins:
+        assert flow.spec is not None
         d.move(flow, "due", is_forced=slot.force)
-    spec, version = (flow.spec, flow.version) if begins else (slot.plan.spec, slot.plan.version)
-    assert spec is not None
-    chosen = fallback.choose(d, flow, slot)[0] if begins and spec.fallback else None
-    why = fallback.reason_for(d, flow, slot, spec) if chosen else None
-    spec = spec.on_fallback(chosen)
+        if flow.spec.fallback and (chosen := fallback.choose(d, flow, slot)[0]):
+            reason = fallback.reason_for(d, flow, slot, flow.spec)
+        spec, version = flow.spec.on_fallback(chosen), flow.version
     events = slot.events if slot.is_busy else queue.events_to_take(flow, slot)
     state, into = STATE_AT[step.kind], None
     is_work = state != "at_gate" and step.kind != "follow"
@@ -62,46 +62,31 @@ def start_step(d: Decision, flow: FlowState, slot: Slot, step: Step, *, begins: 
     elif step.agent:
         accounts.on_launch(d, flow, spec)
         into = rights.conversation_to_join(d.state, flow) if slot.round == 1 else None
-    id = f"{slot.id}.{slot.steps_started + 1}"
-    change = slot.delivery.change.id if state == "delivering" else None
-    terms = version, step.index, events, into, change, chosen, why
-    d.emit(e.StepStarted(flow.id, slot.id, id, step.kind, *terms))
+    d.emit(
+        e.StepStarted(
+            flow.id,
+            slot.id,
+            f"{slot.id}.{slot.steps_started + 1}",
+            step.kind,
+            version,
+            step.index,
+            events,
+            into,
+            change=slot.delivery.change.id if state == "delivering" else None,
+            fallback=chosen,
+            fallback_reason=reason,
+        )
+    )
 
 
 def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | None:
     """Account for the slot, once and for all. Returns its row if the flow succeeded or failed."""
     verdict, was_busy = _with_usage(slot, cause.verdict), slot.is_busy
-    pull_request = slot.delivery.pull_request
-    was_asking = slot.state == "parked" and slot.delivery.checked is not None
     ran = slot.state not in ("waiting", "at_gate")
-    counts = verdict.outcome in ("failed", "lost") and verdict.reason not in (
-        *ACCOUNT_REASONS,
-        QUOTA,
-    )
-    counts = (
-        counts and not queue.has_failed_before(flow, slot) and items.counts_as_failure(flow, slot)
-    )
-    row = e.Ended(
-        flow.id,
-        slot.id,
-        slot.trigger,
-        slot.due,
-        verdict,
-        slot.started if ran else None,
-        ((cause.exit and cause.exit.ended) or d.now) if ran else None,
-        slot.attempts,
-        slot.cost_usd if slot.cost_usd or not slot.fallback else None,  # a refusal costs 0
-        slot.version,
-        0 if verdict.outcome == "succeeded" else flow.failures + counts,
-        0 if ran and not slot.first_run else slot.round,
-        pull_request.url if pull_request else None,
-        verdict.reason == "delivery" or (verdict.reason == "needs_person" and was_asking),
-        slot.item.key if slot.item else None,
-        slot.item.version if slot.item else None,
-        slot.past.place if slot.past else None,
-        slot.agent,
-        slot.fallback_reason if slot.agent else None,
-    )
+    counts = _counts_toward_breaker(flow, slot, verdict)
+    failures = 0 if verdict.outcome == "succeeded" else flow.failures + counts
+    ended = ((cause.exit and cause.exit.ended) or d.now) if ran else None
+    row = _row_of(flow, slot, verdict, ended, failures)
     d.emit(row)
     if len(flow.undelivered) > UNDELIVERED_KEPT:
         d.emit(e.DeliveryDropped(flow.id, flow.undelivered[0].id))
@@ -129,6 +114,43 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
     has_begun = flow.busy_slot is not None
     d.move(flow, "settle", is_at_work=flow.is_at_work, has_begun=has_begun)
     return row
+
+
+def _counts_toward_breaker(flow: FlowState, slot: Slot, verdict: Verdict) -> bool:
+    if verdict.outcome not in ("failed", "lost") or verdict.reason in (*ACCOUNT_REASONS, QUOTA):
+        return False
+    return not queue.has_failed_before(flow, slot) and items.counts_as_failure(flow, slot)
+
+
+def _row_of(
+    flow: FlowState, slot: Slot, verdict: Verdict, ended: float | None, failures: int
+) -> e.Ended:
+    """One that never ran has not `ended`."""
+    pull_request, item, agent = slot.delivery.pull_request, slot.item, slot.agent
+    was_asking = slot.state == "parked" and slot.delivery.checked is not None
+    is_unanswered = was_asking and verdict.reason == "needs_person"
+    return e.Ended(
+        flow.id,
+        slot.id,
+        slot.trigger,
+        slot.due,
+        verdict,
+        started=None if ended is None else slot.started,
+        ended=ended,
+        attempts=slot.attempts,
+        # A refusal costs 0, which says nothing of a fallback that reports no cost.
+        cost_usd=(slot.cost_usd or None) if slot.fallback else slot.cost_usd,
+        version=slot.version,
+        failures=failures,
+        rounds=slot.round if slot.first_run or ended is None else 0,
+        pull_request=pull_request.url if pull_request else None,
+        is_undelivered=verdict.reason == "delivery" or is_unanswered,
+        item=item.key if item else None,
+        item_version=item.version if item else None,
+        place=slot.past.place if slot.past else None,
+        agent=agent,
+        fallback_reason=slot.fallback_reason if agent else None,
+    )
 
 
 def _hold(d: Decision, flow: FlowState, slot: Slot, cause: Cause, dest: str) -> None:

@@ -33,10 +33,8 @@ def slot_ended(d: Decision, flow: FlowState, slot: Slot, row: Ended) -> None:
     if verdict.outcome == "succeeded":
         _succeeded(d, flow, slot, row)
     elif row.is_undelivered:
-        text, title = (
-            "\n".join([detail, *how_to_answer(None, slot.id)]),
-            f"{_named(flow, slot)} was not delivered",
-        )
+        title = f"{_named(flow, slot)} was not delivered"
+        text = "\n".join([detail, *how_to_answer(None, slot.id)])
         _trouble(d, flow, "failure", f"delivery {slot.id}", title, text, slot.id)
     elif slot.item and verdict.outcome != "skipped":
         return  # it is told once, if the item is set aside

@@ -43,8 +43,10 @@ def reasons_to_ask(slot: Slot, step: Step) -> list[str]:
     reasons: list[str] = []
     if delivery.approved != delivery.change.id:
         reasons += delivery.change.concerns
-        reasons += ["it is a trial"] * slot.is_trial
-        reasons += ["deliver.approve is on"] * (deliver.approve and not reasons)
+        if slot.is_trial:
+            reasons.append("it is a trial")
+        if deliver.approve and not reasons:
+            reasons.append("deliver.approve is on")
     if delivery.must_ask:
         reasons.append("it has changed since it was checked")
     has_no_checks = delivery.pull_request and delivery.pull_request.checks == "none"

@@ -43,7 +43,7 @@ def choose(d: Decision, flow: FlowState, slot: Slot) -> tuple[Fallback | None, A
         if not (hold := hold_on(d, flow, spec.on_fallback(fallback))):
             return fallback, None
         until = min(until, hold.until)
-    detail = own.detail + "; each fallback is held too" * bool(spec.fallbacks)
+    detail = f"{own.detail}; each fallback is held too" if spec.fallback else own.detail
     return None, AgentHold(own.reason, detail, until)
 
 

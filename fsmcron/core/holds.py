@@ -6,6 +6,7 @@ from fsmcron.core import accounts, alerts
 from fsmcron.core.decision import Decision
 from fsmcron.core.events import HeldLong, HoldOver
 from fsmcron.core.fold_flow import HARMLESS_HOLDS
+from fsmcron.core.quota import QUOTA
 from fsmcron.core.state import Account, FlowState, Slot
 from fsmcron.core.values import ACCOUNT_REASONS, SETUP_REASONS
 
@@ -32,10 +33,10 @@ def review(d: Decision, flow: FlowState) -> None:
     needs_person = reason in ("auth", "invalid", *SETUP_REASONS)
     needs_person |= reason == "unhealthy" and d.state.health.is_broken
     # Other delays end with another try, which may well succeed.
-    lasts_until = slot.until if reason in ("usage_limit", "budget", "quota") else None
+    lasts_until = slot.until if reason in ("usage_limit", "budget", QUOTA) else None
     if not needs_person and max(d.now, lasts_until or 0) < flow.hold.since + LONG_SECONDS:
         return
-    if reason == "quota" and spec:
+    if reason == QUOTA and spec:
         account = flow.account(spec.on_fallback(slot.fallback).agent)
     cause = _cause_of(flow, reason, account)
     if cause not in flow.hold.causes:
@@ -60,7 +61,7 @@ def _held_slot(flow: FlowState) -> Slot | None:
 
 
 def _cause_of(flow: FlowState, reason: str, account: Account | None) -> str:
-    if account and reason in (*ACCOUNT_REASONS, "quota"):
+    if account and reason in (*ACCOUNT_REASONS, QUOTA):
         return f"{reason} {account.key}"
     if reason == "lock" and flow.spec:
         return f"lock {flow.spec.safety.lock}"

@@ -51,7 +51,8 @@ def _schedule(d: Decision, request: CreateJob) -> None:
             payer = payer_of(creator) or creator.id
             # It has its creator's env_file but not its env, in which the login may have been.
             has_env = slot and slot.plan.spec.context.env
-            logins = tuple((it, login + "-job" * bool(has_env)) for it, login in creator.logins)
+            suffix = "-job" if has_env else ""
+            logins = tuple((agent, login + suffix) for agent, login in creator.logins)
         if creator and creator.job:
             _check_within_life(d, creator.job, first)
             expires = min(expires, creator.job.expires)
@@ -113,7 +114,7 @@ def on_set_wakeup(d: Decision, request: SetWakeup) -> None:
         raise UserError("a reopened conversation has no next run to wake up for")
     wakeup = None
     if request.seconds is not None:
-        seconds = max(request.seconds, SOONEST_WAKEUP_SECONDS * request.by.agent)
+        seconds = max(request.seconds, SOONEST_WAKEUP_SECONDS if request.by.agent else 0)
         wakeup = Wakeup(d.now + seconds, request.reason, request.prompt)
         if flow.job:
             _check_within_life(d, flow.job, wakeup.at)
