@@ -13,7 +13,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import commands, daemons, disk, rivals
+from benchmarks import commands, daemons, disk, items, rivals, scale
 from benchmarks.agents import agents
 from benchmarks.schedulers import FSMCRON
 from benchmarks.table import note, row
@@ -152,10 +152,12 @@ def on_homes(wanted):
 
 if __name__ == "__main__":
     running = {each.__name__: each for each in (lateness, burst, idle, memory, agents)}
+    running |= {"items": items.measure}
     stored = ["starting", "reading", "replaying", "disk", "everyday"]
+    everything = [*running, *stored, "scale"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measures", nargs="*", help=f"default: {' '.join([*running, *stored])}")
-    wanted = parser.parse_args().measures or [*running, *stored]
+    parser.add_argument("measures", nargs="*", help=f"default: {' '.join(everything)}")
+    wanted = parser.parse_args().measures or everything
     rivals.install()
     # An installed package has its bytecode; a checkout gets it on first use, if it may write.
     commands.seconds([sys.executable, "-m", "compileall", "-q", daemons.ROOT / "fsmcron"])
@@ -165,3 +167,5 @@ if __name__ == "__main__":
         running[name]()
     if set(stored) & set(wanted):
         on_homes(wanted)
+    if "scale" in wanted:
+        scale.measure()

@@ -1,76 +1,137 @@
-"""What items cost: `python -m benchmarks.items`. Each time is a whole command."""
+"""What items cost: many at once, a listing in which nothing is new, and runs that wait."""
 
-import subprocess
+import json
 import time
+from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import msgspec
+import psutil
 
-from benchmarks.commands import daemon, fsmcron
+from benchmarks.commands import ask
+from benchmarks.namespaces import isolated
+from benchmarks.schedulers import wait_until
+from benchmarks.table import note, row
 from fsmcron.testing import Simulation
+from tests.support.world import ROOT, World
 
-FINISHED, BATCH, AT_ONCE, REPEATS = 100_000, 500, 8, 11
-NOTHING_NEW = 3
-
-
-def flow_in(home, **options):
-    items = {"command": ["cat", f"{home}/list"], "limit": False, "parallel": AT_ONCE} | options
-    return {"id": "work", "command": ["true"], "items": items}
+TRIVIAL, LISTED, WAITING, REPEATS = 1000, 10_000, 500, 3
+POLL_SECONDS, TICKS = 2, 8
+ANSWER = "Keep the cart when a login expires. The session was dropped before it was saved. " * 20
 
 
-def list_keys(home, keys):
-    Path(home, "list").write_text("".join(f"key-{key}\n" for key in keys))
+def measure():
+    throughput()
+    unchanged_listing()
+    waiting_memory()
 
 
-def home_with(home, finished):
-    """Its items were run on the fake clock, a batch to a listing."""
-    with Simulation(time.time() - 30 * 86400, keep=home) as sim:
-        sim.add_flow(flow_in(home))
-        for first in range(0, finished, BATCH):
-            sim.script_listings("work", [f"key-{key}" for key in range(first, first + BATCH)])
-            sim.run("work")
-            sim.advance(BATCH)
-    Path(home, "flows").mkdir(exist_ok=True)
-    Path(home, "flows/work.json").write_bytes(msgspec.json.encode(flow_in(home)))
+@contextmanager
+def scratch_world():
+    with TemporaryDirectory(prefix="fsm-", dir="/tmp") as root:
+        world = World(Path(root))
+        try:
+            yield world
+        finally:
+            world.close()
 
 
-def timed(home, *args):
-    began = time.perf_counter()
-    done = subprocess.run(fsmcron(home, *args), capture_output=True)
-    assert done.returncode in (0, NOTHING_NEW), done
-    took = time.perf_counter() - began
-    if args == ("start",):
-        timed(home, "stop")
-    return took
+def throughput():
+    def seconds(who):
+        return isolated("benchmarks.batches", who, TRIVIAL)
+
+    pairs = [(seconds("fsmcron"), seconds("floor")) for _ in range(REPEATS)]
+    ours, floor = map(median, zip(*pairs, strict=True))
+    row(f"{TRIVIAL:,} trivial items, 8 at once", ours, floor, "s", "floor", 2.5)
+    for rival in ("pueue", "Dagu"):
+        row("", ours, seconds(rival.lower()), "s", rival, 0.5)
 
 
-def print_row(name, homes, *args, repeats=REPEATS):
-    """The homes take turns, so that whatever else slows the machine slows both."""
-    rounds = [[timed(home, *args) for home in homes] for _ in range(repeats)]
-    cells = (f"{median(times) * 1000:,.0f} ms" for times in zip(*rounds, strict=True))
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+def unchanged_listing():
+    listing = {"command": f"seq {LISTED}"}
+    skipped_bytes, alone_ms = _polling(preflight={"command": f"seq {LISTED} | grep -q none"})
+    for title, items in {
+        "all done": listing,
+        # The first of them holds the only place, so the rest stay as they are.
+        "taking 20 more by `items.limit`": listing | {"limit": 20},
+        "all queued": listing | {"limit": False},
+    }.items():
+        logged, late_ms = _polling(items=items)
+        measure = f"Log for an unchanged listing of {LISTED:,}, {title}"
+        row(measure, logged, skipped_bytes, "bytes", "a skipped poll", 1)
+        row("Another flow's lateness meanwhile", late_ms, alone_ms, "ms", "a skipped poll", 1.5)
 
 
-def measure(*homes):
-    for home, finished in zip(homes, (BATCH, FINISHED), strict=True):
-        home_with(home, finished)
-        list_keys(home, range(BATCH))
-    print(f"| Measure | {BATCH} finished | {FINISHED:,} finished |\n|---|---|---|")
-    run = "run", "work", "--wait"
-    print_row("A listing with no cache, which builds the index", homes, *run, repeats=1)
-    print_row("`start`", homes, "start")
-    with daemon(homes[0]), daemon(homes[1]):
-        print_row("`status`", homes, "status")
-        print_row(f"A listing of {BATCH} that are done", homes, *run)
-        print_row("`items`", homes, "items", "work")
-        print_row("`why --item`, for the oldest", homes, "why", "work", "--item", "key-1")
-        for home in homes:
-            list_keys(home, range(FINISHED, FINISHED + 1000))
-        print_row(f"1,000 runs of `true`, {AT_ONCE} at once", homes, *run, repeats=1)
+def _polling(**fields):
+    """The bytes that each poll logs, and the median lateness of a flow due at the same instants."""
+    with scratch_world() as world:
+        flow, starts = {"command": "sleep 600", **fields}, world.root / "starts"
+        world.flow("poll", **flow)
+        world.start()
+        if "items" in fields:
+            has_limit = "limit" in fields["items"]
+            world.cli(*["run", "poll"] if has_limit else ["items", "poll", "--skip-backlog"])
+            world.wait_for_row("poll", reason="listed")
+        world.flow("poll", **flow, schedule={"every": f"{POLL_SECONDS}s"})
+        world.flow("tick", command=f"date +%s.%N >> {starts}", schedule={"every": "1s"})
+        wait_until(lambda: starts.exists() and len(starts.read_text().split()) > TICKS, step=0.37)
+        late = [1000 * (float(each) % 1) for each in starts.read_text().split()[1:]]
+        world.cli("rm", "tick")  # so that no record is shared
+        logged = _bytes_of_poll(world.home)
+        note(f"lateness from {min(late):.0f} to {max(late):.0f} ms")
+        world.cli("stop", "--kill")
+    return logged, median(late)
 
 
-if __name__ == "__main__":
-    with TemporaryDirectory(dir="/tmp") as few, TemporaryDirectory(dir="/tmp") as many:
-        measure(few, many)
+def _bytes_of_poll(home):
+    """The most of the next few, since a time that ends in a zero is a byte shorter."""
+
+    def lines():
+        files = sorted((home / "events").glob("*.jsonl"))
+        return files[-1].read_bytes().splitlines(keepends=True)
+
+    def ends():
+        return [n for n, line in enumerate(lines(), 1) if b'"type":"ended","flow":"poll"' in line]
+
+    known = len(ends())
+    wait_until(lambda: len(ends()) >= known + 3, step=0.37)
+    return max(len(b"".join(lines()[start:end])) for start, end in pairwise(ends()[known:]))
+
+
+def waiting_memory():
+    few, many = (_daemon_with_waiting(count) for count in (1, 1 + WAITING))
+    each = (many["kb"] - few["kb"]) / WAITING
+    row("Memory for each agent's run that waits for approval", each, 10, "KB", "limit", 1)
+    row(f"Processes with {WAITING} more waiting", many["count"], few["count"], "", "with one", 1)
+
+
+def _daemon_with_waiting(count):
+    """Items of the issue-to-pr recipe, run on the fake clock. A real daemon then takes over."""
+    with scratch_world() as world:
+        path = world.home / "flows/fix.md"
+        recipe = (ROOT / "flows/issue-to-pr.md").read_text()
+        for old, new in {
+            "schedule:\n  every: 15m\n": "",
+            "limit: 5": "limit: false",
+            "approve: false": "approve: true",
+            "max_open: 3": "max_open: 1000",
+            "~/code/app": str(world.user),
+        }.items():
+            recipe = recipe.replace(old, new)
+        path.write_text(recipe)
+        with Simulation(time.time() - 7200, keep=world.root / "simulated") as sim:
+            sim.add_flow(str(path))
+            issues = [{"number": number, "revision": f"{number:016x}"} for number in range(count)]
+            sim.script_listings("fix", issues)
+            sim.script_runs("fix", {"seconds": 1, "cost_usd": 0.01, "output": ANSWER})
+            sim.run("fix")
+            sim.advance(7000)
+        (world.root / "simulated/events").rename(world.home / "events")
+        world.cli("restart")  # so that the next start is from a snapshot, as most are
+        world.cli("stop")
+        daemon = psutil.Process(world.start())
+        rows = map(json.loads, ask(world.home, "items", "fix").splitlines())
+        assert [each["state"] for each in rows] == ["waiting"] * count
+        return {"kb": daemon.memory_full_info().uss / 1024, "count": len(world.processes())}
