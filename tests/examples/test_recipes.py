@@ -214,6 +214,17 @@ def test_options_and_the_project_shape_the_file_and_nothing_is_replaced(world, a
     assert not list(world.home.glob("flows/x*"))
 
 
+def test_only_an_update_of_crates_gives_its_check_the_network(world, agents, github):
+    (github.checkout / "Cargo.toml").touch()
+    checks = []
+    for name in ("dependency-update", "issue-to-pr"):
+        [added] = world.lines("add", name, "--recipe", name, cwd=github.checkout)
+        assert not any("registry" in each for each in added["missing"])
+        checks += load_flow(added["file"], unsupported_settings).flow.checks
+    found = [(each.command, each.network) for each in checks]
+    assert found == [("cargo test", True), ("cargo test --offline", False)]
+
+
 def test_the_wheel_has_the_recipes_and_the_schemas(world):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", world.root]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)

@@ -9,7 +9,7 @@ from typing import Any
 from fsmcron.base.errors import UserError
 from fsmcron.base.git import git
 from fsmcron.ops.recipes.catalog import Recipe
-from fsmcron.ops.recipes.toolchain import Toolchain, toolchain_of
+from fsmcron.ops.recipes.toolchain import CRATES, Toolchain, toolchain_of
 from fsmcron.runner.delivery.github import GITHUB, Repository, addresses_of, repository_of
 from fsmcron.runner.worktree_base import remote_of
 
@@ -87,6 +87,10 @@ class Fitting:
 
     def _fit_commands(self, toolchain: Toolchain, test: str | None) -> None:
         self._replace(INSTALL, f"setup: {_yaml(toolchain.install)}\n" if toolchain.install else "")
+        # With no network, a check has only the user's own crates, and not the newer ones.
+        if REGISTRY in self._fields and toolchain.registry == CRATES:
+            self._replace(TEST, f"{TEST}    network: true\n")
+            toolchain = toolchain._replace(test=(toolchain.test or "").removesuffix(" --offline"))
         if test := test or toolchain.test:
             self._replace(TEST, f"command: {_yaml(test)}\n")
         elif TEST in self._fields:

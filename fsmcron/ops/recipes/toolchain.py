@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 NPM, PYPI = ("registry.npmjs.org",), ("pypi.org", "files.pythonhosted.org")
 GO = ("proxy.golang.org", "sum.golang.org", "storage.googleapis.com")
+CRATES = ("index.crates.io", "static.crates.io")
 PIP, PYTEST = "python3 -m venv .venv && .venv/bin/pip install", ".venv/bin/python -m pytest"
 TEST_REQUIREMENTS = ("requirements-dev.txt", "dev-requirements.txt", "requirements-test.txt")
 # npm init writes a test script that only fails.
@@ -33,7 +34,7 @@ BY_FILE = {
         "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --all-extras", PYTEST, PYPI
     ),
     "go.mod": Toolchain("go mod download", "go test ./...", GO),
-    "Cargo.toml": Toolchain("cargo fetch", "cargo test --offline"),
+    "Cargo.toml": Toolchain("cargo fetch", "cargo test --offline", CRATES),
     "package-lock.json": Toolchain("npm ci", "npm test", NPM),
     "package.json": Toolchain("npm install --no-package-lock", "npm test", NPM),
     "requirements.txt": Toolchain(f"{PIP} -r requirements.txt pytest", PYTEST, PYPI),
