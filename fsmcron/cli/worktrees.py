@@ -11,8 +11,6 @@ examples:
 import argparse
 from typing import Any
 
-import msgspec
-
 from fsmcron.base.home import Home
 from fsmcron.base.text import plural
 from fsmcron.cli.options import add_json_option
@@ -20,6 +18,8 @@ from fsmcron.log.reader import Log
 from fsmcron.runner import worktrees
 from fsmcron.runner.worktree_work import pushed_count
 from fsmcron.views import terminal
+
+FIELDS_SHOWN = ("flow", "run", "path", "repository", "branch", "base", "remote", "target")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         Log.open(home).find(args.flow)
     holds = {tree.path: work for tree, work in worktrees.sweep(home, again=True)}
     found: list[dict[str, Any]] = [
-        msgspec.structs.asdict(tree)
+        {name: getattr(tree, name) for name in FIELDS_SHOWN}
         | {"kept": tree.path in holds, "holds": holds.get(tree.path), "pushed": pushed_count(tree)}
         for _, tree in worktrees.records(home)
         if args.flow in (None, tree.flow)

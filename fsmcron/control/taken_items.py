@@ -23,7 +23,7 @@ class TakenItems:
     def __init__(self, state: State, flow: str, listing: str) -> None:
         self._state, self._flow_id, self._listing = state, flow, listing
         known = state.flows.get(flow) or FlowState(flow)
-        queued = (item.listed for item in known.items.values() if _is_queued(known, item))
+        queued = (item.listed for item in known.items.values() if known.is_queued(item))
         self._taken: dict[Version, Row | None] = {(it.key, it.version): None for it in queued}
         self._has_listed = self._was_hurried = False
 
@@ -96,10 +96,6 @@ class TakenItems:
         row.item, row.item_version = item.listed.key, version
         row.reason, row.detail = why_queued(flow, item)
         return row
-
-
-def _is_queued(flow: FlowState, item: Item) -> bool:
-    return not (item.is_set_aside or (item.slot and flow.slot(item.slot).is_busy))
 
 
 def _is_stopped(flow: FlowState, item: Item) -> bool:

@@ -4,6 +4,7 @@ Only those that are queued, at work or set aside are in the state. A listing's o
 the rest, in an index of the log, and tells the core only what differs.
 """
 
+from operator import attrgetter
 from typing import Literal
 
 from msgspec.structs import replace
@@ -23,6 +24,9 @@ FEEDING_ITSELF = (
 UNLISTED = "the flow was edited, and no longer lists it"
 
 Fate = Literal["withdrawn", "superseded", "dropped"]
+
+# A paused flow's whole queue is asked this at each slot, so it is not a Python function.
+_is_forced = attrgetter("force")
 
 
 def queue(d: Decision, flow: FlowState, listed: Listed, *, came_during_run: bool = False) -> None:
@@ -110,6 +114,8 @@ def drop_undelivered(d: Decision, flow: FlowState, key: str) -> None:
 def next_to_open(d: Decision, flow: FlowState) -> Item | None:
     """The first in the queue, if fewer than `items.parallel` have a slot that is under way."""
     if not flow.spec or flow.removed:
+        return None
+    if flow.pause and not any(map(_is_forced, flow.items.values())):
         return None
     slots = [slot for slot in flow.slots if slot.item]
     # These have a slot for as long as they wait, so that is no place.

@@ -8,7 +8,7 @@ from fsmcron.core import items, slots
 from fsmcron.core.cause import Cause
 from fsmcron.core.decision import Decision
 from fsmcron.core.items import Fate
-from fsmcron.core.state import FlowState, Item, Slot
+from fsmcron.core.state import FlowState, Slot
 from fsmcron.core.values import Caller, Listed, Listing, Verdict
 
 
@@ -34,7 +34,7 @@ def take(d: Decision, flow: FlowState, slot: Slot, listing: Listing) -> tuple[Ve
     elif slot.trigger == "manual" and flow.items:
         d.emit(e.ItemsHurried(flow.id, slot.force))
     if not (taken or left):
-        return Verdict("skipped", "preflight", f"its listing of {listing.total} had nothing new"), 0
+        return Verdict("skipped", "preflight", f"{listing.total} listed, none new"), 0
     rest = f", and left {left} for later slots" if left else ""
     detail = f"it took {plural(taken, 'item')}{rest}"
     return Verdict("skipped", "listed", detail), left
@@ -48,7 +48,7 @@ def withdraw(d: Decision, flow: FlowState, key: str, fate: Fate, detail: str) ->
         _add_row(d, flow, item.newer, fate, detail)
         d.emit(e.ItemSettled(flow.id, key, fate, item.newer.version))
         return True
-    if _has_begun(flow, item) or (item.is_set_aside and fate == "withdrawn"):
+    if flow.has_begun(item) or (item.is_set_aside and fate == "withdrawn"):
         return False
     if item.slot:
         verdict = Verdict("skipped", fate, detail)
@@ -74,7 +74,7 @@ def _first_to_start(flow: FlowState, new: list[Listed]) -> str | None:
     """The key of the item that is next in line, once these have joined the queue."""
     queued = (key for key, item in flow.items.items() if not item.is_set_aside)
     for key in (*queued, *(each.key for each in new)):
-        if key not in flow.items or not _has_begun(flow, flow.items[key]):
+        if key not in flow.items or not flow.has_begun(flow.items[key]):
             return key
     return None
 
@@ -104,10 +104,6 @@ def _skip_backlog(d: Decision, flow: FlowState, listing: Listing) -> Verdict:
     if versions:
         d.emit(e.ItemBacklogSkipped(flow.id, tuple(versions)))
     return Verdict("skipped", "listed", f"it marked {plural(len(versions), 'item')} as done")
-
-
-def _has_begun(flow: FlowState, item: Item) -> bool:
-    return item.slot is not None and flow.slot(item.slot).is_busy
 
 
 def _add_row(d: Decision, flow: FlowState, listed: Listed, fate: Fate, detail: str) -> None:

@@ -27,6 +27,33 @@ class Obstacle(NamedTuple):
     until: float | None = None
 
 
+class Room:
+    """What is the same for all of a flow's slots, so that hundreds need not each work it out.
+
+    It holds while they meet their obstacles, in which nothing is charged and no step ends.
+    """
+
+    __slots__ = ("_budget", "_crowding", "_d", "_flow", "_live_steps")
+
+    def __init__(self, d: Decision, flow: FlowState) -> None:
+        self._d, self._flow, self._live_steps = d, flow, -1
+        self._budget: Obstacle | None = None
+        self._crowding: Obstacle | None = None
+
+    def over_budget(self) -> Obstacle | None:
+        self._update()
+        return self._budget
+
+    def crowded(self) -> Obstacle | None:
+        self._update()
+        return self._crowding
+
+    def _update(self) -> None:
+        if self._live_steps != (count := len(self._d.state.live)):
+            self._live_steps = count
+            self._budget, self._crowding = _over_budget(self._d, self._flow), _crowded(self._flow)
+
+
 def first_obstacle(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     refused, delay = refusal(d, flow, slot), _delay(d, flow, slot)
     # Or two slots that take turns at a gate would each cut the other's delay short, for ever.
@@ -37,7 +64,7 @@ def first_obstacle(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     )
 
 
-def obstacle_to_resuming(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
+def obstacle_to_resuming(d: Decision, flow: FlowState, slot: Slot, room: Room) -> Obstacle | None:
     """A run that has begun meets only those that concern its next step, and is not skipped."""
     if obstacle := _delay(d, flow, slot):
         return obstacle
@@ -52,12 +79,11 @@ def obstacle_to_resuming(d: Decision, flow: FlowState, slot: Slot) -> Obstacle |
     if not slot.force and pause and pause.by and pause.since > (slot.answered_at or 0):
         return Obstacle("paused", _describe_pause(d, pause))
     agent = slot.step_spec if slot.step.agent else None
-    if agent and not slot.force and (obstacle := _over_budget(d, flow)):
+    if agent and not slot.force and (obstacle := room.over_budget()):
         return obstacle._replace(skips=False)
     # In a worktree of its own, only its work takes a place, and an approval need not wait for one.
-    if (slot.step.kind == "run" or not slot.plan.spec.context.worktree) and (
-        obstacle := _crowded(flow, slot)
-    ):
+    takes_place = slot.item and (slot.step.kind == "run" or not slot.plan.spec.context.worktree)
+    if takes_place and (obstacle := room.crowded()):
         return obstacle
     if (hold := fallback.hold_on(d, flow, agent) if agent else None) and slot.step.kind == "verify":
         hold = hold._replace(detail=f"its reviewer, {hold.detail}")
@@ -175,12 +201,12 @@ def _taken(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     assert flow.spec is not None
     if _lists(flow, slot):
         return None
-    lock = flow.spec.safety.lock
-    return _crowded(flow, slot) or _reserved(d, slot, lock, is_agent=flow.spec.is_agent)
+    lock, crowded = flow.spec.safety.lock, _crowded(flow) if slot.item else None
+    return crowded or _reserved(d, slot, lock, is_agent=flow.spec.is_agent)
 
 
-def _crowded(flow: FlowState, slot: Slot) -> Obstacle | None:
-    if not slot.item or not flow.spec:
+def _crowded(flow: FlowState) -> Obstacle | None:
+    if not flow.spec:
         return None
     most = flow.spec.item_options.parallel
     if sum(bool(s.item and s.process) and s.step.kind != "follow" for s in flow.slots) < most:

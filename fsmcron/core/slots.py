@@ -100,9 +100,15 @@ def advance(d: Decision, flow: FlowState) -> None:
     """Have each slot with no process meet its obstacles, and bring the flow's state into line."""
     if not flow.pause:
         d.move(flow, "resume")
+    room = None
     for slot in tuple(flow.slots):
-        if not slot.process:
-            _TRIES.get(slot.state, _try)(d, flow, slot)
+        if slot.state == "resuming":
+            room = room or obstacles.Room(d, flow)
+            _try_to_resume(d, flow, slot, room)
+        elif slot.state == "parked":
+            _try_to_expire(d, flow, slot)
+        elif not slot.process:
+            _try(d, flow, slot)
     if flow.items and (item := items.next_to_open(d, flow)):  # which wakes the flow for the next
         open_slot(d, flow, "item", d.now, durable=True, force=item.force, item=item.listed)
     if flow.state == "running":
@@ -151,10 +157,10 @@ def _try(d: Decision, flow: FlowState, slot: Slot) -> None:
             d.wake(flow)
 
 
-def _try_to_resume(d: Decision, flow: FlowState, slot: Slot) -> None:
+def _try_to_resume(d: Decision, flow: FlowState, slot: Slot, room: obstacles.Room) -> None:
     if d.offline and not slot.is_attended:
         return
-    if obstacle := obstacles.obstacle_to_resuming(d, flow, slot):
+    if obstacle := obstacles.obstacle_to_resuming(d, flow, slot, room):
         cause = Cause(Verdict("skipped", obstacle.reason, obstacle.detail), obstacle.until)
         move(d, flow, slot, "skip" if obstacle.skips else "hold", cause)
     else:
@@ -166,9 +172,6 @@ def _try_to_expire(d: Decision, flow: FlowState, slot: Slot) -> None:
         waited = format_duration(slot.plan.spec.safety.park_seconds)
         detail = f"nobody answered within {waited} ({slot.held}: {slot.detail})"
         move(d, flow, slot, "expire", Cause(Verdict("failed", "needs_person", detail)))
-
-
-_TRIES = {"resuming": _try_to_resume, "parked": _try_to_expire}
 
 
 def _start(d: Decision, flow: FlowState, slot: Slot, step: Step) -> bool:

@@ -413,6 +413,13 @@ class FlowState(Mutable):
         events = (event for event in (*self.set_aside, *self.queue) if event.id in taken)
         return [*filter(None, [slot.payload]), *(event.payload for event in events)]
 
+    def has_begun(self, item: Item) -> bool:
+        return item.slot is not None and self.slot(item.slot).is_busy
+
+    def is_queued(self, item: Item) -> bool:
+        """Of the version that is to be worked on, and not of a newer one."""
+        return not (item.is_set_aside or self.has_begun(item))
+
     def overlapped_by(self, slot: Slot | None) -> Slot | None:
         """The slot that has begun and that this one would overlap. Items overlap nothing."""
         for other in () if slot and slot.item else self.slots:

@@ -1,13 +1,15 @@
-"""The items that are settled, by key. It is a cache: the log has it all, and the state none of it.
+"""The items that are settled, and the records that tell of each item, by key.
 
-So a hundred thousand of them cost nothing, except to the listing that looks its own keys up.
+It is a cache: the log has it all, and the state none of it. So a hundred thousand of them cost
+nothing, except to the listing that looks its own keys up.
 """
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
+from urllib.parse import quote
 
 import msgspec
 
@@ -16,6 +18,7 @@ from fsmcron.base.home import private
 from fsmcron.core import events as e
 from fsmcron.core.values import Past
 from fsmcron.log.reader import Log
+from fsmcron.log.record import Record
 
 WAIT_SECONDS = 240
 FINAL_FATES = ("done", "rejected", "dropped")
@@ -24,6 +27,8 @@ NO_VERSION = "\0"
 TABLES = """
     CREATE TABLE IF NOT EXISTS read (flow PRIMARY KEY, seq, crc);
     CREATE TABLE IF NOT EXISTS done (flow, key, version, PRIMARY KEY (flow, key, version))
+        WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS mentions (flow, key, seq, PRIMARY KEY (flow, key, seq))
         WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS last (flow, key, version, fate, attempts, past, UNIQUE (flow, key));
 """
@@ -44,6 +49,7 @@ class ItemIndex:
 
     def __init__(self, flow: str, database: sqlite3.Connection | None = None) -> None:
         self._flow, self._database = flow, database or sqlite3.connect(":memory:")
+        self._is_in_memory = not database
         if not database:
             self._database.executescript(TABLES)
 
@@ -58,6 +64,11 @@ class ItemIndex:
         """The latest of those that are done with, oldest first."""
         which = "AND fate NOT IN ('withdrawn', 'superseded') ORDER BY rowid DESC LIMIT ?"
         return list(self._select(which, -1 if most is None else most))[::-1]
+
+    def mentions(self, key: str) -> list[int]:
+        """The numbers of the records that tell of it, newest first."""
+        query = "SELECT seq FROM mentions WHERE flow = ? AND key = ? ORDER BY seq DESC"
+        return [seq for (seq,) in self._run(query, key)]
 
     def add(self, events: Iterable[e.Event]) -> None:
         for event in events:
@@ -74,16 +85,41 @@ class ItemIndex:
 
     def catch_up(self, log: Log) -> None:
         """A log that was restored or repaired is not the one that was read, and is read anew."""
+        if self._is_in_memory:
+            self._copy_cache(log)
         seq, crc = self._run("SELECT seq, crc FROM read WHERE flow = ?").fetchone() or (0, "")
         if seq > log.state.seq or _crc_at(log, seq) != crc:
             seq = 0
-            for table in ("done", "last"):
+            for table in ("done", "last", "mentions"):
                 self._run(f"DELETE FROM {table} WHERE flow = ?")
         for after, upto in log.stretches(seq):
-            records = log.backward(self._flow, containing=b'"type":"item_', after=after, upto=upto)
-            self.add(event for record in reversed(list(records)) for event in record.events)
+            records = list(log.backward(self._flow, containing=b'"item', after=after, upto=upto))
+            self.add(event for record in reversed(records) for event in record.events)
+            self._note_mentions(records)
         if seq != (head := log.state.seq):
             self._run("REPLACE INTO read VALUES (?, ?, ?)", head, _crc_at(log, head))
+
+    def _copy_cache(self, log: Log) -> None:
+        """To start from, which spares reading the whole log. The file stays as it is."""
+        address, copy = (
+            f"file:{quote(os.fsencode(_path_of(log)))}?mode=ro",
+            sqlite3.connect(":memory:"),
+        )
+        with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as cache:
+            cache.backup(copy)
+            if copy.execute("PRAGMA quick_check").fetchone() == ("ok",):
+                self._database = copy
+                copy.executescript(TABLES)
+
+    def _note_mentions(self, records: list[Record]) -> None:
+        rows = {
+            (self._flow, key, record.seq)
+            for record in records
+            for event in record.events
+            for key in item_keys_in(event)
+            if getattr(event, "flow", None) == self._flow
+        }
+        self._database.executemany("REPLACE INTO mentions VALUES (?, ?, ?)", sorted(rows))
 
     def _settle(
         self, key: str, version: str | None, fate: str, attempts: int, past: Past | None
@@ -113,10 +149,19 @@ class ItemIndex:
 _decode_past = msgspec.json.Decoder(Past | None).decode
 
 
+def item_keys_in(event: e.Event) -> Sequence[str]:
+    if type(event) is e.ItemQueued:
+        return (event.item.key,)
+    if type(event) is e.ItemBacklogSkipped:
+        return [key for key, _ in event.versions]
+    key = getattr(event, "item" if type(event) in (e.Opened, e.Ended) else "key", None)
+    return () if key is None else (key,)
+
+
 @contextmanager
 def item_index(log: Log, flow: str) -> Iterator[ItemIndex]:
     """It and `log` are brought up to the same record. One that is damaged is made again."""
-    path = f"{log.home.cache}/items.sqlite"
+    path = _path_of(log)
     try:
         try:
             database = _opened(path, log, flow)
@@ -136,6 +181,10 @@ def item_index(log: Log, flow: str) -> Iterator[ItemIndex]:
                 os.unlink(path)
             raise UserError(f"{path} was damaged, and the next try will make it again") from None
         raise UserError(f"{path}: {error}; it is only a cache, and may be deleted") from None
+
+
+def _path_of(log: Log) -> str:
+    return f"{log.home.cache}/items.sqlite"
 
 
 def _opened(path: str, log: Log, flow: str) -> sqlite3.Connection:

@@ -37,7 +37,9 @@ def compare(
     """The new items have no payloads yet."""
     new, left = list[Listed](), 0
     gone = [
-        key for key, item in flow.items.items() if key not in versions and _is_queued(flow, item)
+        key
+        for key, item in flow.items.items()
+        if key not in versions and _has_queued_version(flow, item)
     ]
     backlog = []
     for key, version in versions.items():
@@ -45,10 +47,10 @@ def compare(
         if item and version == (item.newer or item.listed).version and not skips_backlog:
             continue
         if index.is_done(key, version) or (item and item.newer and version == item.listed.version):
-            gone += [key] if item and _is_queued(flow, item) else []
+            gone += [key] if item and _has_queued_version(flow, item) else []
         elif skips_backlog:
             backlog.append((key, version))
-        elif item and _is_queued(flow, item):  # it takes the place of one that was counted
+        elif item and _has_queued_version(flow, item):  # it takes the place of one that was counted
             new.append(Listed(key, version, was_active=True))
             limit += 1
         elif len(new) >= limit:
@@ -68,6 +70,5 @@ def _directory_listing(spec: Flow, slot: str, flow: FlowState, index: ItemIndex)
     return replace(listing, new=tuple(new))
 
 
-def _is_queued(flow: FlowState, item: Item) -> bool:
-    has_begun = item.slot is not None and flow.slot(item.slot).is_busy
-    return item.newer is not None or not (has_begun or item.is_set_aside)
+def _has_queued_version(flow: FlowState, item: Item) -> bool:
+    return item.newer is not None or flow.is_queued(item)

@@ -30,7 +30,7 @@ from fsmcron.flow.variables import (
 from fsmcron.keeper import journal
 from fsmcron.keeper.spec import DETACHED_MARK, GATE_OUTPUT, STEP_MARK, Pane, StepSpec
 from fsmcron.runner.agent_task import agent_task
-from fsmcron.runner.own_task import OWN_TASK_FILE, own_task, worktree_task
+from fsmcron.runner.own_task import OWN_TASK_FILE, WorktreeTask, own_task, worktree_task
 from fsmcron.runner.run_inputs import run_inputs
 from fsmcron.runner.sessions import session_of
 from fsmcron.runner.worktree_record import secrets_file
@@ -103,24 +103,33 @@ def step_spec(
             session=session_of(home, flow, slot),
             starter=module_command("fsmcron.runner.tmux"),
         )
-    spec["argv"] = _argv(spec, home, state, flow, slot, own)
+    in_worktree = worktree_task(flow, slot) if step.folder == "worktree" else None
+    is_confined = step.is_confined or _sets_up_agents_work(slot, in_worktree)
+    spec["argv"] = _argv(spec, home, state, flow, slot, own, is_confined=is_confined)
     if (options := slot.plan.spec.worktree) and options.copy:
         spec["secrets_file"] = secrets_file(home.worktree(flow.id, slot.place))
-    if step.folder == "worktree":
-        task = msgspec.json.encode(worktree_task(flow, slot)).decode()
+    if in_worktree:
+        task = msgspec.json.encode(in_worktree).decode()
         spec["argv"] = module_command("fsmcron.runner.in_worktree", task, *spec["argv"])
     return spec
 
 
 def _argv(
-    spec: StepSpec, home: Home, state: State, flow: FlowState, slot: Slot, own: dict[str, str]
+    spec: StepSpec,
+    home: Home,
+    state: State,
+    flow: FlowState,
+    slot: Slot,
+    own: dict[str, str],
+    *,
+    is_confined: bool,
 ) -> list[str]:
     """It adds to `spec` whatever that program must find."""
     step = slot.step
     if step.kind in OWN_KINDS:
         spec["files"][OWN_TASK_FILE] = msgspec.json.encode(own_task(spec, home, flow, slot, own))
         return module_command("fsmcron.runner.own_step", f"{spec['folder']}/{OWN_TASK_FILE}")
-    if not (step.agent or step.is_confined or _sets_up_agents_work(flow, slot)):
+    if not (step.agent or is_confined):
         return _session_gate(flow) if step.command is None else argv_of(step.command)
     task = agent_task(spec, home, state, flow, slot, own)
     name = TASK_FILE if step.agent else CONFINED_TASK_FILE
@@ -133,13 +142,12 @@ def _argv(
     return module_command("fsmcron.runner.confined", task_file, step.kind, network, *argv)
 
 
-def _sets_up_agents_work(flow: FlowState, slot: Slot) -> bool:
+def _sets_up_agents_work(slot: Slot, task: WorktreeTask | None) -> bool:
     """A worktree that starts from a pull request or a leader's tree has scripts an agent wrote."""
     spec = slot.plan.spec
     if slot.step.kind != "setup" or not (setup := spec.setup_options) or setup.outside:
         return False
-    task = worktree_task(flow, slot)
-    return spec.is_sandboxed and bool(task.pull_request or task.leader)
+    return spec.is_sandboxed and bool(task and (task.pull_request or task.leader))
 
 
 def _env_of(home: Home, origin: Origin) -> Mapping[str, str]:

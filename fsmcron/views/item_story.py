@@ -1,6 +1,7 @@
 """What has become of one item or queued event, through all of its versions and runs."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -8,7 +9,9 @@ from fsmcron.base.errors import UserError
 from fsmcron.base.text import plural
 from fsmcron.core import events as e
 from fsmcron.core.state import FlowState, State
+from fsmcron.log.item_index import item_index, item_keys_in
 from fsmcron.log.reader import Log
+from fsmcron.log.record import Record
 from fsmcron.views.advice import advice, item_advice
 from fsmcron.views.history import find_run
 from fsmcron.views.item_names import key_option, short_key
@@ -17,6 +20,7 @@ from fsmcron.views.replay import describe
 from fsmcron.views.rounds import rounds_of
 from fsmcron.views.why import STORY_LINES, Answer, summary_of
 
+EVENT_ID = re.compile(r"e[0-9a-z]{1,12}(\.[0-9]+)?")
 FATES = {
     "done": "is done",
     "rejected": "was rejected",
@@ -68,7 +72,7 @@ def why_item(log: Log, flow: FlowState, key: str) -> Answer:
 def _events_of(log: Log, flow: FlowState, key: str) -> list[tuple[float, e.Event]]:
     """The latest of them, oldest first."""
     found: list[tuple[float, e.Event]] = []
-    for record in log.backward(flow.id, containing=msgspec.json.encode(key)):
+    for record in _records_of(log, flow, key):
         own = (it for it in reversed(record.events) if getattr(it, "flow", None) == flow.id)
         found += [(record.at, event) for event in own if key in _keys_in(event)]
         if len(found) >= 2 * STORY_LINES:  # not all of them have a line
@@ -76,20 +80,31 @@ def _events_of(log: Log, flow: FlowState, key: str) -> list[tuple[float, e.Event
     return found[::-1]
 
 
-def _keys_in(event: e.Event) -> Iterator[str | None]:
+def _records_of(log: Log, flow: FlowState, key: str) -> Iterator[Record]:
+    """Newest first. A queued event is in no index, but its id tells where it starts."""
+    if EVENT_ID.fullmatch(key):
+        first = int(key[1:].partition(".")[0], 36)
+        queued = next(log.backward(upto=first), None) if first <= log.state.seq else None
+        if queued and any(_is_arrival(it, flow, key) for it in queued.events):
+            yield from log.backward(flow.id, containing=msgspec.json.encode(key), after=first - 1)
+            return
+    if flow.listed_at:
+        with item_index(log, flow.id) as index:
+            mentions = index.mentions(key)
+        yield from (next(log.backward(upto=seq)) for seq in mentions)
+
+
+def _is_arrival(event: e.Event, flow: FlowState, id: str) -> bool:
+    return type(event) is e.Queued and (event.flow, event.id) == (flow.id, id)
+
+
+def _keys_in(event: e.Event) -> Sequence[str]:
     match event:
-        case e.ItemQueued():
-            yield event.item.key
-        case e.Opened() | e.Ended():
-            yield event.item
-        case e.ItemBacklogSkipped():
-            yield from (key for key, _ in event.versions)
         case e.Queued():
-            yield event.id
+            return (event.id,)
         case e.Dequeued() | e.EventsFailed():
-            yield from event.events
-        case _:
-            yield getattr(event, "key", None)
+            return event.events
+    return item_keys_in(event)
 
 
 def _tell(state: State, event: e.Event, key: str) -> str | None:

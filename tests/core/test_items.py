@@ -49,6 +49,20 @@ def test_each_item_runs_once_and_a_few_at_a_time(sim):
     sim.expect(reason="overlap", count=0)
 
 
+def test_runs_that_are_answered_together_go_on_a_few_at_a_time(sim):
+    add(sim, items={"parallel": 2}, deliver={"approve": True, "command": "true"})
+    sim.script_listings("a", listed(*range(5)))
+    sim.advance("15m")
+    sim.script_runs("a", SLOW)
+    for row in sim.items("a"):
+        sim.reply(row["run"], "Again.")
+    sim.advance(1)
+    sim.pause("a")
+    sim.advance("1h")
+    sim.resume("a")
+    assert [each.held for each in sim.state.flows["a"].slots[2:5]] == [None, None, "parallel"]
+
+
 def test_a_long_list_starves_no_other_flow_and_a_listing_needs_no_place(sim):
     sim.configure({"max_concurrent_agents": 1})
     for id, count in (("a", 20), ("b", 2)):
