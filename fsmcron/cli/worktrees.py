@@ -9,6 +9,7 @@ examples:
 """
 
 import argparse
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from fsmcron.base.home import Home
@@ -31,11 +32,13 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.flow:
         Log.open(home).find(args.flow)
     holds = {tree.path: work for tree, work in worktrees.sweep(home, again=True)}
+    trees = [tree for _, tree in worktrees.records(home) if args.flow in (None, tree.flow)]
+    with ThreadPoolExecutor() as pool:  # each count takes several calls of git
+        counts = list(pool.map(pushed_count, trees))
     found: list[dict[str, Any]] = [
         {name: getattr(tree, name) for name in FIELDS_SHOWN}
-        | {"kept": tree.path in holds, "holds": holds.get(tree.path), "pushed": pushed_count(tree)}
-        for _, tree in worktrees.records(home)
-        if args.flow in (None, tree.flow)
+        | {"kept": tree.path in holds, "holds": holds.get(tree.path), "pushed": count}
+        for tree, count in zip(trees, counts, strict=True)
     ]
     if args.json:
         terminal.print_json_lines(found)

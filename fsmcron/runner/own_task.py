@@ -55,6 +55,7 @@ class WorktreeTask(Struct, frozen=True, omit_defaults=True):
     pull_request: str | None = None
     leader: Leader | None = None
     is_delivered: bool = False
+    is_from_past: bool = False  # `place` is an earlier run of its item
 
 
 def own_task(
@@ -103,4 +104,5 @@ def worktree_task(flow: FlowState, slot: Slot) -> WorktreeTask:
         slot.past.pull_request if slot.past else None,
         next(leaders, None),
         spec.deliver is not None,
+        slot.past is not None,
     )

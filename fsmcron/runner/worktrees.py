@@ -42,7 +42,7 @@ PREFIX = "refs/heads/fsmcron"
 def prepare(home: Home, flow: str, directory: str, task: WorktreeTask) -> tuple[Worktree, str]:
     """Make the run's worktree, unless an earlier step has. Gives `directory`'s twin in it too."""
     path = home.worktree(flow, task.place)
-    if task.is_shared and os.path.isdir(home.worktrees):
+    if task.is_from_past and os.path.isdir(home.worktrees):
         _take_back(home, path)
     inside = git(directory, "rev-parse", "--show-prefix")
     if not (tree := read_record(f"{path}.used")):
@@ -92,11 +92,14 @@ def _make(home: Home, flow: str, directory: str, task: WorktreeTask) -> Worktree
             tree = _going_on(home, tree, task)
         forget(tree, "making")
         write_durably(f"{path}.making", msgspec.json.encode(tree))
-        how = ("--no-track", "-B" if task.pull_request else "-b", tree.branch)
+        how = ("--no-checkout", "--no-track", "-B" if task.pull_request else "-b", tree.branch)
         if tree.start:  # it is safe where it came from, and so is no reason to keep this one
             with changing_notes(tree) as notes:
                 notes.replaced = [tree.start]
         git(directory, *WITH_REFLOG, "worktree", "add", *how, path, tree.start or tree.base)
+    # As `worktree add` would, but a large checkout then holds up no other run.
+    here = (path, "--git-dir=.git", "--work-tree=.")
+    git(*here, *WITH_REFLOG, "reset", "--hard", "--quiet", "--no-recurse-submodules")
     return tree
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from fsmcron.runner.worktree_work import MISSING
 from tests.support.mock_api import bash, script
-from tests.support.world import SYSTEM_PATH, require, wait_for
+from tests.support.world import SYSTEM_PATH, require, until_exists, wait_for
 
 COMMIT = "git commit -q --allow-empty -m work"
 EDIT = "echo more >> app/code"
@@ -288,3 +288,17 @@ def test_the_real_claude_works_in_the_worktree_of_a_trusted_repository(
     assert world.run("job")["answer"] == "Committed."
     assert "Looked." in str(agents.api.turns[-1]["body"]["messages"][2:])
     assert [tree["holds"] for tree in world.lines("worktrees")] == ["1 commit"]
+
+
+def test_a_slow_checkout_holds_up_no_other_run_in_its_repository(world, git):
+    (world.user / "repo/.git/info/attributes").write_text("code filter=slow\n")
+    hold = f'[ "$FSMCRON_FLOW" = other ] || {{ touch ~/in; {until_exists("go")}; }}; cat'
+    git("config", "filter.slow.smudge", hold)
+    flow(world, "grep first app/code")
+    world.flow("other", command="true", context={"working_directory": "~/repo", "worktree": True})
+    world.start()
+    world.cli("run", "job")
+    wait_for((world.user / "in").exists)
+    assert world.run("other")["outcome"] == "succeeded"
+    (world.user / "go").touch()
+    world.wait_for_row("job", outcome="succeeded")
