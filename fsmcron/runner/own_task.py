@@ -8,7 +8,6 @@ from typing import Literal
 from msgspec import Struct
 
 from fsmcron.base.home import Home
-from fsmcron.core.pull_requests import why_full
 from fsmcron.core.state import Delivery, FlowState, Slot
 from fsmcron.core.values import Leader
 from fsmcron.flow.plan import StepKind
@@ -83,6 +82,8 @@ def own_task(
 
 def _to_ask_after(flow: FlowState, slot: Slot) -> tuple[str, ...]:
     """All of them if there seems to be no room, or else only that of its item."""
+    from fsmcron.core.pull_requests import why_full  # or every step would load the core's tables
+
     past = slot.item and slot.item.past
     if why_full(flow, slot):
         return flow.pull_requests

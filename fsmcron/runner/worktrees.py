@@ -19,7 +19,6 @@ from fsmcron.base.git import WITH_GH_LOGIN, commit_of, git, taking_turns
 from fsmcron.base.home import Home
 from fsmcron.core.state import State
 from fsmcron.keeper import journal, strays
-from fsmcron.log.reader import Log
 from fsmcron.runner.leftovers import WORKTREE_STAGES, names_in
 from fsmcron.runner.own_task import WorktreeTask
 from fsmcron.runner.worktree_base import base_of, fetch_base
@@ -125,6 +124,8 @@ def sweep(home: Home, *, again: bool = False) -> list[tuple[Worktree, str]]:
 
     Those that were kept earlier are passed over, unless `again` asks for another look.
     """
+    from fsmcron.log.reader import Log  # every step in a worktree would load it
+
     if not os.path.isdir(home.worktrees):
         return []
     kept, marks = [], cache(strays.living_marks)
