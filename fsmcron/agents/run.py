@@ -18,7 +18,7 @@ from fsmcron.agents.vendor import vendor
 from fsmcron.base.errors import UserError
 from fsmcron.base.limits import EXCERPT_CHARS
 from fsmcron.core.values import Activity, Report
-from fsmcron.flow.variables import masked_in, secrets_in
+from fsmcron.flow.secrets import masked_in, secrets_in
 from fsmcron.keeper import journal
 from fsmcron.keeper.output import Output, mask
 from fsmcron.sandbox.session import Sandbox, scratch_folder

@@ -4,11 +4,9 @@ import os
 import signal
 import subprocess
 import sys
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from fsmcron.base import threads
 from fsmcron.base.fields import Command
 
 
@@ -53,13 +51,6 @@ def run_child(
     if child.returncode:
         raise ChildFailed(f"it exited with status {child.returncode}")
     return printed or b""
-
-
-def in_background(work: Callable[[], object]) -> threading.Thread:
-    """Raises NoThread."""
-    thread = threading.Thread(target=work, daemon=True)
-    threads.start(thread)
-    return thread
 
 
 def argv_of(command: Command) -> list[str]:

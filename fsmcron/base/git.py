@@ -26,15 +26,16 @@ LOGIN_IN_URL = re.compile(r"(?<=://)([^/\s]+)@")
 def git(
     folder: str, *arguments: str, index: str | None = None, hooks: bool = False, input: str = ""
 ) -> str:
-    """What it printed. Raises UserError with its complaint. It runs no hook, but for `hooks`."""
-    quiet = [word for pair in NO_HOOKS.items() for word in ("-c", "=".join(pair)) if not hooks]
+    """What it printed. Raises UserError with its complaint. Hooks run only with `hooks`."""
+    settings = {} if hooks else NO_HOOKS
+    options = [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
     env = {name: value for name, value in os.environ.items() if name not in CHECKOUT_VARIABLES}
     if index:
         env["GIT_INDEX_FILE"] = index
     command = next((word for word in arguments if word[:1] != "-" and "=" not in word), "")
     try:
         done = subprocess.run(
-            ["git", "-C", folder, *quiet, *arguments],
+            ["git", "-C", folder, *options, *arguments],
             env=env | UNATTENDED,
             input=os.fsencode(input),
             capture_output=True,
@@ -73,8 +74,8 @@ def paths_in(listing: str) -> list[str]:
 
 
 @contextmanager
-def taking_turns(folder: str) -> Iterator[None]:
-    """Git fails, where it could wait, when two commands want one ref."""
+def folder_lock(folder: str) -> Iterator[None]:
+    """Wait for a lock on the folder. Git does not wait: it fails if two commands want one ref."""
     fd = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(fd, fcntl.LOCK_EX)

@@ -41,6 +41,13 @@ def start(thread: threading.Thread) -> None:
         raise NoThread(errno.EAGAIN, "the limit on processes allows no new thread") from None
 
 
+def in_background(work: Callable[[], object]) -> threading.Thread:
+    """Raises NoThread."""
+    thread = threading.Thread(target=work, daemon=True)
+    start(thread)
+    return thread
+
+
 def in_spare_thread(work: Callable[[], object]) -> None:
     """For brief work. The thread is kept, so it is there even at the limit. Raises NoThread."""
     try:
@@ -63,10 +70,12 @@ def ask_each(
     call: Callable[[str], T], paths: Iterable[str], seconds: float = PATIENCE_SECONDS
 ) -> dict[str, T | Exception]:
     """As `ask` for each path, with errors as values. Those that block are waited for together."""
-    return _Round(call, paths).finish(seconds)
+    return _Calls(call, paths).finish(seconds)
 
 
-class _Round(Generic[T]):
+class _Calls(Generic[T]):
+    """One call for each path. A thread is added whenever those at work are all stuck."""
+
     def __init__(self, call: Callable[[str], T], paths: Iterable[str]) -> None:
         self._call, self._paths = call, dict.fromkeys(paths)
         self._left = deque(path for path in self._paths if path not in _stuck)

@@ -5,7 +5,7 @@ import time
 from threading import Thread
 from typing import Any
 
-from fsmcron.base.children import in_background
+from fsmcron.base.threads import in_background
 from fsmcron.log.notable import notable_lines
 from fsmcron.log.reader import Log
 from fsmcron.log.record import LogError

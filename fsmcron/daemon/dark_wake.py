@@ -9,7 +9,8 @@ from contextlib import suppress
 from threading import Thread
 
 from fsmcron.base import platform
-from fsmcron.base.children import ChildFailed, in_background, run_child
+from fsmcron.base.children import ChildFailed, run_child
+from fsmcron.base.threads import in_background
 from fsmcron.core.events import Event, Slept
 from fsmcron.core.inputs import Doze
 from fsmcron.core.state import State

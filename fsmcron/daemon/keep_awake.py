@@ -9,7 +9,7 @@ from contextlib import suppress
 from threading import Event as Flag
 
 from fsmcron.base import platform
-from fsmcron.base.children import in_background
+from fsmcron.base.threads import in_background
 from fsmcron.core.events import Event
 from fsmcron.core.state import State
 from fsmcron.daemon.worker import Worker, WorkerContext

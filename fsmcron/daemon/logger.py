@@ -14,9 +14,9 @@ from typing import Any
 
 import msgspec
 
-from fsmcron.base.children import in_background
 from fsmcron.base.home import is_at, private
 from fsmcron.base.regular import regular
+from fsmcron.base.threads import in_background
 from fsmcron.core import events as e
 
 ROTATE_BYTES = 10 * 1024 * 1024

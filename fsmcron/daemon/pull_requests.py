@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from threading import Thread
 
-from fsmcron.base.children import in_background
 from fsmcron.base.errors import UserError
+from fsmcron.base.threads import in_background
 from fsmcron.core.inputs import SeePullRequests
 from fsmcron.core.state import State
 from fsmcron.daemon.worker import Worker, WorkerContext

@@ -10,10 +10,10 @@ from contextlib import suppress
 import msgspec
 
 from fsmcron.base import limits
-from fsmcron.base.children import ChildFailed, in_background, run_child
+from fsmcron.base.children import ChildFailed, run_child
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home, is_at
-from fsmcron.base.threads import NoThread
+from fsmcron.base.threads import NoThread, in_background
 
 IDLE_SECONDS = 30.0
 CLOSING_SECONDS = 0.5

@@ -1,9 +1,9 @@
 """Remove the jobs whose session has ended. Until then, their gate keeps them from firing."""
 
+from fsmcron.base.platform import birth_of
 from fsmcron.core.inputs import DeleteJob
 from fsmcron.core.state import State
 from fsmcron.daemon.worker import Worker
-from fsmcron.keeper.strays import birth_of
 
 
 class SessionJobs(Worker):

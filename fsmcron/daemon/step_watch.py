@@ -8,9 +8,8 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from fsmcron.base.children import in_background
 from fsmcron.base.home import Home
-from fsmcron.base.threads import NoThread
+from fsmcron.base.threads import NoThread, in_background
 from fsmcron.core.events import Event, HealthAsked, StepStarted
 from fsmcron.core.inputs import Exit, Input
 from fsmcron.core.state import State

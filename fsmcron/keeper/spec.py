@@ -2,8 +2,8 @@
 
 from typing import TypedDict
 
-# Content, the path of a file, or a path with the start and the size of a span in it.
-Part = bytes | str | tuple[str, int, int]
+# The bytes themselves, the path of a file that has them, or that path with a start and a size.
+FileContent = bytes | str | tuple[str, int, int]
 
 
 class Pane(TypedDict):
@@ -25,7 +25,7 @@ class StepSpec(TypedDict, total=False):
     state_folder: str
     files: dict[str, bytes | None]  # to put in the folder first; None removes one
     secrets_file: str  # more of them, as JSON
-    joined: dict[str, list[Part]]  # files to make of these
+    joined: dict[str, list[FileContent]]  # files to make of these
     answer: str  # a file that gets a copy of what this step alone prints
     has_markers: bool  # a command's last line may be one
     output: str  # the file in the folder that keeps what it prints

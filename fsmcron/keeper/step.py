@@ -13,7 +13,7 @@ from fsmcron.keeper import evidence, journal
 from fsmcron.keeper.child import Child
 from fsmcron.keeper.output import Output, copied_secrets, excerpt, mask
 from fsmcron.keeper.screen import Screen
-from fsmcron.keeper.spec import GATE_OUTPUT, MASKED_GATE_OUTPUT, Part, StepSpec
+from fsmcron.keeper.spec import GATE_OUTPUT, MASKED_GATE_OUTPUT, FileContent, StepSpec
 
 PATTERN_SECONDS = 10
 REPORT_TEXTS = ("answer", "detail", "denied")
@@ -48,7 +48,7 @@ def lay_out(spec: StepSpec) -> None:
             pass
         except FileNotFoundError:
             os.makedirs(path, 0o700, exist_ok=True)
-    contents: dict[str, list[Part]] = {}
+    contents: dict[str, list[FileContent]] = {}
     for name, content in spec["files"].items():
         if content is None:
             with suppress(FileNotFoundError):
@@ -185,7 +185,7 @@ def _stored_payload(path: str, start: int = 0, size: int = -1) -> bytes:
     raise OSError(errno.ENODATA, "the payload's file has been emptied", path)
 
 
-def _write(path: str, parts: list[Part]) -> None:
+def _write(path: str, parts: list[FileContent]) -> None:
     """Join contents and files, each on lines of its own; a lone part is kept byte for byte."""
     fd = regular(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     try:

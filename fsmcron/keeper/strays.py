@@ -13,7 +13,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from fsmcron.base import platform
-from fsmcron.base.platform import birth_of as birth_of
 from fsmcron.keeper.spec import DETACHED_MARK, STEP_MARK, is_keeper_command
 
 if TYPE_CHECKING:
@@ -101,7 +100,7 @@ def living_session(facts: Mapping[str, Any]) -> int | None:
     """
     with suppress(KeyError, TypeError, ValueError):
         session, first, last = facts["session"]
-        if not birth_of(session):
+        if not platform.birth_of(session):
             members = (pid for pid in living_pids() if _session_of(pid) == session)
             if any(platform.was_born_between(pid, first, last) for pid in members):
                 return int(session)

@@ -11,6 +11,7 @@ from msgspec import structs
 from fsmcron.base import limits
 from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.base.home import Home
+from fsmcron.base.platform import birth_of
 from fsmcron.control.caller import current_caller
 from fsmcron.control.protocol import daemon_pid
 from fsmcron.control.requests import submit
@@ -18,7 +19,6 @@ from fsmcron.core.inputs import DeleteJob, SetWakeup
 from fsmcron.core.state import FlowState
 from fsmcron.core.values import Caller, Session
 from fsmcron.flow.spec import Context, Flow, Safety
-from fsmcron.keeper.strays import birth_of
 from fsmcron.log.reader import Log
 from fsmcron.mcp import schemas
 from fsmcron.ops import jobs

@@ -19,9 +19,10 @@ from fsmcron.base.errors import UserError
 from fsmcron.flow.config import Config
 from fsmcron.flow.document import read_bytes
 from fsmcron.flow.load import FlowFile
+from fsmcron.flow.secrets import withheld_from_shell
 from fsmcron.flow.spec import Check, Flow, Setup
 from fsmcron.flow.validation import COMMAND_PATTERN
-from fsmcron.flow.variables import own_variables, withheld_from_shell
+from fsmcron.flow.variables import own_variables
 from fsmcron.runner.agent_task import passed_on
 from fsmcron.sandbox.denials import LOOPBACK
 from fsmcron.sandbox.policy import covers, is_inside

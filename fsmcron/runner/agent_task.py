@@ -10,8 +10,8 @@ from fsmcron.core import quota
 from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.core.values import Origin
 from fsmcron.flow.config import Config
+from fsmcron.flow.secrets import from_env_file, withheld_from_shell
 from fsmcron.flow.spec import Flow
-from fsmcron.flow.variables import from_env_file, withheld_from_shell
 from fsmcron.keeper.spec import StepSpec
 from fsmcron.runner.sessions import session_name
 

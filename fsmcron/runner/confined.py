@@ -17,7 +17,7 @@ from fsmcron.agents.rights import Rights, all_mount_points
 from fsmcron.agents.task import AgentTask
 from fsmcron.base.errors import UserError
 from fsmcron.core.verdicts import NOT_PREPARED
-from fsmcron.flow.variables import secrets_in
+from fsmcron.flow.secrets import secrets_in
 from fsmcron.keeper import journal
 from fsmcron.keeper.output import excerpt
 from fsmcron.runner.relay import relay

@@ -11,7 +11,7 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from fsmcron.base.disk import write_durably
-from fsmcron.flow.variables import SHORTEST_SECRET, credentials_in
+from fsmcron.flow.secrets import SHORTEST_SECRET, credentials_in
 from fsmcron.runner.worktree_record import Worktree, read_notes, secrets_file
 
 SETTINGS_FILE = re.compile(r"\.env.*|.*\.env|\.dev\.vars|\.npmrc|\.pypirc")

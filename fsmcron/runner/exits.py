@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from fsmcron.base.home import Home, private
+from fsmcron.base.platform import birth_of
 from fsmcron.core.inputs import Exit, Observe
 from fsmcron.core.state import State
 from fsmcron.core.values import Progress
@@ -149,7 +150,7 @@ def _mark(path: str, facts: dict[str, Any]) -> str:
 def _living_child(facts: dict[str, Any]) -> int | None:
     """The child's pid, unless that is now nobody's or a stranger's."""
     pid, born = facts.get("job", (None, None))
-    return pid if born and strays.birth_of(pid) == born else None
+    return pid if born and birth_of(pid) == born else None
 
 
 def _exit(step: str, flow: str | None, facts: dict[str, Any]) -> Exit:

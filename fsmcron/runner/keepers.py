@@ -13,10 +13,10 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from fsmcron.base.children import in_background
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.base.text import encodable
+from fsmcron.base.threads import in_background
 from fsmcron.core.events import Ended, Event, Extended, HealthAsked, KillOrdered, StepStarted
 from fsmcron.core.inputs import Exit
 from fsmcron.core.state import State

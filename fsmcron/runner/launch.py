@@ -20,13 +20,8 @@ from fsmcron.core.state import FlowState, Slot, State
 from fsmcron.core.values import Origin
 from fsmcron.flow.load import load_flow
 from fsmcron.flow.plan import OWN_KINDS
-from fsmcron.flow.variables import (
-    credentials_in,
-    from_env_file,
-    masked_in,
-    own_variables,
-    secrets_in,
-)
+from fsmcron.flow.secrets import credentials_in, from_env_file, masked_in, secrets_in
+from fsmcron.flow.variables import own_variables
 from fsmcron.keeper import journal
 from fsmcron.keeper.spec import DETACHED_MARK, GATE_OUTPUT, STEP_MARK, Pane, StepSpec
 from fsmcron.runner.agent_task import agent_task

@@ -13,8 +13,8 @@ from fsmcron.base.home import Home
 from fsmcron.core.values import Listing, Payload
 from fsmcron.core.verdicts import NOT_YET
 from fsmcron.flow.listing import Entry, content_of, read_listing, versions_of
+from fsmcron.flow.secrets import credentials_in
 from fsmcron.flow.spec import Items
-from fsmcron.flow.variables import credentials_in
 from fsmcron.log.item_index import item_index
 from fsmcron.log.new_items import listing_of
 from fsmcron.log.payloads import store_file

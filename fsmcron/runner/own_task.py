@@ -11,8 +11,8 @@ from fsmcron.base.home import Home
 from fsmcron.core.state import Delivery, FlowState, Slot
 from fsmcron.core.values import Leader
 from fsmcron.flow.plan import StepKind
+from fsmcron.flow.secrets import from_env_file
 from fsmcron.flow.spec import Flow, Worktree
-from fsmcron.flow.variables import from_env_file
 from fsmcron.keeper.spec import StepSpec
 
 OWN_TASK_FILE = "step.json"

@@ -7,12 +7,12 @@ from fsmcron.agents.run_files import ANSWER_FILE, ITEM_FILE, OUTPUT_FILE, feedba
 from fsmcron.base.home import Home
 from fsmcron.core.state import FlowState, Slot
 from fsmcron.core.values import Leader, Payload
-from fsmcron.keeper.spec import Part
+from fsmcron.keeper.spec import FileContent
 from fsmcron.runner.worktree_record import record_of
 from fsmcron.sandbox.policy import SHELL_FOLDER
 
 
-def run_inputs(home: Home, flow: FlowState, slot: Slot) -> dict[str, list[Part]]:
+def run_inputs(home: Home, flow: FlowState, slot: Slot) -> dict[str, list[FileContent]]:
     """Each file's name in the run's folder, with the parts that its keeper joins."""
     payloads = flow.payloads_of(slot)
     inputs = {"payload": [_part(home, slot, each) for each in payloads]}
@@ -27,7 +27,7 @@ def run_inputs(home: Home, flow: FlowState, slot: Slot) -> dict[str, list[Part]]
     return inputs
 
 
-def _part(home: Home, slot: Slot, payload: Payload) -> Part:
+def _part(home: Home, slot: Slot, payload: Payload) -> FileContent:
     if leader := payload.leader:
         tree = record_of(home.worktree(leader.flow, leader.place)) if leader.place else None
         about = {

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from fsmcron.agents.run_files import DIFF_FILE
 from fsmcron.base.errors import UserError
-from fsmcron.base.git import commit_of, git, is_ancestor, taking_turns
+from fsmcron.base.git import commit_of, folder_lock, git, is_ancestor
 from fsmcron.core.values import Change
 from fsmcron.runner.delivery import remote
 from fsmcron.runner.delivery.description import commit_message
@@ -172,7 +172,7 @@ def _merge(tree: Worktree, ours: str, theirs: str) -> str:
 def _check_out(files: Files, commit: str, head: str | None) -> None:
     """Leave the worktree as if the agent had made this commit, wherever it had put `head`."""
     tree = files.tree
-    with taking_turns(tree.repository):
+    with folder_lock(tree.repository):
         files.git("update-ref", "-m", "fsmcron: snapshot", f"refs/heads/{tree.branch}", commit)
         files.git("symbolic-ref", "HEAD", f"refs/heads/{tree.branch}")
     # By a rename, since the agent may have left a link there.

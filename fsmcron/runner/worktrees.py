@@ -15,7 +15,7 @@ import msgspec
 
 from fsmcron.base.disk import sync_folder, write_durably
 from fsmcron.base.errors import UserError
-from fsmcron.base.git import WITH_GH_LOGIN, commit_of, git, taking_turns
+from fsmcron.base.git import WITH_GH_LOGIN, commit_of, folder_lock, git
 from fsmcron.base.home import Home
 from fsmcron.core.state import State
 from fsmcron.keeper import journal, strays
@@ -63,7 +63,7 @@ def prepare(home: Home, flow: str, directory: str, task: WorktreeTask) -> tuple[
 
 def _take_back(home: Home, path: str) -> None:
     """From an earlier run of its item. A sweep that began before this run must finish first."""
-    with taking_turns(home.worktrees):
+    with folder_lock(home.worktrees):
         if tree := read_record(f"{path}.kept"):
             if os.path.isdir(path):
                 os.rename(f"{path}.kept", f"{path}.used")
@@ -77,7 +77,7 @@ def _make(home: Home, flow: str, directory: str, task: WorktreeTask) -> Worktree
     run, path = task.place, home.worktree(flow, task.place)
     repository = git(directory, "rev-parse", "--git-common-dir")
     repository = os.path.realpath(os.path.join(directory, repository))
-    with taking_turns(repository):
+    with folder_lock(repository):
         if unfinished := read_record(f"{path}.making"):
             _discard(unfinished)
         if os.path.lexists(path):
@@ -129,7 +129,7 @@ def sweep(home: Home, *, again: bool = False) -> list[tuple[Worktree, str]]:
     if not os.path.isdir(home.worktrees):
         return []
     kept, marks = [], cache(strays.living_marks)
-    with taking_turns(home.worktrees):
+    with folder_lock(home.worktrees):
         all_records = list(records(home))
         for _, tree in all_records:
             _repair_link(tree)
@@ -175,7 +175,7 @@ def _repair_link(tree: Worktree) -> None:
         records = path_in(f"{tree.path}/.git")
         is_ours = os.path.samefile(os.path.dirname(records), f"{tree.repository}/worktrees")
         if is_ours and not os.path.lexists(path_in(f"{records}/gitdir")):
-            with taking_turns(tree.repository):
+            with folder_lock(tree.repository):
                 git(tree.repository, "worktree", "repair", tree.path)
 
 
@@ -198,7 +198,7 @@ def _remove_if_unchanged(tree: Worktree) -> str | None:
     if work := work_in(tree):
         return work
     try:
-        with taking_turns(tree.repository):
+        with folder_lock(tree.repository):
             # Unforced, git checks again. But it takes what setup has left for work, and submodules.
             is_forced = read_notes(tree).has_leftovers or os.path.exists(f"{tree.path}/.gitmodules")
             harmless = without_filters(tree) if exists else []

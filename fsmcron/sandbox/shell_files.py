@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from fsmcron.flow.variables import CREDENTIAL_NAME
+from fsmcron.flow.secrets import CREDENTIAL_NAME
 from fsmcron.sandbox import client
 from fsmcron.sandbox.policy import OUTBOX, SHELL_FOLDER, SHELL_SCRIPT, Policy
 from fsmcron.sandbox.repository import write_programs

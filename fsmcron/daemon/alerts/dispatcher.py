@@ -9,15 +9,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fsmcron.base.children import ChildFailed, in_background, module_command, run_child
-from fsmcron.base.threads import NoThread
+from fsmcron.base.children import ChildFailed, module_command, run_child
+from fsmcron.base.threads import NoThread, in_background
 from fsmcron.core.events import AlertRaised, AlertTried, Event
 from fsmcron.core.inputs import AlertResult
 from fsmcron.core.state import State
 from fsmcron.core.values import Alert
 from fsmcron.daemon.worker import Worker, WorkerContext
 from fsmcron.flow.config import Hook
-from fsmcron.flow.variables import masked_of
+from fsmcron.flow.secrets import masked_of
 
 MESSAGES_A_BATCH = 100
 

@@ -6,7 +6,8 @@ The loop starts each one, and only while it can write its log: a stuck daemon fa
 import sys
 from threading import Thread
 
-from fsmcron.base.children import ChildFailed, in_background, module_command, run_child
+from fsmcron.base.children import ChildFailed, module_command, run_child
+from fsmcron.base.threads import in_background
 from fsmcron.core.state import State
 from fsmcron.daemon.worker import Worker, WorkerContext
 

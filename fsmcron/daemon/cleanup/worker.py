@@ -7,8 +7,9 @@ from threading import Thread
 
 import msgspec
 
-from fsmcron.base.children import ChildFailed, in_background, module_command, run_child
+from fsmcron.base.children import ChildFailed, module_command, run_child
 from fsmcron.base.home import Home
+from fsmcron.base.threads import in_background
 from fsmcron.core.events import Configured, DeliveryDropped, Ended, Event
 from fsmcron.core.state import State
 from fsmcron.daemon.worker import Worker, WorkerContext

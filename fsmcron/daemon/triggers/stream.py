@@ -16,7 +16,8 @@ from fsmcron.base.home import private
 from fsmcron.core.state import FlowState
 from fsmcron.daemon.triggers.source import FULL_QUEUE, Source
 from fsmcron.daemon.worker import WorkerContext
-from fsmcron.flow.variables import own_variables, secrets_in
+from fsmcron.flow.secrets import secrets_in
+from fsmcron.flow.variables import own_variables
 from fsmcron.keeper import strays
 from fsmcron.keeper.output import excerpt
 from fsmcron.keeper.spec import STEP_MARK

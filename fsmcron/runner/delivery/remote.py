@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fsmcron.base.errors import UserError
-from fsmcron.base.git import WITH_GH_LOGIN, git, taking_turns
+from fsmcron.base.git import WITH_GH_LOGIN, folder_lock, git
 from fsmcron.runner.worktree_base import Base, fetch_base
 from fsmcron.runner.worktree_record import Worktree
 
@@ -57,14 +57,14 @@ def fetch_theirs(tree: Worktree) -> None:
     """Someone else's commits on the run's branch, which may be a merge of its target."""
     assert tree.remote
     alone = ("--quiet", "--no-recurse-submodules", "--no-tags")
-    with taking_turns(tree.repository):
+    with folder_lock(tree.repository):
         transfer("fetch", *alone, "--", tree.remote, f"refs/heads/{tree.branch}")
     fetch_target(tree)
 
 
 def fetch_target(tree: Worktree) -> str:
     assert tree.target
-    with over_network(), taking_turns(tree.repository):
+    with over_network(), folder_lock(tree.repository):
         return fetch_base(".", Base(tree.remote, tree.target))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fsmcron.base.errors import UserError
 from fsmcron.base.git import LOGIN_IN_URL, git
-from fsmcron.flow.variables import SHORTEST_SECRET, masked_in
+from fsmcron.flow.secrets import SHORTEST_SECRET, masked_in
 from fsmcron.keeper.output import copied_secrets, mask
 from fsmcron.runner.delivery.github import addresses_of, repository_of
 from fsmcron.runner.delivery.limits import touched_paths
