@@ -30,8 +30,8 @@ from fsmcron.schedule.tzdb import load_zone
 from fsmcron.schedule.zone import Zone
 from fsmcron.simulator.driver import YOU, Simulator
 from fsmcron.simulator.expect import Expectation, difference
-from fsmcron.simulator.fake_keeper import ListingScript, PullRequestScript, RunScript, StepScript
 from fsmcron.simulator.scenario import definition_of
+from fsmcron.simulator.scripts import ListingScript, PullRequestScript, RunScript, StepScript
 from fsmcron.views.history import Row, history
 from fsmcron.views.items import items
 from fsmcron.views.proof import Proof, verify

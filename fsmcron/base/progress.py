@@ -17,7 +17,8 @@ def with_progress(parts: Sequence[T], doing: str) -> Iterator[T]:
             if done and time.monotonic() - began > QUIET_SECONDS and sys.stderr.isatty():
                 line = f"{doing}: {100 * done // len(parts)}%"
                 if line != shown:
-                    print(f"\r{(shown := line)}", end="", file=sys.stderr, flush=True)
+                    shown = line
+                    print(f"\r{line}", end="", file=sys.stderr, flush=True)
             yield part
     finally:
         if shown:

@@ -11,6 +11,7 @@ _ONE_LINE = dict.fromkeys(_UNSAFE, "\ufffd") | dict.fromkeys(b"\t\n\r", " ")
 
 
 _LINES = _ONE_LINE | {ord("\n"): "\n", ord("\t"): "\t", ord("\r"): ""}
+LONGEST_MESSAGE_CHARS, ABRIDGED_END_CHARS = 1000, 250
 
 
 def plain(text: str, *, lines: bool = False) -> str:
@@ -18,9 +19,11 @@ def plain(text: str, *, lines: bool = False) -> str:
     return text if text.isprintable() else text.translate(_LINES if lines else _ONE_LINE)
 
 
-def abridged(message: str, most: int = 1000) -> str:
+def abridged(message: str) -> str:
     """A message that quotes a huge value still starts with the place and ends with the cause."""
-    return message if len(message) <= most else f"{message[: most // 4]}…{message[-most // 4 :]}"
+    if len(message) <= LONGEST_MESSAGE_CHARS:
+        return message
+    return f"{message[:ABRIDGED_END_CHARS]}…{message[-ABRIDGED_END_CHARS:]}"
 
 
 def plural(number: int, noun: str) -> str:

@@ -25,7 +25,8 @@ from fsmcron.cli.options import add_json_option
 from fsmcron.control.daemon_status import daemon_status
 from fsmcron.control.protocol import CHECKUP, CHECKUP_SECONDS, exchange
 from fsmcron.core.state import State
-from fsmcron.ops.doctor.checks import Result, examine
+from fsmcron.ops.doctor.checks import examine
+from fsmcron.ops.doctor.results import Result
 from fsmcron.ops.service import Service, installed_service
 from fsmcron.views import terminal
 

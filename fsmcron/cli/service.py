@@ -94,9 +94,9 @@ def _install(home: Home, service: Service) -> list[str]:
 
 
 def _name_protected_paths(home: Home) -> None:
-    from fsmcron.ops.doctor.checks import Exam
+    from fsmcron.ops.doctor.checks import FlowChecks
 
-    for _, what, remedy in Exam(home).access():
+    for _, what, remedy in FlowChecks(home).access():
         print(plain(f"Note: {what}. To be sure, {remedy}."), file=sys.stderr)
 
 

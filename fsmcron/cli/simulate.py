@@ -29,8 +29,9 @@ from fsmcron.schedule.when import parse_time
 from fsmcron.schedule.zone import Zone
 from fsmcron.simulator.driver import Simulator
 from fsmcron.simulator.expect import difference
-from fsmcron.simulator.play import check_size, play
+from fsmcron.simulator.play import play
 from fsmcron.simulator.scenario import Story, read_story
+from fsmcron.simulator.size import check_size
 from fsmcron.views import terminal
 from fsmcron.views.history import Row, history
 

@@ -15,9 +15,8 @@ import psutil
 from fsmcron.base.home import Home
 from fsmcron.base.platform import environment_of
 from fsmcron.core.values import Caller
-from fsmcron.keeper.spec import DETACHED_MARK
+from fsmcron.keeper.spec import DETACHED_MARK, is_keeper_command
 
-KEEPER_CODE = "from fsmcron.keeper."
 # macOS gives the last two for a process that is just exiting.
 UNREADABLE = (psutil.Error, OSError, SystemError)
 
@@ -53,8 +52,7 @@ def _inherited() -> Iterator[Mapping[str, str]]:
     """What each ancestor was started with, as far as a keeper or a daemon."""
     for process in chain(ancestors(), _session_leader()):
         with suppress(*UNREADABLE):
-            words = process.cmdline()
-            if words[1:4] == ["-I", "-S", "-c"] and KEEPER_CODE in "".join(words[4:5]):
+            if is_keeper_command(process.cmdline()):
                 # A keeper adopts its run's orphans. Its eldest child is the run itself.
                 if children := process.children():
                     yield environment_of(min(children, key=lambda it: (it.create_time(), it.pid)))

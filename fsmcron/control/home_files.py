@@ -17,8 +17,8 @@ from fsmcron.core.inputs import Configure, Define, Input, SeeFolder, SeeZone, Un
 from fsmcron.core.state import State
 from fsmcron.core.values import Logins
 from fsmcron.flow.config import Config
-from fsmcron.flow.folder import Folder, assign_ids, in_words
-from fsmcron.flow.load import FlowFile, load_config
+from fsmcron.flow.folder import Folder, assign_ids
+from fsmcron.flow.load import FlowFile, load_config, problem_of
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.spec import Flow
 from fsmcron.flow.stored import version_of
@@ -81,7 +81,7 @@ class HomeFiles:
         except UserError as error:
             return error
         except Exception as error:
-            return UserError(f"{self._home.config}: {in_words(error)}")
+            return UserError(f"{self._home.config}: {problem_of(error)}")
 
     def take_config(self, loaded: Config | UserError) -> Configure:
         """A broken file leaves the last good settings in force."""
@@ -94,7 +94,7 @@ class HomeFiles:
         try:
             assigned = assign_ids(self._folder.scan(owners, must_exist=bool(owners)), owners)
         except Exception as error:
-            return Survey(_loggable(in_words(error)), awaits_machine=True)
+            return Survey(_loggable(problem_of(error)), awaits_machine=True)
         wanted = {id: each for id, each in assigned.items() if only(id, each[0].flow)}
         survey, machine = Survey(awaits_machine=self._folder.has_unread), Machine(config)
         machine.look_ahead(file for file, _ in wanted.values())
@@ -106,7 +106,7 @@ class HomeFiles:
                 survey.flows[id] = file, problems, _logins(file, machine)
             except Exception as error:
                 unread = FlowFile(file.path, real_path=file.real_path)
-                survey.flows[id] = unread, [in_words(error)], ()
+                survey.flows[id] = unread, [problem_of(error)], ()
         return survey
 
     def changes(self, state: State, survey: Survey, only: Filter = _all) -> Iterator[Input]:

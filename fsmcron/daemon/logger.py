@@ -6,7 +6,7 @@ import stat
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, MutableMapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -17,37 +17,11 @@ import msgspec
 from fsmcron.base.home import is_at, private
 from fsmcron.base.regular import regular
 from fsmcron.base.threads import in_background
-from fsmcron.core import events as e
 
 ROTATE_BYTES = 10 * 1024 * 1024
 FILES_KEPT = 3
 BACKLOG_LINES = 10_000
 FLUSH_SECONDS = 2.0
-RENAMED = {"slot": "run", "dest": "destination"}
-LEFT_OUT = {
-    "spec",
-    "config",
-    "verdict",
-    "payload",
-    "defaults",
-    "events",
-    "prompt",
-    "job",
-    "wakeup",
-    "path",
-    "cursor",
-}
-QUIET: tuple[type, ...] = (
-    e.Planned,
-    e.Rebased,
-    e.TroubleSeen,
-    e.TroubleOver,
-    e.Dequeued,
-    e.ZoneLearned,
-)
-QUIET += (e.SentBack, e.InboxAdded, e.Archived, e.FollowedUp)
-# A transition is logged with the slot, and the reason, that led to it.
-CAUSES = (e.Opened, e.Held, e.StepEnded, e.Ended, e.Paused, e.Resumed)
 
 # structlog imports rich if it is installed: 4 MB and 40 ms, for tracebacks that are never drawn.
 sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
@@ -148,40 +122,6 @@ def open_logger(rotated: str | None = None) -> Any:
     return structlog.wrap_logger(
         _Sink(rotated), processors, structlog.make_filtering_bound_logger("info")
     ).bind()
-
-
-def log_events(logger: Any, events: Iterable[e.Event]) -> None:
-    causes: dict[str, dict[str, Any]] = {}
-    for event in events:
-        if isinstance(event, QUIET):
-            continue
-        keys = _keys(event)
-        if isinstance(event, e.Moved):
-            keys |= causes.get(event.flow, {"run": None, "reason": None})
-        elif isinstance(event, CAUSES):
-            causes[event.flow] = {"run": keys.get("run"), "reason": keys.get("reason")}
-        name = "transition" if isinstance(event, e.Moved) else event.__struct_config__.tag
-        bad = (
-            keys.get("error")
-            or keys.get("failed")
-            or keys.get("outcome") in ("failed", "lost", "missed")
-        )
-        (logger.warning if bad else logger.info)(name, **keys)
-
-
-def _keys(event: e.Event) -> dict[str, Any]:
-    keys = {
-        RENAMED.get(name, name): value
-        for name in event.__struct_fields__
-        if name not in LEFT_OUT and (value := getattr(event, name)) is not None
-    }
-    if isinstance(event, (e.Ended, e.StepEnded)) and (verdict := event.verdict):
-        keys |= {"outcome": verdict.outcome, "reason": verdict.reason, "detail": verdict.detail}
-    elif isinstance(event, e.Missed):
-        keys["outcome"] = "missed"
-    elif isinstance(event, e.AlertRaised):
-        keys = {"flow": event.alert.flow, "kind": event.alert.kind, "alert": event.alert.id}
-    return keys
 
 
 _encode = msgspec.json.Encoder(enc_hook=repr).encode

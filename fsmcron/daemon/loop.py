@@ -29,13 +29,14 @@ from fsmcron.core import inputs
 from fsmcron.core.events import Defined, Event, Planned, Rebased
 from fsmcron.core.inputs import Input
 from fsmcron.core.values import Caller
+from fsmcron.daemon.all_workers import all_workers
 from fsmcron.daemon.compressor import Compressor
+from fsmcron.daemon.event_lines import log_events
 from fsmcron.daemon.locks import Locks
-from fsmcron.daemon.logger import log_events
 from fsmcron.daemon.reload import Reloader
 from fsmcron.daemon.server import Client, ControlServer, answer_by_child
 from fsmcron.daemon.step_watch import StepWatch
-from fsmcron.daemon.worker import Worker, WorkerContext, workers
+from fsmcron.daemon.worker import Worker, WorkerContext
 from fsmcron.flow.spec import Flow
 from fsmcron.log.ledger import Ledger, Undecidable
 from fsmcron.log.turn import Mode, Turn, is_stop, take_turn
@@ -83,11 +84,11 @@ class Daemon:
         self._selector.register(self._wakeups, selectors.EVENT_READ)
         self._control = ControlServer(home, self._selector)
         self._reloader = Reloader(home, self._files, self._wake, logger)
-        self._workers = workers(WorkerContext(home, self._files, self.post, logger))
+        self._workers = all_workers(WorkerContext(home, self._files, self.post, logger))
         self._compressor = Compressor(logger)
         self._inbox: deque[Input] = deque()
         self._clients: list[Client] = []  # those that have asked, and have no answer yet
-        self._trouble: OSError | None = None
+        self._log_error: OSError | None = None
         self._has_started = False
         self._leave_by: float | None = None
         self._next_chores = 0.0
@@ -115,7 +116,7 @@ class Daemon:
                     self._turn(clients)
                 self._do_chores()
             self._compressor.close()
-            if not self._trouble:
+            if not self._log_error:
                 self._ledger.log.save_snapshot()
         finally:
             self._close()
@@ -123,7 +124,7 @@ class Daemon:
     def _wait(self) -> None:
         """Sleep until something happens."""
         now = time.monotonic()
-        if self._trouble or self._leave_by:
+        if self._log_error or self._leave_by:
             seconds = LOG_RETRY_SECONDS
         else:
             due_in = self._ledger.next_deadline - self._clock.read().wall
@@ -152,7 +153,7 @@ class Daemon:
         return ready
 
     def _has_work(self) -> bool:
-        has_news = self._inbox or self._trouble or self._reloader.reading
+        has_news = self._inbox or self._log_error or self._reloader.reading
         return bool(has_news) or self._ledger.has_work()
 
     def _turn(self, clients: list[Client]) -> None:
@@ -162,7 +163,7 @@ class Daemon:
         try:
             turn, answers = self._decide_for(asked, posted)
         except OSError as error:
-            self._note_trouble(error, posted)
+            self._note_log_error(error, posted)
             answers = {client: self._refuse(it) for client, it in _requests_in(asked).items()}
         else:
             self._reloader.reading = None
@@ -175,7 +176,9 @@ class Daemon:
             self._control.reply(client, reply)
         for client in clients:
             if client.received == PING:
-                self._control.reply(client, Pong(os.getpid(), __version__, self._complaint()))
+                self._control.reply(
+                    client, Pong(os.getpid(), __version__, self._log_error_message())
+                )
             elif client.received.startswith(CHECKUP):
                 answer_by_child(
                     client.connection, bytes(client.received), self._doctor, CHECKUP_SECONDS
@@ -202,7 +205,7 @@ class Daemon:
     def _decide(self, posted: list[Input], requests: list[inputs.Request]) -> Turn:
         ledger, reading, start = self._ledger, self._reloader.reading, None
         check_disk(self._home)
-        if self._trouble:
+        if self._log_error:
             ledger.reopen()
         if not self._has_started and not self._leave_by:
             path = encodable(os.environ.get("PATH", ""))
@@ -219,12 +222,13 @@ class Daemon:
         )
 
     def _leave(self, stop: inputs.Stop) -> None:
-        self._leave_by = self._leave_by or time.monotonic() + KILL_PATIENCE_SECONDS * stop.kill
+        if self._leave_by is None:
+            self._leave_by = time.monotonic() + (KILL_PATIENCE_SECONDS if stop.kill else 0)
 
-    def _note_trouble(self, error: OSError, posted: list[Input]) -> None:
-        if not self._trouble:
+    def _note_log_error(self, error: OSError, posted: list[Input]) -> None:
+        if not self._log_error:
             self._logger.error("log_unwritable", reason=str(error))
-        self._trouble = error
+        self._log_error = error
         self._inbox.extendleft(reversed(posted))
         for stop in filter(is_stop, posted):
             self._leave(stop)
@@ -234,10 +238,10 @@ class Daemon:
         if is_stop(request) and not request.kill:
             self._leave(request)
             return []
-        return UserError(self._complaint())
+        return UserError(self._log_error_message())
 
-    def _complaint(self) -> str | None:
-        cause = self._trouble and (self._trouble.strerror or self._trouble)
+    def _log_error_message(self) -> str | None:
+        cause = self._log_error and (self._log_error.strerror or self._log_error)
         return f"the event log cannot be written, so nothing launches: {cause}" if cause else None
 
     def _act(self, turn: Turn, posted: list[Input]) -> None:
@@ -259,7 +263,7 @@ class Daemon:
         if self._steps:
             self._next_chores = min(self._next_chores, time.monotonic() + OBSERVE_SECONDS)
         if recovered:
-            self._trouble = None
+            self._log_error = None
             self._logger.info("log_writable")
         if has_started:
             self._tell_workers(lambda worker: worker.start(state))
@@ -271,7 +275,7 @@ class Daemon:
 
     def _has_recovered(self, events: Sequence[Event]) -> bool:
         """The disk's room has just been checked. Any other fault is over once a write works."""
-        return bool(self._trouble and (events or self._trouble.errno == errno.ENOSPC))
+        return bool(self._log_error and (events or self._log_error.errno == errno.ENOSPC))
 
     def _tell_workers(self, tell: Callable[[Worker], None]) -> None:
         for worker in self._workers:
@@ -283,7 +287,7 @@ class Daemon:
                 self._logger.error("worker_failed", exc_info=True)
 
     def _do_chores(self) -> None:
-        if time.monotonic() < self._next_chores or self._trouble:
+        if time.monotonic() < self._next_chores or self._log_error:
             return
         state, log = self._ledger.state, self._ledger.log
         pause = OBSERVE_SECONDS if self._steps else CHORES_SECONDS

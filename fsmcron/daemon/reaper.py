@@ -12,7 +12,7 @@ from fsmcron.base.exit_status import shell_status
 
 PASSED_ON = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 # Docker kills a container 10 s after asking it to stop, and a keeper gives its child 5 s.
-FAREWELL_SECONDS = 8.0
+SHUTDOWN_SECONDS = 8.0
 
 
 def fork_under_reaper() -> None:
@@ -33,7 +33,7 @@ def fork_under_reaper() -> None:
 
 def _let_runs_end() -> None:
     """The kernel kills everything when PID 1 exits. Asked first, keepers leave their results."""
-    deadline = time.monotonic() + FAREWELL_SECONDS
+    deadline = time.monotonic() + SHUTDOWN_SECONDS
     with suppress(ProcessLookupError, ChildProcessError):
         os.kill(-1, signal.SIGTERM)
         while time.monotonic() < deadline:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from fsmcron.base.home import Home
-from fsmcron.base.platform import IS_MAC
 from fsmcron.control.home_files import HomeFiles
 from fsmcron.core.events import Event
 from fsmcron.core.inputs import Input
@@ -42,17 +41,3 @@ class Worker:
 
     def close(self) -> None:
         """The daemon is stopping."""
-
-
-def workers(context: WorkerContext) -> list[Worker]:
-    from fsmcron.daemon.alerts.dispatcher import Dispatcher
-    from fsmcron.daemon.alerts.heartbeat import Heartbeat
-    from fsmcron.daemon.cleanup.worker import Cleanup
-    from fsmcron.daemon.dark_wake import DarkWake
-    from fsmcron.daemon.keep_awake import KeepAwake
-    from fsmcron.daemon.pull_requests import PullRequests
-    from fsmcron.daemon.session_jobs import SessionJobs
-    from fsmcron.daemon.triggers.worker import Triggers
-
-    kinds = [Dispatcher, Heartbeat, Cleanup, Triggers, SessionJobs, KeepAwake, PullRequests]
-    return [kind(context) for kind in ([*kinds, DarkWake] if IS_MAC else kinds)]

@@ -45,12 +45,8 @@ class Config(Strict, frozen=True):
         for name, address in self.destinations.items():
             if isinstance(address, str) and address and "://" not in address:
                 raise ValueError(f'destinations.{name}: give a URL, or {{"command": ...}}')
-        if (
-            not (self.heartbeat_url or "http://")
-            .strip()
-            .lower()
-            .startswith(("http://", "https://"))
-        ):
+        url = self.heartbeat_url
+        if url and not url.strip().lower().startswith(("http://", "https://")):
             raise ValueError("heartbeat_url: it must start with https:// or http://")
 
     def without_secrets(self) -> "Config":

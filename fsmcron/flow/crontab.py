@@ -13,14 +13,14 @@ from fsmcron.flow.new_file import without_blanks
 
 CRON_DEFAULTS = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
 # These speak to cron itself, and have no equal here.
-LEFT_BEHIND = {
+UNSUPPORTED_SETTINGS = {
     "MAILTO": "output is kept and not mailed; for mail, add a mailto:// destination",
     "RANDOM_DELAY": "for a random delay, set schedule.jitter",
 }
 SETTING = re.compile(r"""(["']?)([A-Za-z_][\w.]*)\1[ \t]*=[ \t]*(.*)""", re.ASCII)
 TIMES = re.compile(r"-?(@\S+|(?:\S+[ \t]+){4}\S+)[ \t]+(\S.*)")
 # On cronie and the BSDs, these only quieten cron's own mail and log.
-QUIETENERS = re.compile(r"(?:-[nqs]+[ \t]+)*")
+QUIET_OPTIONS = re.compile(r"(?:-[nqs]+[ \t]+)*")
 # Programs that only run another, and so say nothing of what a job is for.
 WRAPPER = re.compile(
     r"env|(io)?nice|flock|timeout|nohup|exec|sudo|chronic|command|(ba|z)?sh"
@@ -61,8 +61,8 @@ def read_crontab(text: str, user: str | None = None) -> Iterator[Entry | Leftove
         elif setting := SETTING.fullmatch(line.rstrip(" \t")):
             name, value = setting[2], re.sub(r"""^(["'])(.*)\1$""", r"\2", setting[3])
             variables = variables | {name: value}
-            if name in LEFT_BEHIND and value:
-                yield Leftover(number, line, LEFT_BEHIND[name], is_job=False)
+            if name in UNSUPPORTED_SETTINGS and value:
+                yield Leftover(number, line, UNSUPPORTED_SETTINGS[name], is_job=False)
         elif line.strip():
             try:
                 times, command = _split(line, user)
@@ -119,7 +119,9 @@ def suggested_id(entry: Entry) -> str:
     """The name of the program that does the work."""
     for part in re.split(r"&&|\|\||[;|(){}]", _take_input(entry.command)[0]):
         words = part.split()
-        for word in words if words and words[0] not in ("cd", "test", "[", ".", "source") else ():
+        if words and words[0] in ("cd", "test", "[", ".", "source"):
+            continue
+        for word in words:
             name = word.strip("'\"").rpartition("/")[2]
             is_setting = "=" in word or (word[0] in "-<>$0123456789" and "/" not in word)
             if not is_setting and not WRAPPER.fullmatch(name):
@@ -139,7 +141,7 @@ def _split(line: str, user: str | None) -> tuple[str, str]:
         owner, command = [*command.split(None, 1), ""][:2]
         if owner != user:
             raise UserError(f"it runs as {owner}, and you are {user}")
-    return times, QUIETENERS.sub("", command, count=1)
+    return times, QUIET_OPTIONS.sub("", command, count=1)
 
 
 def _take_input(text: str) -> tuple[str, str]:
@@ -157,4 +159,4 @@ def _take_input(text: str) -> tuple[str, str]:
 def _title(comments: list[str]) -> str | None:
     """A lone comment above a job describes it, unless it is the column heading or an old job."""
     is_title = len(comments) == 1 and not re.match(r"m\s+h\s|[\d*@]|\w+=", comments[0])
-    return comments[0][:100] or None if is_title else None
+    return comments[0][:100] if is_title and comments[0] else None

@@ -10,7 +10,7 @@ from fsmcron.base.errors import UserError
 from fsmcron.base.home import is_flow_file, is_markdown
 from fsmcron.base.threads import ask, ask_each
 from fsmcron.flow.copies import unless_copy
-from fsmcron.flow.load import FlowFile, load_flow, only_flows, stem
+from fsmcron.flow.load import FlowFile, load_flow, only_flows, problem_of, stem
 from fsmcron.flow.markdown import near_miss
 from fsmcron.flow.validation import AgentCheck, after_cycles
 
@@ -89,16 +89,10 @@ class Folder:
         return file
 
     def _unreadable(self, path: str, error: Exception) -> FlowFile:
-        return FlowFile(path, problems=[in_words(error)], real_path=self._place_of(path))
+        return FlowFile(path, problems=[problem_of(error)], real_path=self._place_of(path))
 
     def _place_of(self, path: str) -> str:
         return f"{self.real_path}/{path.rpartition('/')[2]}"
-
-
-def in_words(error: Exception) -> str:
-    """Any error in reading a file, foreseen or not, as one of that file's problems."""
-    is_foreseen = isinstance(error, UserError)
-    return str(error) if is_foreseen else f"it cannot be loaded: {type(error).__name__}: {error}"
 
 
 def _is_near_miss(path: str) -> bool:

@@ -54,9 +54,9 @@ def content_of(entry: Entry) -> bytes:
 def _lines(text: str) -> Iterator[tuple[str, Entry]]:
     _check_not_wrapped(text.strip())
     lines = _array_in(text) if text.lstrip().startswith("[") else None
-    for line in (
-        line.strip() for line in (re.split(r"\r\n?|\n", text) if lines is None else lines)
-    ):
+    if lines is None:
+        lines = re.split(r"\r\n?|\n", text)
+    for line in map(str.strip, lines):
         if line:
             yield line, Entry(None, line)
 

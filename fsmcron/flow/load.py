@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from fsmcron.base import limits
+from fsmcron.base.errors import UserError
 from fsmcron.base.home import is_markdown
 from fsmcron.base.text import abridged
 from fsmcron.base.threads import ask_each
@@ -106,11 +107,17 @@ def stem(path: str) -> str:
     return path.rpartition("/")[2].rpartition(".")[0]
 
 
+def problem_of(error: Exception) -> str:
+    """Any error in reading a file, foreseen or not, as one of that file's problems."""
+    is_foreseen = isinstance(error, UserError)
+    return str(error) if is_foreseen else f"it cannot be loaded: {type(error).__name__}: {error}"
+
+
 def _problems_of(error: Exception) -> list[str]:
     """Whatever goes wrong in reading a file belongs to that file, and must not stop the daemon."""
     if isinstance(error, Invalid):
         return error.problems
-    return [abridged(f"it cannot be loaded: {type(error).__name__}: {error}")]
+    return [abridged(problem_of(error))]
 
 
 def _likely_prompt_file(real_path: str) -> str | None:

@@ -11,8 +11,7 @@ from fsmcron.base.errors import UserError
 from fsmcron.base.threads import ask_each
 from fsmcron.flow.config import DESKTOP, Config
 from fsmcron.flow.env_file import read_env_file
-from fsmcron.flow.folder import in_words
-from fsmcron.flow.load import FlowFile
+from fsmcron.flow.load import FlowFile, problem_of
 from fsmcron.flow.markdown import with_line
 from fsmcron.flow.spec import Flow
 
@@ -110,7 +109,7 @@ class Machine:
             self._ask_each(call, [path])
         answer: T | Exception = self._answers[call][path]
         if isinstance(answer, Exception):
-            raise UserError(in_words(answer))
+            raise UserError(problem_of(answer))
         return answer
 
     def _ask_each(self, call: Callable[[str], Any], paths: Iterable[str | None]) -> None:

@@ -30,6 +30,7 @@ TOML_FRONT_MATTER = (
 FIELDS = set(Flow.__struct_encode_fields__)
 # Notes, slash commands and skills have these too.
 COMMON_FIELDS = {"$schema", "id", "name", "agent", "context"}
+# Only a flow has these, though it may have put a nested one at the top level.
 OWN_FIELDS = FIELDS - COMMON_FIELDS | {"cron", "every", "working_directory"}
 OWN_FIELDS |= {"tier", "quota_percent", "max_cost_usd", "daily_budget_usd"}
 # A file that has one of these is passed over with no warning, unless it has a flow's fields too.

@@ -47,7 +47,7 @@ def _explain_fields(value: dict[str, Any], kind: Any, place: str) -> Iterator[st
         if key in fields:
             yield from _explain(item, fields[key].type, prefix + key)
         else:
-            hint = _nested_home(key, kind) or did_you_mean(key, fields)
+            hint = _nested_field_hint(key, kind) or did_you_mean(key, fields)
             if (outer := key.partition(".")[0]) in fields:
                 hint = f"; write {key.removeprefix(f'{outer}.')[:100]} inside {outer}, with no dot"
             elif place and not hint and key in Flow.__struct_encode_fields__:
@@ -58,15 +58,15 @@ def _explain_fields(value: dict[str, Any], kind: Any, place: str) -> Iterator[st
             yield f"{prefix}{name}: this field is required"
 
 
-def _nested_home(key: str, kind: Any) -> str:
+def _nested_field_hint(key: str, kind: Any) -> str:
     """A field typed one level too high is the commonest slip after a misspelling."""
-    homes = [
+    places = [
         f"{field.encode_name}.{key}"
         for field in msgspec.structs.fields(kind)
         for option in options_of(field.type)
         if is_struct(option) and key in option.__struct_encode_fields__
     ]
-    return f"; did you mean {' or '.join(homes)}?" if homes else ""
+    return f"; did you mean {' or '.join(places)}?" if places else ""
 
 
 def _cause(value: Any, kind: Any, place: str, error: msgspec.ValidationError) -> str:
@@ -97,8 +97,8 @@ def _rewrite(value: Any, kind: Any) -> str:
         return "; write true or false, with no quotes"
     if isinstance(value, str) and (struct := next(filter(is_struct, options), None)):
         fields = struct.__struct_encode_fields__
-        example = json.dumps({fields[0]: value[:100]})
-        return f"; its fields are {', '.join(fields)}" + f", as in {example}" * (len(fields) == 2)
+        example = f", as in {json.dumps({fields[0]: value[:100]})}" if len(fields) == 2 else ""
+        return f"; its fields are {', '.join(fields)}{example}"
     if isinstance(value, str | dict) and {list, tuple} & set(map(get_origin, options)):
         return "; put it in square brackets"
     return ""

@@ -58,7 +58,8 @@ def masked_in(from_file: Mapping[str, str], own: Mapping[str, str] | None = None
     values = {*credentials_in(own or from_file)}
     for value in from_file.values():
         is_common = COMMON_VALUE.fullmatch(value) or PATH_LIKE.fullmatch(value)
-        values |= {value} if len(value) >= SHORTEST_SECRET and not is_common else set()
+        if len(value) >= SHORTEST_SECRET and not is_common:
+            values.add(value)
     values |= {json.dumps(value, ensure_ascii=False)[1:-1] for value in values}
     return sorted(values, key=len, reverse=True)
 

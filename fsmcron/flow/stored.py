@@ -87,16 +87,15 @@ ABSENT[Config] = (
 def _changed_defaults() -> list[tuple[str, str, object]]:
     changed = []
     for kind, absent in ABSENT.items():
-        today = (
-            kind("true") if kind in (Gate, Items, Setup, Hook) else kind()
-        )  # those need a command
+        needs_command = kind in (Gate, Items, Setup, Hook)
+        today = kind("true") if needs_command else kind()
         defaults = ((name, getattr(today, name)) for name in absent)
         changed += [(kind.__name__, name, it) for name, it in defaults if it != absent[name]]
     return changed
 
 
 CHANGED_DEFAULTS = _changed_defaults()
-# While none has, msgspec's own way with defaults is a flow's stored form, and is much quicker.
+# Until one has changed, msgspec's `omit_defaults` gives a flow's stored form, and much faster.
 HAS_FLOW_DEFAULT_CHANGED = any(kind not in ("Config", "Retention") for kind, *_ in CHANGED_DEFAULTS)
 
 

@@ -72,11 +72,9 @@ class Child:
         code = os.waitstatus_to_exitcode(self._status or 0)
         if stopped is None and self._told_to_stop:
             return {"signal": self._told_to_stop}  # even if the child then exited 0
-        return (
-            {"stopped": stopped, "signal": -code}
-            if code < 0
-            else {"stopped": stopped, "code": code}
-        )
+        if code < 0:
+            return {"stopped": stopped, "signal": -code}
+        return {"stopped": stopped, "code": code}
 
     def _listen_for_signals(self) -> None:
         """The handlers stay afterwards, so that no signal comes between a child and its result."""
@@ -91,7 +89,7 @@ class Child:
         if self._has_group() or time.monotonic() - self._began > SHORT_STEP_SECONDS:
             older = ()
             self._note_session()
-        if not strays.end_all(mark, os.getpid(), self._pump, older=older):
+        if not strays.end_all(mark, os.getpid(), self._handle_next_input, older=older):
             self.is_clean = False
             if self._status is None:  # until it is reaped, its number is nobody else's
                 with suppress(OSError):
@@ -153,7 +151,7 @@ class Child:
         used, last, checked = 0.0, time.monotonic(), 0.0
         timeout = self._spec.get("timeout")
         while True:
-            self._pump(POLL_SECONDS)
+            self._handle_next_input(POLL_SECONDS)
             if self._status is not None or self._told_to_stop:
                 return None
             now = time.monotonic()  # which stands still while the machine sleeps
@@ -163,10 +161,10 @@ class Child:
             if now - self._began > max(self._noted_age * NOTE_SESSION_FACTOR, POLL_SECONDS / 2):
                 self._note_session()
             self._read_facts()
-            if self._screen and (attached := self._screen.is_attached()) != self._facts.get(
-                "attached", False
-            ):
-                self._tell(attached=attached)
+            if self._screen:
+                attached = self._screen.is_attached()
+                if attached != self._facts.get("attached", False):
+                    self._add_to_journal(attached=attached)
             if not self._facts.get("attached") and self._facts.get("activity") != "waiting":
                 used += now - last
             last = now
@@ -179,10 +177,10 @@ class Child:
         left = timeout + self._facts.get("extend", 0) - used
         near = left < min(timeout * NEAR_TIMEOUT_SHARE, NEAR_TIMEOUT_SECONDS)
         if self._screen and near != self._facts.get("near_timeout", False):
-            self._tell(near_timeout=near)
+            self._add_to_journal(near_timeout=near)
         return bool(left <= 0)
 
-    def _pump(self, seconds: float) -> bool:
+    def _handle_next_input(self, seconds: float) -> bool:
         """Wait for output or a signal, and deal with it. False if there was neither."""
         ready = select.select([self._wakeups, *self._pipes], [], [], seconds)[0]
         for fd in ready:
@@ -218,8 +216,8 @@ class Child:
         if self._screen:
             self._screen.mark_end()
             while not self._screen.has_ended and time.monotonic() < deadline:
-                self._pump(0.05)
-        while self._pump(0) and time.monotonic() < deadline:
+                self._handle_next_input(0.05)
+        while self._handle_next_input(0) and time.monotonic() < deadline:
             pass
 
     def _read_facts(self) -> None:
@@ -227,7 +225,7 @@ class Child:
             self._facts = {} if journal.is_new(self._journal) else journal.read(self._journal)
             self._facts_size = size
 
-    def _tell(self, **facts: object) -> None:
+    def _add_to_journal(self, **facts: object) -> None:
         self._facts.update(facts)
         with suppress(OSError):
             journal.append(self._journal, **facts)

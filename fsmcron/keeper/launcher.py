@@ -28,9 +28,8 @@ class Launcher:
         self._users_file_limit = users_file_limit
         self._inherited = dict(os.environ)
         self._requests = _socket.socket(fileno=os.dup(0))
-        os.dup2(
-            os.open(os.devnull, os.O_RDONLY), 0
-        )  # children inherit it, and must never wait on it
+        # Children inherit standard input, and must never wait on it.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self._keepers: dict[int, _socket.socket] = {}
         self._spare: list[int] = []
         self._poll = select.poll()

@@ -29,7 +29,7 @@ def keeper_command(module: str, *arguments: str) -> list[str]:
 
 
 def hand_over(
-    spec: StepSpec, journal_fd: int, environment: dict[str, str], daemons: dict[str, str]
+    spec: StepSpec, journal_fd: int, environment: dict[str, str], inherited: dict[str, str]
 ) -> None:
     """In a process forked by the launcher, which holds the lock until the pane's keeper has it."""
     import subprocess
@@ -37,7 +37,7 @@ def hand_over(
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     folder, pane = spec["folder"], spec["pane"]
     pipes = [f"{folder}/spec.pipe", f"{folder}/screen.pipe"]
-    server_environment = {name: daemons[name] for name in SERVER_VARIABLES if name in daemons}
+    server_environment = {name: inherited[name] for name in SERVER_VARIABLES if name in inherited}
     spec["umask"] = os.umask(0o077)
     try:
         step.lay_out(spec)

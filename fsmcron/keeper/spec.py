@@ -24,8 +24,8 @@ class StepSpec(TypedDict, total=False):
     folder: str  # the run's folder; the health check has none
     state_folder: str
     files: dict[str, bytes | None]  # to put in the folder first; None removes one
-    secrets_file: str  # more of them, as JSON
-    joined: dict[str, list[FileContent]]  # files to make of these
+    secrets_file: str  # a JSON list of more secrets
+    joined: dict[str, list[FileContent]]  # files to put in the folder, each made of several
     answer: str  # a file that gets a copy of what this step alone prints
     has_markers: bool  # a command's last line may be one
     output: str  # the file in the folder that keeps what it prints

@@ -177,7 +177,7 @@ def _offered_cursor(path: str, credentials: list[str]) -> dict[str, str]:
 def _stored_payload(path: str, start: int = 0, size: int = -1) -> bytes:
     with open(path, "rb", opener=regular) as file:
         file.seek(start)
-        # Those of format 1 have no prefix, and could be empty from the start.
+        # A payload from log format 1 has no prefix in its name, and may always have been empty.
         if len(data := file.read(size)) >= max(size, 1):
             return data
         if not os.path.basename(path).startswith("fsmcron-"):

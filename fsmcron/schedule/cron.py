@@ -106,7 +106,7 @@ def _split(text: str) -> list[str]:
 
 
 @lru_cache(maxsize=4096)
-def _plain(position: int, field: str) -> str:
+def _numeric_ranges(position: int, field: str) -> str:
     """Rewrite a field as numeric ranges, the only spelling that croniter reads as cron does."""
     title, lowest, highest, names = FIELDS[position]
 
@@ -136,14 +136,14 @@ def _plain(position: int, field: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _times_of_day(minute: str, hour: str) -> tuple[int, ...]:
-    minutes, hours = _values(0, _plain(0, minute)), _values(1, _plain(1, hour))
+    minutes, hours = _values(0, _numeric_ranges(0, minute)), _values(1, _numeric_ranges(1, hour))
     return tuple(h * 3600 + m * 60 for h in hours for m in minutes)
 
 
 @lru_cache(maxsize=4096)
 def _calendars_of(*fields: str) -> tuple[str, ...]:
     """A day matches if it is in any of them. Those that have no day at all are left out."""
-    day, month, weekday = (_plain(n, field) for n, field in enumerate(fields, 2))
+    day, month, weekday = (_numeric_ranges(n, field) for n, field in enumerate(fields, 2))
     if "*" in (fields[0][0], fields[2][0]):
         calendars = [f"0 0 {day} {month} {weekday}"]
     else:

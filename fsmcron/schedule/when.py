@@ -44,7 +44,7 @@ _SPAN = (
 )
 
 
-class Reading(NamedTuple):
+class ParsedTime(NamedTuple):
     """`doubt` says why nothing can be scheduled by it, though it will do for looking things up."""
 
     instant: float
@@ -78,7 +78,7 @@ def parse_when(text: str, now: float, zone: Zone, *, needs_clock: bool = False) 
     return instant
 
 
-def _read(text: str, now: float, zone: Zone, past: bool) -> Reading:
+def _read(text: str, now: float, zone: Zone, past: bool) -> ParsedTime:
     if len(text) > limits.TIME_CHARS:
         raise UserError(f"a time is limited to {limits.TIME_CHARS} characters; {EXAMPLES}")
     words = " ".join(text.lower().split())
@@ -94,24 +94,24 @@ def _read(text: str, now: float, zone: Zone, past: bool) -> Reading:
     if not words:
         raise UserError(f"the time is empty; {EXAMPLES}")
     if words == "now":
-        return Reading(now)
+        return ParsedTime(now)
     if re.fullmatch(r"@\d{1,11}", words):
-        return Reading(int(words[1:]))
+        return ParsedTime(int(words[1:]))
     # 2027-03-14t9:30z has three parts, with nothing between them.
     spaced = re.sub(r"(?<=\d)t(?=\d)|(?:(?<=:\d\d)|(?<=[ap]m))(?=[+-]\d|z$|utc|gmt)", " ", words)
     named_zone, rest = _take(_ZONE, spaced)
     clock, day = _take(_CLOCK, rest)
-    if not clock and (reading := _delay(words, now, zone, past)):
-        return reading
+    if not clock and (parsed := _delay(words, now, zone, past)):
+        return parsed
     day = " ".join(word for word in day.split() if word not in ("on", "the", "of"))
     if not clock and (not day or (named_zone and named_zone[0][0] in "+-")):
         raise UserError(f"{words!r} is not a time; {EXAMPLES}")
     if named_zone:
         zone = _zone(named_zone)
-    reading = _local(day, clock, now, zone, past)
+    parsed = _local(day, clock, now, zone, past)
     if named_zone and named_zone[0] in ABBREVIATIONS:
-        _check_season(named_zone[0], zone, reading.instant)
-    return reading
+        _check_season(named_zone[0], zone, parsed.instant)
+    return parsed
 
 
 def _take(pattern: str, words: str) -> tuple[re.Match[str] | None, str]:
@@ -121,23 +121,23 @@ def _take(pattern: str, words: str) -> tuple[re.Match[str] | None, str]:
     return found, " ".join(f"{words[: found.start()]} {words[found.end() :]}".split())
 
 
-def _iso(iso: re.Match[str], zone: Zone) -> Reading:
+def _iso(iso: re.Match[str], zone: Zone) -> ParsedTime:
     instant, is_whole_day = parse_instant(iso[0], zone), iso[0] == iso["date"]
     if iso["offset"] or is_whole_day:
-        return Reading(instant, is_whole_day=is_whole_day)
-    return Reading(instant, _doubt(datetime.fromisoformat(iso[0].upper()), zone))
+        return ParsedTime(instant, is_whole_day=is_whole_day)
+    return ParsedTime(instant, _doubt(datetime.fromisoformat(iso[0].upper()), zone))
 
 
-def _delay(words: str, now: float, zone: Zone, past: bool) -> Reading | None:
+def _delay(words: str, now: float, zone: Zone, past: bool) -> ParsedTime | None:
     """`2d` is 48 hours, as in any duration. `2 days` keeps the time of day when clocks change."""
     if not (span := _span(words, past)):
         return None
     length, sign = span
     if not is_calendar_span(length):
-        return Reading(now + sign * parse_duration(length))
+        return ParsedTime(now + sign * parse_duration(length))
     here = zone.local(now)
     [day] = days_named(length, here.date(), sign)
-    return Reading(_instant(datetime.combine(day, here.time()), zone) + now % 1)
+    return ParsedTime(_instant(datetime.combine(day, here.time()), zone) + now % 1)
 
 
 def _span(words: str, past: bool) -> tuple[str, int] | None:
@@ -150,7 +150,7 @@ def _span(words: str, past: bool) -> tuple[str, int] | None:
     return found[kind], -1 if kind in ("back", "ago") or (kind == "either" and past) else 1
 
 
-def _local(day: str, found: re.Match[str] | None, now: float, zone: Zone, past: bool) -> Reading:
+def _local(day: str, found: re.Match[str] | None, now: float, zone: Zone, past: bool) -> ParsedTime:
     clock = _clock(found, day) if found else time()
     sign = -1 if past else 1
     if (span := _span(day, past)) and is_calendar_span(span[0]):
@@ -164,7 +164,7 @@ def _local(day: str, found: re.Match[str] | None, now: float, zone: Zone, past: 
         return now - _instant(moment, zone) <= JUST_PASSED_SECONDS
 
     moment = next(filter(fits, moments), moments[-1])
-    return Reading(_instant(moment, zone), _doubt(moment, zone) if found else None, not found)
+    return ParsedTime(_instant(moment, zone), _doubt(moment, zone) if found else None, not found)
 
 
 def _clock(found: re.Match[str], day: str) -> time:

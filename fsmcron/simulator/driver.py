@@ -24,7 +24,7 @@ from fsmcron.flow.spec import Flow
 from fsmcron.log.ledger import Ledger
 from fsmcron.log.reader import Log
 from fsmcron.log.turn import Mode, Turn, take_turn
-from fsmcron.schedule.tzdb import load_zone
+from fsmcron.schedule.tzdb import FIRST_YEAR, load_zone
 from fsmcron.schedule.zone import Zone
 from fsmcron.simulator.fake_keeper import FakeKeeper
 from fsmcron.simulator.fake_listing import FakeListings
@@ -91,7 +91,9 @@ class Simulator:
         return self._ledger.next_deadline
 
     def zone_named(self, name: str) -> Zone:
-        return load_zone(name) if self._first_year >= 2020 else load_zone(name, self._first_year)
+        return (
+            load_zone(name) if self._first_year >= FIRST_YEAR else load_zone(name, self._first_year)
+        )
 
     def close(self) -> None:
         self._ledger.close()

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, repeat
 from math import inf
-from typing import Annotated, Any, Literal, get_args
+from typing import Any, get_args
 
-from msgspec import Meta, Struct, structs
+from msgspec import Struct, structs
 
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
-from fsmcron.base.fields import TEN_YEARS, Strict
 from fsmcron.core import health, quota
 from fsmcron.core.inputs import Exit
 from fsmcron.core.state import Slot
@@ -18,6 +17,7 @@ from fsmcron.flow.plan import OWN_KINDS, Step, StepKind
 from fsmcron.flow.spec import Flow
 from fsmcron.keeper.evidence import (
     FAILED,
+    NOTHING,
     PASS,
     declared_failure,
     last_line_marker,
@@ -27,63 +27,14 @@ from fsmcron.keeper.evidence import (
 from fsmcron.schedule.notation import parse_instant
 from fsmcron.schedule.zone import Zone
 from fsmcron.simulator.fake_work import FakeWork
+from fsmcron.simulator.scripts import (
+    ListingScript,
+    PullRequestScript,
+    RunScript,
+    StepScript,
+)
 
-Lasting = Annotated[float, Meta(ge=0, le=TEN_YEARS)]
 SIGTERM = 15
-
-
-class StepScript(Strict, frozen=True):
-    """What any other step than the run does. By default it passes at once."""
-
-    seconds: Lasting = 0.0
-    exit: Annotated[int, Meta(ge=0, le=255)] = 0
-    output: str | None = None
-    stderr: str = ""
-    signal: Annotated[int, Meta(ge=1, le=64)] | None = None
-    lost: bool = False
-    cursor: str | None = None
-    never_started: bool = False
-
-
-class ListingScript(StepScript, frozen=True):
-    """What one listing prints: its `output`, or these `items`, which are objects or lines."""
-
-    items: tuple[dict[str, Any] | str | int, ...] | None = None
-
-
-class PullRequestScript(StepScript, frozen=True):
-    """What one look at a pull request finds. If it `has_moved`, someone else has pushed to it."""
-
-    checks: Literal["none", "pending", "red", "green"] = "green"
-    state: Literal["open", "merged", "closed"] = "open"
-    has_moved: bool = False
-
-
-class QuotaScript(Strict, frozen=True):
-    """What an agent is told of its subscription: the `percent` used, `until` a time."""
-
-    percent: Annotated[float, Meta(ge=0, le=100)]
-    until: str
-    weekly: bool = False
-
-
-class RunScript(StepScript, frozen=True):
-    """What one round does. By default it succeeds in a second. The last five are for agents.
-
-    It leaves a new change unless `changes` is false. A `concern` is why that needs approval.
-    """
-
-    seconds: Lasting = 1.0
-    changes: bool | None = None
-    concern: str | None = None
-    cost_usd: Annotated[float, Meta(ge=0, le=1e9)] | None = None
-    usage_limit_until: str | None = None
-    quota: QuotaScript | None = None
-    cause: (
-        Literal["auth", "unreachable", "max_turns", "needs_person", "agent_error", "incompatible"]
-        | None
-    ) = None
-    report: Report | None = None
 
 
 class FakeProcess(Struct, gc=False):
@@ -116,29 +67,32 @@ class FakeKeeper:
         self.work = FakeWork()
         self._scripts: dict[tuple[str, str | None], Iterator[StepScript]] = {}
 
-    def script(self, kind: str, flow: str | None, turns: Sequence[StepScript]) -> None:
+    def script(self, kind: str, flow: str | None, scripts: Sequence[StepScript]) -> None:
         """What the coming steps of this kind do, in turn. The last entry repeats.
 
         For one item's steps alone, `flow` is FLOW/KEY.
         """
-        self._scripts[kind, flow] = chain(turns, repeat(turns[-1] if turns else _DEFAULTS[kind]))
+        self._scripts[kind, flow] = chain(
+            scripts, repeat(scripts[-1] if scripts else _DEFAULTS[kind])
+        )
 
     def start(self, id: str, flow: str | None, slot: Slot | None, awake: float) -> None:
         """With no `slot`, it is the health check."""
         step, spec = (slot.step, slot.step_spec) if slot else (None, None)
         kind = step.kind if step else "health"
         own = self._scripts.get((kind, f"{flow}/{slot.item.key}")) if slot and slot.item else None
-        turns = own or self._scripts.get((kind, flow))
-        script = next(turns) if turns else _DEFAULTS[kind]
+        scripts = own or self._scripts.get((kind, flow))
+        script = next(scripts) if scripts else _DEFAULTS[kind]
         limit = (step.timeout_seconds or inf) if step else health.TIMEOUT_SECONDS
         process = self.live[id] = FakeProcess(id, flow, step, spec, script, awake, limit, slot=slot)
         if kind == "list":  # it looks at the log as it begins, and much may happen before it ends
             process.listing = self.on_listing(process)
-        self._allow(process, process.limit)
+        self._schedule_end(process, process.limit)
 
     def extend(self, id: str, seconds: float) -> None:
+        """`seconds` is the sum of all its extensions."""
         if (process := self.live.get(id)) and process.stopped != "kill":
-            self._allow(process, process.limit + seconds)
+            self._schedule_end(process, process.limit + seconds)
             self._find_next_end()
 
     def kill(self, id: str, awake: float) -> None:
@@ -159,7 +113,7 @@ class FakeKeeper:
         if not (step and slot) or script.never_started:
             return exit
         if isinstance(script, RunScript) and step.kind == "run":
-            said_nothing = "FSMCRON-NOTHING" in (script.output or "")
+            said_nothing = NOTHING in (script.output or "")
             if script.changes or (script.changes is None and not said_nothing):
                 self.work.change(slot.place, script.concern)
         elif step.kind == "list" and exit.code == 0:
@@ -174,7 +128,7 @@ class FakeKeeper:
             return structs.replace(exit, **findings)
         return exit
 
-    def _allow(self, process: FakeProcess, limit: float) -> None:
+    def _schedule_end(self, process: FakeProcess, limit: float) -> None:
         seconds = process.script.seconds
         process.stopped = "timeout" if seconds > limit else None
         process.ends = round(process.began + min(seconds, limit), 3)

@@ -11,7 +11,8 @@ from fsmcron.core.values import Listing
 from fsmcron.flow.listing import read_listing, versions_of
 from fsmcron.log.item_index import ItemIndex
 from fsmcron.log.new_items import listing_of
-from fsmcron.simulator.fake_keeper import FakeProcess, ListingScript
+from fsmcron.simulator.fake_keeper import FakeProcess
+from fsmcron.simulator.scripts import ListingScript
 
 
 class FakeListings:

@@ -1,7 +1,7 @@
 """A scenario, as users write it, and the checks that turn it into a story that can be played."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -22,8 +22,9 @@ from fsmcron.flow.validation import after_cycles
 from fsmcron.schedule.notation import parse_instant
 from fsmcron.schedule.tzdb import load_zone
 from fsmcron.simulator.expect import TIMES, Expectation
-from fsmcron.simulator.fake_keeper import ListingScript, PullRequestScript, RunScript, StepScript
+from fsmcron.simulator.scripts import ListingScript, PullRequestScript, RunScript, StepScript
 
+# The fields that each action takes. One that ends in ? is optional.
 FIELDS_OF = {
     "sleep": ("seconds",),
     "down": ("seconds",),
@@ -110,7 +111,7 @@ class Scenario(Strict, frozen=True):
     expect: tuple[Expectation, ...] = ()
 
 
-class Cue(Struct):
+class ParsedAction(Struct):
     """An action with its text read. `time` is where the clock is set to, or when a pause ends."""
 
     action: Action
@@ -126,12 +127,12 @@ class Story(Struct):
     start: float
     until: float
     flows: list[Define]
-    cues: list[Cue]
+    actions: list[ParsedAction]
     last_clock_step: int = -1
 
     @property
     def definitions(self) -> list[Define]:
-        return self.flows + [cue.define for cue in self.cues if cue.define]
+        return self.flows + [parsed.define for parsed in self.actions if parsed.define]
 
 
 def definition_of(flow: Any, folder: str) -> Define:
@@ -148,7 +149,8 @@ def definition_of(flow: Any, folder: str) -> Define:
     if not found.id or not found.flow:
         raise Invalid(found.problems)
     # No env_file is read, so its path stands for whatever login it holds.
-    own = {"HOME": it} if (it := found.flow.context.env_file) else found.env or {}
+    env_file = found.flow.context.env_file
+    own = {"HOME": env_file} if env_file else found.env or {}
     version, logins = version_of(found.flow), logins_of(found.flow, own)
     return Define(found.id, found.flow, None, f"{found.id}.json", "", version, logins)
 
@@ -177,7 +179,7 @@ class _Reader:
             with self.field(f"flows[{index}]"):
                 story.flows.append(definition_of(flow, self.folder))
         for index, action in enumerate(scenario.script):
-            self.read_cue(action, f"script[{index}]", story.cues.append)
+            story.actions.append(self.read_action(action, f"script[{index}]"))
             if action.do == "set_clock":
                 story.last_clock_step = index
         self.check_times()
@@ -201,10 +203,10 @@ class _Reader:
             raise UserError(f"{text!r} is past the limit of the year {LAST_YEAR}")
         return round(instant, 3)
 
-    def read_cue(self, action: Action, place: str, add: Callable[[Cue], None]) -> None:
-        cue, fields = Cue(action, 0), FIELDS_OF[action.do]
+    def read_action(self, action: Action, place: str) -> ParsedAction:
+        parsed, fields = ParsedAction(action, 0), FIELDS_OF[action.do]
         with self.field(f"{place}.at"):
-            cue.at = self.time(action.at)
+            parsed.at = self.time(action.at)
         for name in ("seconds", "to", "flow", "until", "force"):
             value = getattr(action, name)
             with self.field(f"{place}.{name}"):
@@ -214,14 +216,14 @@ class _Reader:
                 elif name not in fields and f"{name}?" not in fields:
                     raise UserError(f"it does not go with {action.do}")
                 elif action.do == "edit":
-                    cue.define = definition_of(value, self.folder)
+                    parsed.define = definition_of(value, self.folder)
                 elif action.do == "set_timezone":
                     self.zone = load_zone(value)
                 elif name in ("to", "until"):
-                    cue.time = self.time(value)
+                    parsed.time = self.time(value)
                 elif isinstance(value, Flow):
                     raise UserError(f"{action.do} takes the flow's id")
-        add(cue)
+        return parsed
 
     def check_times(self) -> None:
         for id, runs in self.scenario.runs.items():
@@ -244,14 +246,14 @@ def _order_problems(story: Story) -> Iterator[str]:
     if story.until <= story.start and story.last_clock_step < 0:
         yield "until: it must be later than start"
     earliest, what = story.start, "start"
-    for index, cue in enumerate(story.cues):
-        if cue.at < earliest:
+    for index, parsed in enumerate(story.actions):
+        if parsed.at < earliest:
             yield f"script[{index}].at: it is before {what}, so the clock never reaches it"
-        elif cue.at > story.until and index > story.last_clock_step:
+        elif parsed.at > story.until and index > story.last_clock_step:
             yield f"script[{index}].at: it is after until, so the clock never reaches it"
-        earliest, what = cue.at, f"script[{index}].at"
-        if cue.action.do == "set_clock" and cue.time is not None and cue.time < cue.at:
-            earliest, what = cue.time, f"script[{index}].to"
+        earliest, what = parsed.at, f"script[{index}].at"
+        if parsed.action.do == "set_clock" and parsed.time is not None and parsed.time < parsed.at:
+            earliest, what = parsed.time, f"script[{index}].to"
 
 
 def _name_problems(story: Story) -> Iterator[str]:
@@ -262,10 +264,10 @@ def _name_problems(story: Story) -> Iterator[str]:
             yield f"flows[{index}]: the id {define.flow} is given twice"
         specs[define.flow] = define.spec or Flow()
     yield from (f"flows: {id}: {problem}" for id, problem in after_cycles(specs).items())
-    for index, cue in enumerate(story.cues):
-        if cue.define and cue.define.spec:
-            specs[cue.define.flow] = cue.define.spec
-            if cue.define.spec.on and (problem := after_cycles(specs).get(cue.define.flow)):
+    for index, parsed in enumerate(story.actions):
+        if parsed.define and parsed.define.spec:
+            specs[parsed.define.flow] = parsed.define.spec
+            if parsed.define.spec.on and (problem := after_cycles(specs).get(parsed.define.flow)):
                 yield f"script[{index}].flow: {problem}"
     named: list[tuple[str, object]] = [
         (f"{part}.{id}", id.partition("/")[0])
@@ -273,7 +275,9 @@ def _name_problems(story: Story) -> Iterator[str]:
         for id in getattr(scenario, part)
     ]
     named += [
-        (f"script[{n}].flow", c.action.flow) for n, c in enumerate(story.cues) if not c.define
+        (f"script[{n}].flow", each.action.flow)
+        for n, each in enumerate(story.actions)
+        if not each.define
     ]
     named += [(f"expect[{n}].flow", each.flow) for n, each in enumerate(scenario.expect)]
     for place, id in named:

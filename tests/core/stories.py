@@ -14,7 +14,7 @@ from fsmcron.core.inputs import DeleteJob, DropItem, Kill, RetryItem, SetWakeup
 from fsmcron.core.values import Caller
 from fsmcron.log.reader import Log
 from fsmcron.log.record import LogError
-from fsmcron.simulator.fake_keeper import QuotaScript
+from fsmcron.simulator.scripts import QuotaScript
 from fsmcron.testing import YOU, Report, RunScript, Simulation, StepScript
 from fsmcron.views.items import items
 from fsmcron.views.status import flow_faults

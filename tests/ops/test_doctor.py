@@ -1,7 +1,7 @@
 import shutil
 
 from fsmcron.base.home import Home
-from fsmcron.ops.doctor import checks
+from fsmcron.ops.doctor import checks, installation
 
 
 def problems(world, *args, **options):
@@ -59,7 +59,7 @@ def test_each_fault_of_the_home_is_named_though_the_log_is_damaged(world):
 
 
 def test_a_nearly_full_disk_is_a_problem(world, monkeypatch):
-    monkeypatch.setattr(checks, "LOW_DISK_BYTES", shutil.disk_usage(world.home).total + 1)
+    monkeypatch.setattr(installation, "LOW_DISK_BYTES", shutil.disk_usage(world.home).total + 1)
     monkeypatch.setattr("os.environ", world.env)
     (disk,) = (each for each in checks.examine(Home(world.home)) if each.check == "disk")
     assert disk.status == "problem"

@@ -1,4 +1,4 @@
-"""Hand the outbox to senders, and tell the core how each delivery went."""
+"""Hand the outbox to senders, and tell the core how each try went."""
 
 import os
 import threading
@@ -25,7 +25,7 @@ MESSAGES_A_BATCH = 100
 SEND_SECONDS = 20.0
 
 
-# The sender starts no delivery after this long, so that it always has time to report.
+# The sender sends nothing new after this long, so that it always has time to report.
 BATCH_SECONDS = 60.0
 
 
@@ -37,7 +37,7 @@ class Message(Struct):
 
 
 class Batch(Struct):
-    """One trip of the sender. It answers with a Deliver for each message."""
+    """What one sender is given. It answers with an AlertResult for each message."""
 
     home: str
     destinations: dict[str, str | Hook]
@@ -61,7 +61,7 @@ def send(batch: Batch) -> list[AlertResult]:
         ]
 
 
-class Delivery(Struct):
+class AlertTry(Struct):
     """One try of an alert. `credentials` may have to read a file."""
 
     alert: Alert
@@ -77,7 +77,7 @@ class Dispatcher(Worker):
     def __init__(self, context: WorkerContext) -> None:
         super().__init__(context)
         self._under_way: set[int] = set()  # the alerts whose results are not in the log yet
-        self._queues: dict[str, list[Delivery]] = {}
+        self._queues: dict[str, list[AlertTry]] = {}
         self._served: set[str] = set()
         self._lock = threading.Lock()
 
@@ -91,9 +91,9 @@ class Dispatcher(Worker):
             for id, pending in state.outbox.items():
                 if id not in self._under_way and (pending.again or now) <= now:
                     self._under_way.add(id)
-                    delivery = self._delivery(state, pending.alert)
-                    for name in delivery.left:
-                        self._queues.setdefault(name, []).append(delivery)
+                    alert_try = self._new_try(state, pending.alert)
+                    for name in alert_try.left:
+                        self._queues.setdefault(name, []).append(alert_try)
             for name in self._queues.keys() - self._served:
                 try:
                     in_background(partial(self._serve, name))
@@ -101,25 +101,25 @@ class Dispatcher(Worker):
                     return
                 self._served.add(name)
 
-    def _delivery(self, state: State, alert: Alert) -> Delivery:
+    def _new_try(self, state: State, alert: Alert) -> AlertTry:
         flow = state.flows.get(alert.flow or "")
         if alert.kind == "waiting" and not (flow and flow.slot_meant(alert.run)):
             # It has waited for a daemon or a destination, and its run was answered meanwhile.
             late = f"This comes late: run {alert.run} is over, and needs no answer now."
             alert = replace(alert, text=f"{late}\n{alert.text}")
         if not (alert.with_answer and flow and flow.spec):
-            return Delivery(alert, list, set(alert.to))
+            return AlertTry(alert, list, set(alert.to))
         env = self.context.files.env.get(flow.id, {})
-        return Delivery(alert, partial(masked_of, flow.spec, env), set(alert.to))
+        return AlertTry(alert, partial(masked_of, flow.spec, env), set(alert.to))
 
     def _serve(self, name: str) -> None:
-        while deliveries := self._take(name):
-            messages = [Message(replace(d.alert, to=(name,)), d.credentials()) for d in deliveries]
+        while tries := self._take(name):
+            messages = [Message(replace(it.alert, to=(name,)), it.credentials()) for it in tries]
             batch = Batch(self.context.home.path, self.context.files.config.destinations, messages)
-            for delivery, result in zip(deliveries, send(batch), strict=True):
-                self._note(delivery, name, result)
+            for alert_try, result in zip(tries, send(batch), strict=True):
+                self._note(alert_try, name, result)
 
-    def _take(self, name: str) -> list[Delivery]:
+    def _take(self, name: str) -> list[AlertTry]:
         with self._lock:
             queue = self._queues.pop(name, [])
             if rest := queue[MESSAGES_A_BATCH:]:
@@ -128,13 +128,13 @@ class Dispatcher(Worker):
                 self._served.remove(name)
             return queue[:MESSAGES_A_BATCH]
 
-    def _note(self, delivery: Delivery, name: str, result: AlertResult) -> None:
+    def _note(self, alert_try: AlertTry, name: str, result: AlertResult) -> None:
         with self._lock:
-            delivery.left.remove(name)
-            delivery.failed |= result.failed
-            delivery.permanent += result.permanent
-            if not delivery.left:
+            alert_try.left.remove(name)
+            alert_try.failed |= result.failed
+            alert_try.permanent += result.permanent
+            if not alert_try.left:
                 failed = {
-                    to: delivery.failed[to] for to in delivery.alert.to if to in delivery.failed
+                    to: alert_try.failed[to] for to in alert_try.alert.to if to in alert_try.failed
                 }
-                self.context.post(AlertResult(result.alert, failed, delivery.permanent))
+                self.context.post(AlertResult(result.alert, failed, alert_try.permanent))

@@ -1,4 +1,4 @@
-"""Deliver a batch of alerts: `python -m fsmcron.daemon.alerts.sender < ROUND`.
+"""Deliver a batch of alerts: `python -m fsmcron.daemon.alerts.sender < BATCH`.
 
 Destinations are served side by side, so that a dead one holds up no other, and each gets its
 alerts in order.
@@ -98,7 +98,9 @@ def _answer(folder: str) -> str:
     except OSError:
         return ""
     text = re.sub(ESCAPES, "", data.decode(errors="replace")).strip()
-    return text if not extra else f"{text}…" if is_agent else f"…{text}"
+    if not extra:
+        return text
+    return f"{text}…" if is_agent else f"…{text}"
 
 
 if __name__ == "__main__":

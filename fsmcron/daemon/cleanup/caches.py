@@ -31,7 +31,7 @@ def prune_caches(entries: list[os.DirEntry[str]], log: Log, now: float) -> None:
 
 
 def _is_stale(cache: os.DirEntry[str], log: Log, oldest: float) -> bool:
-    """Reading a cache leaves no mark on it, so the log is asked, and the answer kept as one."""
+    """Reading a cache does not change its mtime, so the log is asked, and the mtime set from it."""
     if cache.stat().st_mtime >= oldest:
         return False
     records = log.backward(None if cache.name == JOB_PREFIX else cache.name)

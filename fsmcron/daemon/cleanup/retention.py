@@ -108,13 +108,13 @@ def _prune_payloads(payloads: list[os.DirEntry[str]], log: Log, now: float) -> N
     unwanted = {entry.name: entry for entry in payloads if re.fullmatch(PAYLOAD_NAME, entry.name)}
     for name in _payloads_in(msgspec.json.encode(log.state)) if unwanted else ():
         unwanted.pop(name, None)
-    doubted = {name for name in unwanted if not name.startswith(PREFIX)}
+    unproven = {name for name in unwanted if not name.startswith(PREFIX)}
     for segment in log.segments:
-        if doubted:
-            doubted -= _payloads_in(read_segment(log.home.events, segment))
+        if unproven:
+            unproven -= _payloads_in(read_segment(log.home.events, segment))
     for name, entry in unwanted.items():
         with suppress(OSError):
-            if name not in doubted and entry.stat().st_mtime < now - PAYLOAD_GRACE_SECONDS:
+            if name not in unproven and entry.stat().st_mtime < now - PAYLOAD_GRACE_SECONDS:
                 os.unlink(entry)
 
 

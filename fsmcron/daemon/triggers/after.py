@@ -20,8 +20,8 @@ class MissingLeaders:
         for leader, followers in state.followers.items():
             if leader not in state.flows or not state.flows[leader].exists:
                 for id in followers:
-                    since = was[id][1] if id in was else -inf if id in told else time.monotonic()
-                    self._missing[id] = leader, since
+                    since = -inf if id in told else time.monotonic()
+                    self._missing[id] = leader, was[id][1] if id in was else since
 
     def troubles(self) -> dict[str, str]:
         return {

@@ -25,7 +25,7 @@ from fsmcron.core.events import FollowUpHeld, Opened, Queued
 from fsmcron.core.inputs import ChangeFiles
 from fsmcron.core.state import FlowState
 from fsmcron.daemon import watch
-from fsmcron.daemon.triggers.globs import Globs, whereabouts
+from fsmcron.daemon.triggers.globs import Globs, location_of
 from fsmcron.daemon.triggers.source import FULL_QUEUE, Source
 from fsmcron.daemon.worker import WorkerContext
 
@@ -41,7 +41,7 @@ FIRST_HASHED_BYTES = 64 * 1024 * 1024
 POLLED_LINKS_A_SECOND = 200
 
 
-class Version(msgspec.Struct, array_like=True):
+class FileVersion(msgspec.Struct, array_like=True):
     """`digest` tells an edit that keeps the `stamp` from a chmod, since both move the ctime."""
 
     stamp: tuple[int, int, int]
@@ -49,14 +49,14 @@ class Version(msgspec.Struct, array_like=True):
     digest: str | None = None
 
 
-class Memory(msgspec.Struct):
+class SavedFiles(msgspec.Struct):
     """The files as last reported, kept on disk so that a change with the daemon down counts.
 
     With `run_ended` and `echoes`, a restart does not take a run's own changes for new ones.
     """
 
     globs: list[str]
-    files: dict[bytes, Version]
+    files: dict[bytes, FileVersion]
     run_ended: float = 0.0
     echoes: list[bytes] = []
 
@@ -67,14 +67,14 @@ class FileSource(Source):
     def __init__(self, context: WorkerContext, flow: FlowState, globs: Sequence[str]) -> None:
         super().__init__(context, flow)
         self.identity = self.texts = list(globs)
-        self._whereabouts: dict[str, object] = {}
+        self._locations: dict[str, object] = {}
         self._has_moved = False
         self._blocked: str | None = None
         self._path, self._defined_at = f"{self.folder}/{flow.id}.files", flow.defined_at
         self._news = threading.Event()
         self._touched: deque[str] = deque()
         self._suspects: set[str] = set()
-        self._known: dict[str, Version] = {}
+        self._known: dict[str, FileVersion] = {}
         self._links: set[str] = set()  # no watch hears when these are edited by another name
         self._folders: set[str] = set()  # all that have held a known file, at any depth
         self._is_running = self._was_held = False
@@ -100,17 +100,17 @@ class FileSource(Source):
         super().stop(with_daemon=with_daemon)
         self._news.set()
 
-    def see_whereabouts(self, found: Mapping[str, object]) -> None:
-        """From any thread. `found` has those of each of its globs, or an error."""
+    def see_locations(self, found: Mapping[str, object]) -> None:
+        """From any thread. `found` has the location of each of its globs, or an error."""
         errors = (found[glob] for glob in self.texts if isinstance(found[glob], Exception))
         self._blocked = next((f"its files trigger hears nothing: {e}" for e in errors), None)
-        if not self._blocked and any(found[glob] != was for glob, was in self._whereabouts.items()):
+        if not self._blocked and any(found[glob] != was for glob, was in self._locations.items()):
             self._has_moved = True
             self._news.set()
 
     def work(self) -> None:
         """It returns when a glob has come to lead elsewhere, and is then called again."""
-        self._whereabouts = {glob: whereabouts(glob) for glob in self.texts}
+        self._locations = {glob: location_of(glob) for glob in self.texts}
         self._has_moved = False
         self._globs = Globs(self.texts, self.context.home.path)
         with ExitStack() as stack:
@@ -118,7 +118,7 @@ class FileSource(Source):
                 deep: stack.enter_context(closing(watch.Watcher(self._on_change, recursive=deep)))
                 for deep in (False, True)
             }
-            self._recall()
+            self._load()
             self._note_folders(self._known)
             rescan = poll_links = 0.0
             while not self.stopping.is_set():
@@ -188,7 +188,9 @@ class FileSource(Source):
         return self._blocked or super().trouble()
 
     def _report(self) -> None:
-        found = {path: _look(path) if self._globs.match(path) else None for path in self._suspects}
+        found = {
+            path: _version_of(path) if self._globs.match(path) else None for path in self._suspects
+        }
         self._links -= found.keys()
         self._links.update(path for path in found if _is_link(path) and self._globs.match(path))
         changes = {path: new for path, new in found.items() if self._differs(path, new)}
@@ -216,7 +218,7 @@ class FileSource(Source):
             self._looping_on = min(changes) if self._held_until == inf else None
             self._save()
 
-    def _drop_rewritten(self, changes: dict[str, Version | None]) -> None:
+    def _drop_rewritten(self, changes: dict[str, FileVersion | None]) -> None:
         rewritten = [
             (path, new)
             for path, new in changes.items()
@@ -226,7 +228,7 @@ class FileSource(Source):
         for path, _ in rewritten:
             del changes[path]
 
-    def _differs(self, path: str, new: Version | None) -> bool:
+    def _differs(self, path: str, new: FileVersion | None) -> bool:
         old = self._known.get(path)
         if (new and (new.stamp, new.changed)) == (old and (old.stamp, old.changed)):
             return False
@@ -243,16 +245,16 @@ class FileSource(Source):
             raise UserError(f"its globs match more than the limit of {WATCHED_FILES} files")
         return found
 
-    def _recall(self) -> None:
+    def _load(self) -> None:
         with suppress(OSError, msgspec.DecodeError), open(self._path, "rb") as file:
-            memory = msgspec.msgpack.decode(file.read(), type=Memory)
-            if memory.globs == self.texts:
-                self._known = {os.fsdecode(path): seen for path, seen in memory.files.items()}
-                self._run_ended = max(self._run_ended, memory.run_ended)
-                self._echoes.update(map(os.fsdecode, memory.echoes))
+            saved = msgspec.msgpack.decode(file.read(), type=SavedFiles)
+            if saved.globs == self.texts:
+                self._known = {os.fsdecode(path): seen for path, seen in saved.files.items()}
+                self._run_ended = max(self._run_ended, saved.run_ended)
+                self._echoes.update(map(os.fsdecode, saved.echoes))
                 return
         # What was there before the flow was defined is no change.
-        found = ((path, _look(path)) for path in self._scan())
+        found = ((path, _version_of(path)) for path in self._scan())
         self._known = {p: seen for p, seen in found if seen and seen.changed < self._defined_at}
         room = FIRST_HASHED_BYTES
         for path, seen in sorted(self._known.items(), key=lambda each: each[1].stamp[1]):
@@ -260,7 +262,7 @@ class FileSource(Source):
                 seen.digest = _digest(path, seen)
         self._save()
 
-    def _remember(self, changes: Iterable[tuple[str, Version | None]]) -> None:
+    def _remember(self, changes: Iterable[tuple[str, FileVersion | None]]) -> None:
         path = None
         for path, new in changes:
             self._suspects.discard(path)
@@ -280,20 +282,20 @@ class FileSource(Source):
     def _save(self) -> None:
         self.make_folder()
         files = {os.fsencode(path): seen for path, seen in self._known.items()}
-        memory = Memory(self.texts, files, self._run_ended, [*map(os.fsencode, self._echoes)])
+        saved = SavedFiles(self.texts, files, self._run_ended, [*map(os.fsencode, self._echoes)])
         with open(f"{self._path}.new", "wb", opener=private) as file:
-            file.write(msgspec.msgpack.encode(memory))
+            file.write(msgspec.msgpack.encode(saved))
         os.replace(f"{self._path}.new", self._path)
 
 
-def _look(path: str) -> Version | None:
+def _version_of(path: str) -> FileVersion | None:
     with suppress(OSError):
         if stat.S_ISREG((status := os.stat(path)).st_mode):
-            return Version((status.st_mtime_ns, status.st_size, status.st_ino), status.st_ctime)
+            return FileVersion((status.st_mtime_ns, status.st_size, status.st_ino), status.st_ctime)
     return None
 
 
-def _digest(path: str, version: Version) -> str | None:
+def _digest(path: str, version: FileVersion) -> str | None:
     if version.stamp[1] <= HASHED_BYTES:
         with suppress(OSError), open(path, "rb", opener=regular) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -85,7 +85,7 @@ def fixed_part(glob: str) -> str:
     return "/".join(takewhile(lambda part: not _has_wildcard(part), glob.split("/"))) or "/"
 
 
-def whereabouts(glob: str) -> tuple[str, int, int]:
+def location_of(glob: str) -> tuple[str, int, int]:
     """It changes when a folder or a link on the way is moved, which no watch on the end hears."""
     path = os.path.realpath(fixed_part(glob))
     try:

@@ -46,9 +46,9 @@ class Source(threading.Thread):
     def begin(self, after: Sequence["Source"]) -> None:
         """Start once the sources that this one replaces have ended."""
         self._predecessors = after
-        self.revive()
+        self.ensure_started()
 
-    def revive(self) -> None:
+    def ensure_started(self) -> None:
         """Start it, unless that has been done. It fails while there is no room for a thread."""
         if self.ident is None:
             self._failure = None

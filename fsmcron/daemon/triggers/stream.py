@@ -70,7 +70,7 @@ class StreamSource(Source):
         self._directory, self._cursor = flow.directory, flow.cursor
         self.identity = (self._argv, self._cwd, self._env, flow_context.env_file, self._directory)
         self._path = f"{self.folder}/{flow.id}.{crc32(repr(command).encode()):08x}"
-        self._lifeline: socket.socket | None = None
+        self._keeper_socket: socket.socket | None = None
 
     def see(self, flow: FlowState) -> None:
         super().see(flow)
@@ -78,28 +78,28 @@ class StreamSource(Source):
 
     def stop(self, *, with_daemon: bool = False) -> None:
         super().stop(with_daemon=with_daemon)
-        if self._lifeline:
-            with suppress(OSError):  # the guard has gone already
-                self._lifeline.shutdown(socket.SHUT_WR)
+        if self._keeper_socket:
+            with suppress(OSError):  # the keeper has gone already
+                self._keeper_socket.shutdown(socket.SHUT_WR)
 
     def work(self) -> None:
         own = own_variables(self._spec, self._env)
         with open(f"{self._path}.spool", "a+b", opener=private) as spool:
             self._flush(spool)
-            self._lifeline, theirs = socket.socketpair()
+            self._keeper_socket, theirs = socket.socketpair()
             with theirs:
-                guard = self._start_guard(own, theirs)
-            with guard, self._lifeline as lifeline:
+                keeper = self._start_keeper(own, theirs)
+            with keeper, self._keeper_socket as keeper_socket:
                 if self.stopping.is_set():
                     return
-                complaint = self._relay(guard, lifeline, spool)
+                stderr = self._relay(keeper, keeper_socket, spool)
             self._flush(spool)
         if not self.stopping.is_set():
-            said = excerpt(complaint.decode(errors="replace"), secrets_in(own)).rpartition("\n")[2]
-            status = f"its command exited with status {guard.returncode}"
+            said = excerpt(stderr.decode(errors="replace"), secrets_in(own)).rpartition("\n")[2]
+            status = f"its command exited with status {keeper.returncode}"
             raise UserError(f"{status}: {said}" if said else status)
 
-    def _start_guard(self, own: dict[str, str], lifeline: socket.socket) -> subprocess.Popen[bytes]:
+    def _start_keeper(self, own: dict[str, str], stdin: socket.socket) -> subprocess.Popen[bytes]:
         home = self.context.home
         os.makedirs(state_folder := f"{home.state}/{self.flow_id}", 0o700, exist_ok=True)
         unwanted = {*NOT_INHERITED, STEP_MARK, "FSMCRON_RUN"}
@@ -114,7 +114,7 @@ class StreamSource(Source):
         }
         return subprocess.Popen(
             module_command(f"{__package__}.stream_keeper", f"{self._path}.lock", *self._argv),
-            stdin=lifeline.fileno(),
+            stdin=stdin.fileno(),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             cwd=self._cwd,
@@ -123,18 +123,18 @@ class StreamSource(Source):
         )
 
     def _relay(
-        self, guard: subprocess.Popen[bytes], lifeline: socket.socket, spool: BufferedRandom
+        self, keeper: subprocess.Popen[bytes], keeper_socket: socket.socket, spool: BufferedRandom
     ) -> bytes:
         """Until the command's output closes. Returns the end of what it wrote to stderr."""
-        assert guard.stdout and guard.stderr
-        lines, complaint, since = Lines(), b"", 0.0
+        assert keeper.stdout and keeper.stderr
+        lines, stderr, since = Lines(), b"", 0.0
         with selectors.DefaultSelector() as selector:
-            for pipe in (guard.stdout, guard.stderr, lifeline):
+            for pipe in (keeper.stdout, keeper.stderr, keeper_socket):
                 selector.register(pipe, selectors.EVENT_READ)
             while selector.get_map():
                 if not (waiting := spool.tell()):
                     since = 0.0
-                elif self._is_ripe(since := since or time.monotonic()):
+                elif self._is_time_to_send(since := since or time.monotonic()):
                     self._flush(spool)
                     continue
                 elif waiting >= BATCH_BYTES and not self.stopping.wait(GATHER_SECONDS):
@@ -142,17 +142,17 @@ class StreamSource(Source):
                 for key, _ in selector.select(GATHER_SECONDS if waiting else None):
                     if not (chunk := os.read(key.fd, LINE_BYTES)):
                         selector.unregister(key.fd)
-                    if key.fileobj is lifeline:
-                        if guard.wait() < 0:  # it was killed, and could not end the command
-                            strays.end_all(f"{self._path}.lock", None, session=guard.pid)
-                    elif key.fileobj is guard.stderr:
-                        complaint = (complaint + chunk)[-STDERR_BYTES:]
+                    if key.fileobj is keeper_socket:
+                        if keeper.wait() < 0:  # it was killed, and could not end the command
+                            strays.end_all(f"{self._path}.lock", None, session=keeper.pid)
+                    elif key.fileobj is keeper.stderr:
+                        stderr = (stderr + chunk)[-STDERR_BYTES:]
                     elif waiting < 2 * BATCH_BYTES:  # more comes only from a flood being stopped
                         spool.write(lines.take(chunk))
                         spool.flush()
-        return complaint
+        return stderr
 
-    def _is_ripe(self, since: float) -> bool:
+    def _is_time_to_send(self, since: float) -> bool:
         gather = min(GATHER_SECONDS * (1 + self.backlog), LONGEST_GATHER_SECONDS)
         has_room = self.backlog < FULL_QUEUE and not self.stopping.is_set()
         return has_room and time.monotonic() - since >= gather

@@ -1,6 +1,6 @@
 """Run a stream's command for just as long as the daemon holds our standard input open.
 
-The kernel closes it however the daemon dies. The lock makes the next daemon's guard wait
+The kernel closes it however the daemon dies. The lock makes the next daemon's keeper wait
 until this one has ended the command, so that it never runs twice.
 """
 
@@ -21,7 +21,7 @@ CANNOT_START = 127
 
 def main(lock: str, argv: list[str]) -> int:
     fcntl.flock(private(lock, os.O_RDWR | os.O_CREAT), fcntl.LOCK_EX)
-    strays.end_all(lock, None)  # left by a guard that was itself killed
+    strays.end_all(lock, None)  # left by a keeper that was itself killed
     signals, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)

@@ -23,7 +23,7 @@ from fsmcron.core.inputs import Complain
 from fsmcron.core.state import FlowState, State
 from fsmcron.daemon.triggers.after import MissingLeaders
 from fsmcron.daemon.triggers.files import FileSource
-from fsmcron.daemon.triggers.globs import whereabouts
+from fsmcron.daemon.triggers.globs import location_of
 from fsmcron.daemon.triggers.source import Source
 from fsmcron.daemon.triggers.stream import StreamSource
 from fsmcron.daemon.worker import Worker, WorkerContext
@@ -63,7 +63,7 @@ class Triggers(Worker):
     def on_chores(self, state: State, now: float) -> None:
         sources = self._all_sources()
         for source in sources:
-            source.revive()
+            source.ensure_started()
         if (files := [s for s in sources if isinstance(s, FileSource)]) and not self._is_locating:
             with suppress(NoThread):
                 in_spare_thread(lambda: self._locate(files))
@@ -89,9 +89,9 @@ class Triggers(Worker):
     def _locate(self, sources: list[FileSource]) -> None:
         """One look for them all, so that no source needs a timer of its own."""
         self._is_locating = True
-        found = ask_each(whereabouts, (glob for source in sources for glob in source.texts))
+        found = ask_each(location_of, (glob for source in sources for glob in source.texts))
         for source in sources:
-            source.see_whereabouts(found)
+            source.see_locations(found)
         self._is_locating = False
 
     def _follow_definition(self, flow: FlowState) -> None:

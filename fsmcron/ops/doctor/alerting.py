@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from fsmcron.base import platform
 from fsmcron.base.children import ChildFailed
@@ -12,9 +11,7 @@ from fsmcron.daemon.alerts import channels, dispatcher
 from fsmcron.daemon.alerts.dispatcher import Batch, Message
 from fsmcron.flow.config import DESKTOP, Config
 from fsmcron.flow.spec import Flow
-
-if TYPE_CHECKING:
-    from fsmcron.ops.doctor.checks import Found
+from fsmcron.ops.doctor.results import Rows
 
 ADD_ONE = "add a destination to config.json, and name it in notify.to in place of desktop"
 # osascript exits 0 whether or not macOS shows its banner.
@@ -25,29 +22,28 @@ ALLOW = (
 )
 
 
-def check(home: Home, config: Config, flows: Iterable[Flow], *, send: bool) -> "Found":
+def check(home: Home, config: Config, flows: Iterable[Flow], *, send: bool) -> Rows:
     common = (DESKTOP,) if config.notify.to is None else config.notify.to
     used = {*common, *(name for flow in flows for name in flow.notify.to or ())}
     names = sorted(used.union(config.destinations))
     failed = _send_test(home, config, names) if send and names else {}
     for name in names:
         address = config.destinations.get(name)
-        mend = f"check destinations.{name} in config.json"
         is_banner = name == DESKTOP and not address
-        mend = ADD_ONE if is_banner else mend
+        remedy = ADD_ONE if is_banner else f"check destinations.{name} in config.json"
         if name in failed:
-            yield "problem", f"{name}: {failed[name]}", mend
+            yield "problem", f"{name}: {failed[name]}", remedy
         elif is_banner and platform.IS_MAC and not channels.missing_desktop():
             yield "note", UNSEEN, ALLOW
         elif send:
             yield "ok", f"{name} took a test alert", ""
         elif not address:
             if name == DESKTOP and (missing := channels.missing_desktop()):
-                yield "note", f"no banner can be shown: {missing}", mend
+                yield "note", f"no banner can be shown: {missing}", remedy
             elif name == DESKTOP:
                 yield "ok", "banners go to the desktop", ""
         elif isinstance(address, str) and not _is_usable(address):
-            yield "problem", f"{name}: apprise cannot use its URL", mend
+            yield "problem", f"{name}: apprise cannot use its URL", remedy
         elif name not in used:
             yield "note", f"nothing is sent to {name}", "name it in notify.to"
         else:

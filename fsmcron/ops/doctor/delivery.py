@@ -3,30 +3,28 @@
 import os
 import sys
 from collections.abc import Mapping
-from typing import Literal
 
 import msgspec
 
 from fsmcron.base.children import ChildFailed, module_command, run_child
 from fsmcron.base.errors import UserError
 from fsmcron.flow.spec import Flow
+from fsmcron.ops.doctor.results import Row
 
 SECONDS = 120
 
-Finding = tuple[Literal["ok", "note", "problem"], str, str]
 
-
-def access(flow: Flow, variables: Mapping[str, str]) -> Finding:
+def access(flow: Flow, variables: Mapping[str, str]) -> Row:
     directory = flow.context.directory or os.path.expanduser("~")
     command, question = module_command(__name__), msgspec.json.encode(flow)
     try:
         said = run_child(command, SECONDS, question, env={**os.environ, **variables}, cwd=directory)
     except ChildFailed as error:
         return "note", f"{flow.id}: GitHub could not be asked, as {error}", ""
-    return msgspec.json.decode(said, type=Finding)
+    return msgspec.json.decode(said, type=Row)
 
 
-def _ask(flow: Flow) -> Finding:
+def _ask(flow: Flow) -> Row:
     from fsmcron.runner.delivery.access import check
     from fsmcron.runner.delivery.remote import TryLater
 
@@ -45,5 +43,5 @@ def _ask(flow: Flow) -> Finding:
 
 
 if __name__ == "__main__":
-    finding = _ask(msgspec.json.decode(sys.stdin.buffer.read(), type=Flow))
-    sys.stdout.buffer.write(msgspec.json.encode(finding))
+    row = _ask(msgspec.json.decode(sys.stdin.buffer.read(), type=Flow))
+    sys.stdout.buffer.write(msgspec.json.encode(row))

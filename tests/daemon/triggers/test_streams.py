@@ -76,7 +76,7 @@ def test_a_stream_never_runs_twice_across_a_crash(world, guard_too):
     wait_for(lambda: not is_alive(second), "the stream to end with the daemon")
 
 
-def test_a_stream_whose_guard_is_killed_is_replaced(world):
+def test_a_stream_whose_keeper_is_killed_is_replaced(world):
     world.flow("tail", command="true", on=[{"stream": "echo $$ >> pids; sleep 600; true"}])
     world.start()
     (first,) = pids(world, 1)
