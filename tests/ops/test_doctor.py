@@ -43,6 +43,14 @@ def test_a_login_that_only_the_shell_has_and_an_untrusted_folder_are_problems(wo
     assert "claude is not logged in" in found and f"whether to trust {world.home}/empty" in found
 
 
+def test_flows_that_differ_only_in_the_values_of_env_are_each_checked(world):
+    world.script("claude", 'test "$1" = --version && echo 99.0.0 || test "$KEYCHAIN" = open')
+    world.flow("first", prompt="hello", context={"env": {"KEYCHAIN": "open"}})
+    assert "claude is not logged in" not in problems(world)
+    world.flow("second", prompt="hello", context={"env": {"KEYCHAIN": "locked"}})
+    assert "claude is not logged in" in problems(world)
+
+
 def test_each_fault_of_the_home_is_named_though_the_log_is_damaged(world):
     world.cli("init")
     world.cli("run", "hello", "--wait")

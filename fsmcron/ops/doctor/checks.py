@@ -177,13 +177,17 @@ class FlowChecks:
         cases: dict[str, list[Flow]] = {}
         for f in (it for flow in self.specs for it in flow.agent_flows):
             case = (f.agent, f.interactive, f.safety, f.context, f.prompt, f.prompt_file, f.verify)
-            cases.setdefault(repr(case), []).append(f)
+            cases.setdefault(repr((case, self._env_of(f))), []).append(f)
         with ThreadPoolExecutor(AGENTS_AT_ONCE) as pool:
             return list(pool.map(lambda flows: (flows, self._agent(flows[0])), cases.values()))
 
     def _agent(self, flow: Flow) -> list[Finding]:
+        return check_agent(self._home, self.config, flow, self._env_of(flow))
+
+    def _env_of(self, flow: Flow) -> dict[str, str]:
+        """The values of its `context.env`, which the definition leaves out."""
         file = self._files.get(flow.id or "")
-        return check_agent(self._home, self.config, flow, (file and file[0].env) or {})
+        return (file and file[0].env) or {}
 
     def delivery(self) -> Rows:
         """By the code that asks before each run, in the flow's directory and with its variables."""
