@@ -24,21 +24,8 @@ def compress(folder: str, segment: Segment) -> None:
     if (len(data), zlib.crc32(data)) != (segment.size, segment.crc):
         raise LogError(f"events/{segment.file} has changed since it was read")
     if not segment.is_compressed:
-        draft = f"{folder}/.compressing"
-        with suppress(FileNotFoundError):
-            os.unlink(draft)
-        try:
-            write_durably(
-                draft, b"".join(gzip.compress(it, LEVEL, mtime=0) for it in _members(data))
-            )
-            os.rename(draft, path + COMPRESSED)
-        except OSError:
-            with suppress(OSError):  # on a full disk, it must not take the log's room
-                os.unlink(draft)
-            raise
-        if read_segment(folder, segment) != data:
-            os.unlink(path + COMPRESSED)
-            raise LogError(f"events/{segment.file} did not read back as it was written")
+        _write_compressed(folder, segment.name, data)
+        segment.is_compressed = True
     segment.stamp = stamp_of(path + COMPRESSED)
     with suppress(FileNotFoundError):
         if data.startswith(read_from(path)):  # a backup may have brought back an earlier part
@@ -58,6 +45,29 @@ def salvage(damaged: bytes) -> bytes:
                 if member.eof:
                     break
     return b"".join(parts)
+
+
+def _write_compressed(folder: str, name: str, data: bytes) -> None:
+    """Readers trust the copy as soon as it has its name, so it is read back before that."""
+    draft = f"{folder}/.compressing"
+    with suppress(FileNotFoundError):
+        os.unlink(draft)
+    try:
+        write_durably(draft, b"".join(gzip.compress(it, LEVEL, mtime=0) for it in _members(data)))
+        if not _reads_back(draft, data):
+            raise LogError(f"events/{name}{COMPRESSED} did not read back as it was written")
+        os.rename(draft, f"{folder}/{name}{COMPRESSED}")
+    except (OSError, LogError):
+        with suppress(OSError):  # on a full disk, it must not take the log's room
+            os.unlink(draft)
+        raise
+
+
+def _reads_back(path: str, data: bytes) -> bool:
+    try:
+        return gzip.decompress(read_from(path)) == data
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return False
 
 
 def _members(data: bytes) -> Iterator[bytes]:

@@ -169,7 +169,8 @@ def _contents(path: str) -> tuple[bytes, bool]:
         try:
             parts.append(gzip.decompress(data) if copy != path else data)
         except (gzip.BadGzipFile, EOFError, zlib.error):
-            parts.append(compression.salvage(data))
+            # Only whole lines are compressed, so one that stops short is lost, and no torn write.
+            parts.append(compression.salvage(data) + b"\n")
             is_sound = False
     return b"\n".join(parts), is_sound and len(parts) < 2
 

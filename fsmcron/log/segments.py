@@ -1,7 +1,8 @@
 """The log's files. Each is named for the number of its first record, so names sort in order.
 
 A closed one gets `.gz` after its name once it is compressed. That copy is whole from the moment
-that it has its name, so it is the one that counts wherever there are both.
+that it has its name, so it is the one that counts wherever there are both, unless the plain file
+has all of it and more. That happens when a person runs `gzip --keep` on the file being written.
 """
 
 import os
@@ -52,7 +53,7 @@ class Segment(Struct, array_like=True, gc=False):
 
     @property
     def file(self) -> str:
-        return self.name + COMPRESSED * self.is_compressed
+        return self.name + COMPRESSED if self.is_compressed else self.name
 
 
 def segment_name(first_seq: int) -> str:
@@ -63,7 +64,7 @@ def list_segments(folder: str, first: str = "") -> list[str]:
     """Their names from `first` on, as they are before they are compressed."""
     try:
         files = [name for name in os.listdir(folder) if name >= first]
-        if files[1:]:  # one listing can miss both names of a file that is being compressed
+        if files != [first]:  # one listing can miss both names of a file that is being compressed
             files += (name for name in os.listdir(folder) if name >= first)
     except FileNotFoundError:
         return []
@@ -93,6 +94,9 @@ def read_segment(folder: str, segment: Segment, start: int = 0, end: int | None 
             return data
     from gzip import BadGzipFile, decompress  # most commands read only the last file
 
+    plain = b""
+    with suppress(FileNotFoundError):  # first, since it goes only once the other has all of it
+        plain = read_from(path)
     try:
         data = decompress(read_from(path + COMPRESSED))
     except FileNotFoundError as error:
@@ -101,8 +105,9 @@ def read_segment(folder: str, segment: Segment, start: int = 0, end: int | None 
         raise LogError(
             f"events/{segment.name}{COMPRESSED}: the file is damaged ({error}); {REPAIR}"
         ) from None
-    segment.is_compressed = True
-    return data[start:end]
+    has_grown = len(plain) > len(data) and plain.startswith(data)
+    segment.is_compressed = not has_grown
+    return (plain if has_grown else data)[start:end]
 
 
 def place(segment: Segment, seq: int) -> str:

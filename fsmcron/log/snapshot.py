@@ -9,7 +9,7 @@ import msgspec
 from fsmcron.base.disk import write_cache
 from fsmcron.base.home import Home
 from fsmcron.core.state import State
-from fsmcron.log.record import LogError
+from fsmcron.log.record import FORMAT, RULES, LogError
 from fsmcron.log.segments import Segment, read_from, read_segment, stamp_of
 
 # All that decides which state a log folds to, and how that is saved. A release that leaves these
@@ -26,8 +26,12 @@ _SEED = crc32(b"".join(read_from(f"{_PACKAGE}/{name}.py") for name in FOLD_MODUL
 
 
 class Snapshot(msgspec.Struct):
+    """`format` and `rules` are its maker's, since an older release must meet the newer records."""
+
     segments: list[Segment]
     state: State
+    format: int = FORMAT
+    rules: int = RULES
 
 
 def load(home: Home) -> Snapshot | None:
@@ -37,6 +41,8 @@ def load(home: Home) -> Snapshot | None:
         if data[:4] != _checksum(data[4:]):
             return None
         found = msgspec.msgpack.decode(data[4:], type=Snapshot)
+        if found.format > FORMAT or found.rules > RULES:
+            return None
         doubted = _with_other_stamps(home, found.segments)
         if all(_is_unchanged(home, segment) for segment in doubted):
             if any(segment.stamp for segment in doubted):

@@ -12,7 +12,7 @@ import pytest
 
 from fsmcron.base import progress
 from fsmcron.base.home import Home
-from fsmcron.log import compression, reader, snapshot, writer
+from fsmcron.log import compression, reader, record, snapshot, writer
 from fsmcron.log.compression import compress
 from fsmcron.log.reader import Log
 from fsmcron.log.record import LogError
@@ -194,3 +194,54 @@ def test_a_slow_rebuild_shows_its_progress_on_a_terminal_only(home, monkeypatch,
     reader.Log(home).catch_up()
     shown = capsys.readouterr().err.split("\r")
     assert shown[2].startswith("Reading the event log: ") and not shown[-2].strip()
+
+
+@pytest.mark.parametrize("spoil", [lambda data: data[:-9], lambda data: gzip.compress(b"other")])
+def test_a_compressed_copy_that_does_not_read_back_never_gets_its_name(home, monkeypatch, spoil):
+    before, names, write = answers(home), files(home), compression.write_durably
+    monkeypatch.setattr(compression, "write_durably", lambda path, data: write(path, spoil(data)))
+    with pytest.raises(LogError, match="did not read back"):
+        compress_all(home)
+    assert files(home) == names and answers(home) == before
+
+
+@pytest.mark.parametrize("which", [2, -1])
+def test_a_compressed_copy_of_a_file_that_then_grew_hides_no_record(home, which):
+    before, path = answers(home), files(home)[which]
+    start = path.read_bytes().splitlines(keepends=True)[0]
+    Path(f"{path}.gz").write_bytes(gzip.compress(start))  # as gzip --keep leaves
+    assert answers(home) == before
+    compress_all(home)
+    assert path.exists() == (which == -1)
+    shutil.rmtree(home.cache)
+    assert answers(home) == before
+
+
+def test_a_listing_that_misses_both_names_of_the_file_being_read_loses_nothing(home, monkeypatch):
+    *_, closed, last = files(home)
+    whole, aside = closed.read_bytes(), last.rename(Path(home.path, "aside"))
+    closed.write_bytes(whole.splitlines(keepends=True)[0])
+    behind = Log.open(home)
+    closed.write_bytes(whole)
+    aside.rename(last)
+    expected, listdir, listings = compress_all(home).state, os.listdir, [[last.name]]
+    monkeypatch.setattr(os, "listdir", lambda path: listings.pop() if listings else listdir(path))
+    behind.catch_up()
+    assert behind.state == expected
+
+
+def test_a_last_file_that_is_compressed_and_cut_short_is_repaired_with_a_gap(home):
+    files(home)[-1].unlink()
+    log, last = Log.open(home), files(home)[-1]
+    compress(home.events, log.segments[-1])
+    os.truncate(path := f"{last}.gz", os.path.getsize(path) - 200)
+    assert repair(home, log.state.at + 1).lost
+
+
+def test_the_cache_does_not_let_a_release_take_a_log_that_is_newer_than_itself(home, monkeypatch):
+    Log.open(home).save_snapshot()
+    older = record.RULES - 1
+    for module in (record, snapshot):
+        monkeypatch.setattr(module, "RULES", older)
+    with pytest.raises(LogError, match="a later release wrote this line"):
+        Log.open(home)
