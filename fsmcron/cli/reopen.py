@@ -26,7 +26,7 @@ from fsmcron.control.caller import current_caller
 from fsmcron.control.follow import follow
 from fsmcron.control.lookup import current_flow
 from fsmcron.control.requests import submit
-from fsmcron.core.events import Defined, Opened
+from fsmcron.core.events import Opened
 from fsmcron.core.inputs import CreateJob
 from fsmcron.core.rights import check_person
 from fsmcron.core.values import Caller, Origin
@@ -34,6 +34,7 @@ from fsmcron.flow.spec import TIERS, Flow, Tier
 from fsmcron.keeper import journal
 from fsmcron.log.reader import Log
 from fsmcron.runner.sessions import session_name
+from fsmcron.views.changes import definition_of
 from fsmcron.views.history import Row, find_run
 from fsmcron.views.waiting import latest_run, refuse_if_waiting
 
@@ -87,7 +88,9 @@ def _finished_run(log: Log, name: str) -> Row:
 def _request(log: Log, row: Row, by: Caller, tier: Tier | None) -> CreateJob:
     """The rights are those that the run had, and the variables those that its flow has now."""
     assert row.slot and row.report
-    defined = _definition(log, row)
+    if not (found := definition_of(log, log.find(row.flow), row)):
+        raise UserError(f"the log has lost the definition of run {row.run}, and so its tier")
+    _, defined = found
     spec, job = _at_tier(defined.spec, tier), defined.job
     if row.item is not None and not spec.items:
         spec = spec.in_directory(row.item)
@@ -106,14 +109,6 @@ def _request(log: Log, row: Row, by: Caller, tier: Tier | None) -> CreateJob:
     )
     origin = replace(origin, file=os.path.basename(file.path) if file else None)
     return CreateJob(by, replace(spec, context=context), row.report.conversation, reopens=origin)
-
-
-def _definition(log: Log, row: Row) -> Defined:
-    for record in log.backward(row.flow, containing=b'"type":"defined"', upto=row.seq):
-        for event in record.events:
-            if type(event) is Defined and (event.flow, event.version) == (row.flow, row.version):
-                return event
-    raise UserError(f"the log has lost the definition of run {row.run}, and so its tier")
 
 
 def _at_tier(spec: Flow, tier: Tier | None) -> Flow:

@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterable
 from itertools import groupby, islice
 
-from fsmcron.agents.run_files import TRANSCRIPT_FILE
+from fsmcron.agents.run_files import OUTPUT_FILE, TRANSCRIPT_FILE
 from fsmcron.agents.task import task_in
 from fsmcron.agents.transcript import Piece, pieces_of
 from fsmcron.base.home import Home
+from fsmcron.base.regular import regular
 from fsmcron.base.text import ESCAPES, plain
 from fsmcron.log.reader import Log
 from fsmcron.views.history import Row, rows_in
@@ -49,16 +50,16 @@ class Strips:
 def output_tail(home: Home, run: str) -> list[Piece] | None:
     """The end of a run's output, a line a piece, or None if it has none."""
     task = task_in(folder := home.run_folder(run))
-    name = TRANSCRIPT_FILE if task and task.terminal else "output"
+    name = TRANSCRIPT_FILE if task and task.terminal else OUTPUT_FILE
     try:
-        with open(f"{folder}/{name}", "rb") as file:
+        with open(f"{folder}/{name}", "rb", opener=regular) as file:
             skipped = file.seek(max(os.fstat(file.fileno()).st_size - TAIL_BYTES, 0))
             data = file.read(TAIL_BYTES)
     except OSError:
         return None
     if not task:
         return _lines([Piece("text", data[-SCREEN_BYTES:].decode(errors="replace"))])
-    whole = data.split(b"\n")[bool(skipped) : -1]
+    whole = data.split(b"\n")[1 if skipped else 0 : -1]
     return _lines(piece for line in whole for piece in pieces_of(task.flow.agent, line))
 
 

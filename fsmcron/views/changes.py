@@ -5,9 +5,8 @@ from typing import Any
 
 import msgspec
 
-from fsmcron.core.events import Defined, Ended, Started, StepStarted
+from fsmcron.core.events import Defined, Ended, Started
 from fsmcron.core.state import FlowState
-from fsmcron.flow.spec import Flow
 from fsmcron.log.reader import Log
 from fsmcron.views.history import Row, row_of
 
@@ -19,10 +18,9 @@ def last_good_run(log: Log, flow: FlowState, row: Row) -> Row | None:
         return None
     for record in log.backward(row.flow, containing=b'"outcome":"succeeded"', upto=row.seq):
         for event in record.events:
-            if type(event) is Ended and (event.flow, event.verdict.outcome) == (
-                row.flow,
-                "succeeded",
-            ):
+            if type(event) is not Ended or event.flow != row.flow:
+                continue
+            if event.verdict.outcome == "succeeded":
                 return row_of(event, record.seq, record.at)
     return None
 
@@ -40,24 +38,28 @@ def changes(log: Log, flow: FlowState, good: Row, bad: Row) -> list[str]:
     return found + list(_path_changes(log, _launch_of(log, good), _launch_of(log, bad)))
 
 
-def _edits(log: Log, flow: FlowState, good: Row, bad: Row) -> Iterator[str]:
-    (_, old), (at, new) = _definition(log, flow, good), _definition(log, flow, bad)
-    yield f"the definition was edited at {log.state.zone.iso(at)}: {good.version} -> {bad.version}"
-    if old == new:
-        yield "only a value that the log leaves out, such as one in context.env, can differ"
-    yield from _differences(old, new, "")
-
-
-def _definition(log: Log, flow: FlowState, row: Row) -> tuple[float, Flow]:
+def definition_of(log: Log, flow: FlowState, row: Row) -> tuple[float, Defined] | None:
+    """The one that the run had, with its time. None if a repair has lost it."""
     needle = f'"type":"defined","flow":"{row.flow}"'.encode()
-    known = flow.defined_in
-    upto = max((seq for seq in known if seq <= row.seq), default=row.seq)
-    return next(
-        (record.at, event.spec)
-        for record in log.backward(row.flow, containing=needle, upto=upto)
-        for event in record.events
-        if type(event) is Defined and (event.flow, event.version) == (row.flow, row.version)
-    )
+    upto = max((seq for seq in flow.defined_in if seq <= row.seq), default=row.seq)
+    for record in log.backward(row.flow, containing=needle, upto=upto):
+        for event in record.events:
+            if type(event) is Defined and (event.flow, event.version) == (row.flow, row.version):
+                return record.at, event
+    return None
+
+
+def _edits(log: Log, flow: FlowState, good: Row, bad: Row) -> Iterator[str]:
+    before, after = definition_of(log, flow, good), definition_of(log, flow, bad)
+    versions = f"{good.version} -> {bad.version}"
+    if not (before and after):
+        yield f"the definition was edited, and the log has lost how: {versions}"
+        return
+    (_, old), (at, new) = before, after
+    yield f"the definition was edited at {log.state.zone.iso(at)}: {versions}"
+    if old.spec == new.spec:
+        yield "only a value that the log leaves out, such as one in context.env, can differ"
+    yield from _differences(old.spec, new.spec, "")
 
 
 def _differences(old: Any, new: Any, place: str) -> Iterator[str]:
@@ -75,9 +77,10 @@ def _short(value: object) -> str:
 
 
 def _launch_of(log: Log, row: Row) -> int:
+    """The number of the record that started its last step. If that is lost, its end stands in."""
     needle = f'"type":"step_started","flow":"{row.flow}","slot":"{row.slot}"'.encode()
     records = log.backward(row.flow, containing=needle, upto=row.seq)
-    return next(r.seq for r in records if any(type(each) is StepStarted for each in r.events))
+    return next((record.seq for record in records), row.seq)
 
 
 def _path_changes(log: Log, good_seq: int, bad_seq: int) -> Iterator[str]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from fsmcron.agents.run_files import ANSWER_FILE, OUTPUT_FILE
+from fsmcron.base.regular import NotRegular, regular
 from fsmcron.core.state import FlowState
 from fsmcron.log.reader import Log
 from fsmcron.schedule.zone import Zone
@@ -41,8 +42,8 @@ def answer_of(log: Log, row: Row) -> str | None:
     """An agent's answer or a command's output; once that is pruned, the log's excerpt."""
     name = ANSWER_FILE if row.report else OUTPUT_FILE
     with (
-        suppress(FileNotFoundError),
-        open(f"{log.home.run_folder(row.run or '')}/{name}", "rb") as file,
+        suppress(FileNotFoundError, NotRegular),
+        open(f"{log.home.run_folder(row.run or '')}/{name}", "rb", opener=regular) as file,
     ):
         start = file.read(ANSWER_BYTES // 2)
         cut = os.fstat(file.fileno()).st_size - ANSWER_BYTES

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from fsmcron.base.home import Home
+from fsmcron.top.reading import output_tail
 from tests.support.systems import linux_only
 from tests.support.world import wait_for
 
@@ -150,3 +152,11 @@ def test_a_hook_gets_only_the_latest_answer_of_each_job(world):
     mail = world.cli("inbox", "--here").stdout
     assert "answer of r3" in mail and "r2" not in mail and "2 earlier results" in mail
     assert world.lines("inbox") == []
+
+
+def test_a_job_that_leaves_a_pipe_for_its_output_hangs_neither_the_inbox_nor_top(world):
+    swap = 'cd "$(dirname "$FSMCRON_PAYLOAD")"; echo said; rm output; mkfifo output'
+    [job] = world.lines("at", "in 1s", "--command", swap)
+    row = world.wait_for_row(job["id"], outcome="succeeded")
+    assert [each["run"] for each in world.lines("inbox")] == [row["run"]]
+    assert output_tail(Home(world.home), row["run"]) is None

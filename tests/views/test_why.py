@@ -1,12 +1,18 @@
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from fsmcron.base.home import Home
 from fsmcron.core.inputs import Start
 from fsmcron.log import segments, writer
+from fsmcron.log.reader import Log
+from fsmcron.log.repair import repair
 from fsmcron.testing import Report
-from fsmcron.views.why import slot_at
+from fsmcron.views.history import find_run
+from fsmcron.views.why import slot_at, why_row
 from fsmcron.views.why import why as answer_for
 from tests.support.command import ask
 
@@ -93,6 +99,24 @@ def test_a_failure_shows_its_rule_and_what_changed_since_the_last_good_run(sim):
         "the daemon's PATH lost /opt/node",
     ]
     assert "safety.max_turns" in answer["advice"][0]
+
+
+@pytest.mark.parametrize("lost", [b'"type":"defined"', b'"type":"step_started"'])
+@pytest.mark.parametrize("which", [0, -1])
+def test_a_failure_is_explained_after_a_repair_has_lost_its_records(sim, tmp_path, lost, which):
+    sim.script_runs("job", {}, {"exit": 1})
+    sim.advance("90m")
+    sim.add_flow(FLOW | {"command": "other"})
+    sim.advance("1h")
+    home = Home(shutil.copytree(sim.home.path, tmp_path / "damaged"))
+    [path] = Path(home.events).iterdir()
+    line = [each for each in path.read_bytes().splitlines() if lost in each][which]
+    path.write_bytes(path.read_bytes().replace(line, line[:-1]))
+    assert repair(home, sim.state.at).lost
+    log = Log.open(home)
+    answer = why_row(log, log.find("job"), find_run(log, "r2"))
+    assert (answer.row.outcome, answer.last_good.run) == ("failed", "r1")
+    assert "the definition was edited" in answer.changes[0]
 
 
 @pytest.fixture
