@@ -23,7 +23,6 @@ from fsmcron.base.home import Home
 from fsmcron.base.text import plain
 from fsmcron.cli.next import coming, print_times
 from fsmcron.cli.options import add_json_option, program
-from fsmcron.cli.recipes import print_next_steps
 from fsmcron.control.caller import current_caller
 from fsmcron.control.lookup import flow_files
 from fsmcron.control.protocol import daemon_pid
@@ -43,7 +42,8 @@ from fsmcron.schedule.notation import parse_duration
 from fsmcron.schedule.timetable import Timetable
 from fsmcron.schedule.tzdb import load_zone, machine_zone_name
 from fsmcron.views import terminal
-from fsmcron.views.rights import flow_limits, flow_rights, in_words
+from fsmcron.views.rights import flow_limits, flow_rights
+from fsmcron.views.rights_text import in_words
 
 TIMES_SHOWN = 3
 # A program that this shell lacks may be on the daemon's PATH, or be installed next.
@@ -189,10 +189,26 @@ def _show(
     if schedule and not missing:
         print_times(times, zone, now)
     if args.recipe:
-        print_next_steps(args, file, missing)
+        _print_next_steps(args, file, missing)
     else:
         print(f"Try it now: {program(args)} run {args.id} --wait")
     if not daemons_zone:
         start = f"{program(args)} start"
         warnings.append(f"the daemon is not running, so nothing will fire; run {start}")
     terminal.print_warnings(warnings)
+
+
+def _print_next_steps(args: argparse.Namespace, file: FlowFile, missing: list[str]) -> None:
+    """For a recipe: how to try it with nothing delivered, and what it still needs."""
+    assert file.flow
+    fsmcron, id = program(args), args.id
+    how = " with nothing delivered" if file.flow.deliver else ""
+    lines = [f"To try it once{how}:", f"  {fsmcron} run {id} --trial"]
+    if file.flow.deliver:
+        lines.append(f"Then read its work, and approve or reject it: {fsmcron} diff {id}")
+    if file.flow.items:
+        lines.append(f"To pass over what is open now: {fsmcron} items {id} --skip-backlog")
+    if missing:
+        lines += ["It is paused, because:", *(f"  - {it}" for it in missing)]
+        lines.append(f"Put that right, then run: {fsmcron} resume {id}")
+    print("\n".join(map(plain, lines)))

@@ -53,10 +53,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.json:
         terminal.print_json(facts | {"warnings": warnings})
         return 0
-    day, soon = (
-        f"{state.zone.local(flow.due):%A}",
-        terminal.relative(flow.due, int(time.time()) + 1),
-    )
+    day = f"{state.zone.local(flow.due):%A}"
+    soon = terminal.relative(flow.due, int(time.time()) + 1)
     lines = [
         *(() if was_up else ["Started the daemon."]),
         f"{flow.id} will run on {day} {facts['due']} ({state.zone.name}), {soon}.",

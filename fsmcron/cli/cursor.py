@@ -10,7 +10,7 @@ import argparse
 
 from fsmcron.base.home import Home
 from fsmcron.base.text import plain
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, print_result
 from fsmcron.core.inputs import SetCursor
 from fsmcron.core.values import JOB_PREFIX
 from fsmcron.log.reader import Log
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
         submit(home, SetCursor(args.flow, current_caller(home), args.set))
         sentence = f"Moved the cursor of {args.flow} from {cursor or ''!r} to {args.set!r}."
-        report(args, sentence, flow=args.flow, cursor=args.set or None, was=cursor)
+        print_result(args, sentence, flow=args.flow, cursor=args.set or None, was=cursor)
         return 0
     if not flow:
         from fsmcron.control.lookup import current_flow

@@ -66,9 +66,11 @@ def run(args: argparse.Namespace, home: Home) -> int:
         notes = []
     if slot and waits_for(slot):
         ways = (way for way in ways_to_answer(slot) if "fsmcron diff" not in way)
-        notes.append("\n".join([headline(flow, slot), *[EDITED] * is_edited, *ways]))
+        edited = [EDITED] if is_edited else []
+        notes.append("\n".join([headline(flow, slot), *edited, *ways]))
     if notes:
-        print(harmless("\n" * bool(patch) + "\n\n".join(notes)), file=sys.stderr)
+        gap = "\n" if patch else ""
+        print(harmless(gap + "\n\n".join(notes)), file=sys.stderr)
     return 0
 
 

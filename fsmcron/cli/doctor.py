@@ -73,8 +73,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 
 def _ask_daemon(home: Home, alert: bool) -> list[Result] | None:
+    request = CHECKUP + (b" alert\n" if alert else b"\n")
     with suppress(OSError, msgspec.DecodeError):
-        if reply := exchange(home, CHECKUP + b" alert" * alert + b"\n", CHECKUP_SECONDS):
+        if reply := exchange(home, request, CHECKUP_SECONDS):
             return msgspec.json.decode(reply, type=list[Result])
     return None
 

@@ -55,7 +55,8 @@ def in_lines(facts: dict[str, Any]) -> Iterator[tuple[str, object]]:
         for each in facts["take"]
     ]
     known = facts["listed"] - len(taken) - facts["left"]
-    yield "listed", f"{facts['listed']:,}" + f", of which {known:,} are done or taken" * bool(known)
+    of_which = f", of which {known:,} are done or taken" if known else ""
+    yield "listed", f"{facts['listed']:,}{of_which}"
     yield "would take", _some(taken) or "nothing"
     yield "already queued", _some(list(map(short_key, facts["queued"])))
     yield "would leave", facts["left"] and f"{facts['left']:,} for later slots, by items.limit"
@@ -82,10 +83,8 @@ def _versions(options: Items, step: StepSpec) -> Versions:
             environment["FSMCRON_STATE_DIR"] = scratch
         if not os.path.isdir(step["cwd"]):
             raise UserError(f"there is no directory {step['cwd']}")
-        seconds, question = (
-            options.timeout_seconds or NO_LIMIT_SECONDS,
-            msgspec.json.encode(options),
-        )
+        seconds = options.timeout_seconds or NO_LIMIT_SECONDS
+        question = msgspec.json.encode(options)
         said = run_child(
             module_command(__name__), seconds, question, env=environment, cwd=step["cwd"]
         )

@@ -33,7 +33,8 @@ from fsmcron.runner.launch import step_spec
 from fsmcron.sandbox.policy import Policy, is_inside, real_path
 from fsmcron.sandbox.repository import repository_at
 from fsmcron.views import terminal
-from fsmcron.views.rights import flow_limits, flow_rights, in_words
+from fsmcron.views.rights import flow_limits, flow_rights
+from fsmcron.views.rights_text import in_words
 
 RUN, SCRATCH = "RUN", "/var/tmp/TMPDIR"
 # An agent's settings and briefing are each one argument, of thousands of characters.
@@ -104,7 +105,7 @@ def _lines(preview: Preview, flow: Flow, config: Config) -> list[tuple[str, obje
 
 def _abridged(argv: list[str]) -> str:
     words = [shlex.quote(word) if len(word) <= LONGEST_ARGUMENT else "..." for word in argv]
-    shown = " ".join(words[:LONGEST_ARGV] + ["..."] * (len(words) > LONGEST_ARGV))
+    shown = " ".join([*words[:LONGEST_ARGV], "..."] if len(words) > LONGEST_ARGV else words)
     return shown if shown == shlex.join(argv) else f"{shown}\n(--json has it in full)"
 
 

@@ -7,7 +7,7 @@ examples:
 import argparse
 
 from fsmcron.base.home import Home
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, print_result
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Extend
@@ -25,5 +25,5 @@ def run(args: argparse.Namespace, home: Home) -> int:
     submit(home, Extend(args.flow, current_caller(home), seconds, args.named_run))
     which = f"Run {args.named_run}" if args.named_run else "The run"
     sentence = f"{which} of {args.flow} has {format_duration(seconds)} more."
-    report(args, sentence, flow=args.flow, seconds=seconds)
+    print_result(args, sentence, flow=args.flow, seconds=seconds)
     return 0

@@ -9,7 +9,7 @@ import argparse
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.home import Home
 from fsmcron.base.text import plural
-from fsmcron.cli.options import add_json_option, program, report
+from fsmcron.cli.options import add_json_option, print_result, program
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Resume
@@ -37,12 +37,12 @@ def run(args: argparse.Namespace, home: Home) -> int:
     home.create()
     if files := Folder(home.flows, unsupported_settings).scan():
         sentence = f"{home.path} is set up already, with {plural(len(files), 'flow')}."
-        report(args, sentence, home=home.path, example=None)
+        print_result(args, sentence, home=home.path, example=None)
         return 0
     path = write_flow(home.flows, EXAMPLE)
     # Naming the flow loads it, daemon or no daemon, and an earlier hello may have been paused.
     submit(home, Resume(current_caller(home), "hello"))
-    report(args, f"Wrote {path}, which runs daily at 9:00.", home=home.path, example=path)
+    print_result(args, f"Wrote {path}, which runs daily at 9:00.", home=home.path, example=path)
     if not args.json:
         print(NEXT_STEPS.replace("fsmcron", program(args)))
     return 0

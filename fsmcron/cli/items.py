@@ -16,7 +16,7 @@ from typing import Any
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.base.text import plural
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, print_result
 from fsmcron.control.caller import current_caller
 from fsmcron.control.protocol import daemon_pid
 from fsmcron.control.requests import submit
@@ -76,14 +76,14 @@ def _retry(args: argparse.Namespace, log: Log, flow: FlowState, key: str) -> Non
         said += f" The flow is paused; to resume it: fsmcron resume {flow.id}"
     elif key in flow.items and daemon_pid(log.home) is None:
         said += f" The daemon is not running; to work on it now: fsmcron run {flow.id} --wait"
-    report(args, said, flow=flow.id, key=key, state="queued")
+    print_result(args, said, flow=flow.id, key=key, state="queued")
 
 
 def _drop(args: argparse.Namespace, log: Log, flow: FlowState, key: str) -> None:
     if _is_done(log, flow, key):
         raise UserError(f"{short_key(key)} is already done with, so there is nothing to drop")
     submit(log.home, DropItem(flow.id, current_caller(log.home), key))
-    report(args, f"Dropped {short_key(key)}.", flow=flow.id, key=key, dropped=True)
+    print_result(args, f"Dropped {short_key(key)}.", flow=flow.id, key=key, dropped=True)
 
 
 def _is_done(log: Log, flow: FlowState, key: str) -> bool:
@@ -106,7 +106,7 @@ def _skip_backlog(args: argparse.Namespace, home: Home) -> None:
         raise UserError(f"nothing was marked as done: {row.detail}")
     events = next(log.backward(upto=row.seq)).events
     count = sum(len(it.versions) for it in events if isinstance(it, ItemBacklogSkipped))
-    report(args, f"Marked {plural(count, 'item')} as done.", flow=args.flow, skipped=count)
+    print_result(args, f"Marked {plural(count, 'item')} as done.", flow=args.flow, skipped=count)
 
 
 def _list(args: argparse.Namespace, log: Log, flow: FlowState) -> None:

@@ -11,7 +11,7 @@ examples:
 import argparse
 
 from fsmcron.base.home import Home
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, print_result
 from fsmcron.control.caller import current_caller
 from fsmcron.control.follow import wait_for_kills
 from fsmcron.control.requests import submit
@@ -35,5 +35,5 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if row and (item := log.find(args.flow).items.get(row.item or "")) and item.is_set_aside:
         retry = f"fsmcron items {args.flow} {key_option('--retry', item.listed.key, slot)}"
         said += f" Its item is set aside; to try it again: {retry}"
-    report(args, said, flow=args.flow, run=slot)
+    print_result(args, said, flow=args.flow, run=slot)
     return 0

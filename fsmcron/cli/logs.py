@@ -61,7 +61,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         if not (row and _print_step(args, home, row, args.step)):
             print(f"Run {run_id} has no output from its {args.step}.", file=sys.stderr)
         return 0
-    output = f"{home.run_folder(run_id)}/output"
+    output = f"{home.run_folder(run_id)}/{OUTPUT_FILE}"
     if os.path.exists(output) and not os.path.isfile(output):
         raise UserError(f"the output of run {run_id} is lost: {output} is not a regular file")
     printer = _JsonLines(home, run_id) if args.json else OutputPrinter(home, run_id, raw=args.raw)

@@ -24,7 +24,7 @@ from fsmcron.control.caller import adopt_parents_zone, current_caller
 from fsmcron.flow.spec import DEFAULT_AGENT, Flow, Safety
 from fsmcron.ops.missing_grants import job_warnings
 from fsmcron.views import terminal
-from fsmcron.views.rights import rights_of
+from fsmcron.views.rights_text import rights_of
 
 CI_COMMANDS = ("gh run list *", "gh run view *", "gh run watch *")
 CI_TOOLS = tuple(f"Bash({command})" for command in CI_COMMANDS)

@@ -32,7 +32,7 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
-def report(args: argparse.Namespace, sentence: str, **facts: object) -> None:
+def print_result(args: argparse.Namespace, sentence: str, **facts: object) -> None:
     """Say what a command has done: a sentence, or with --json the facts."""
     if args.json:
         print_json(facts)

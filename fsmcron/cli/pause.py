@@ -14,7 +14,7 @@ import time
 
 from fsmcron.base.home import Home
 from fsmcron.base.text import plural
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, print_result
 from fsmcron.cli.several_flows import add_flows_argument, chosen_flows, submit_each
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     sentences = [f"Paused {what}{f' until {end}' if end else ''}."] if what else []
     if passed_over:
         sentences.append(f"Passed over {', '.join(passed_over)}: paused already, with no end.")
-    report(args, " ".join(sentences), paused=paused, until=end, passed_over=passed_over)
+    print_result(args, " ".join(sentences), paused=paused, until=end, passed_over=passed_over)
     if refusal:
         raise refusal
     return 0

@@ -10,9 +10,8 @@ from typing import Any
 
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.home import Home
-from fsmcron.base.text import plain
 from fsmcron.cli.options import add_json_option, program
-from fsmcron.flow.load import FlowFile, load_flow
+from fsmcron.flow.load import load_flow
 from fsmcron.ops.recipes.catalog import RECIPES, SCHEMAS, Recipe
 from fsmcron.views import terminal
 
@@ -28,9 +27,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
         return 0
     for row in rows:
         print(terminal.paint(row["name"], terminal.BOLD))
-        ceiling = terminal.dollars(row["daily_budget_usd"])
-        terms = f"Needs {row['needs']}; {row['tier']}; up to {ceiling} a day."
-        for line in (f"{row['summary']}.", terms):
+        budget = terminal.dollars(row["daily_budget_usd"])
+        details = f"Needs {row['needs']}; {row['tier']}; up to {budget} a day."
+        for line in (f"{row['summary']}.", details):
             terminal.print_wrapped(line, 2)
     print()
     terminal.print_wrapped(f"In a repository: {program(args)} add ID --recipe NAME")
@@ -50,19 +49,3 @@ def _row(recipe: Recipe) -> dict[str, Any]:
         "daily_budget_usd": flow.safety.daily_budget_usd,
         "file": str(recipe.path),
     }
-
-
-def print_next_steps(args: argparse.Namespace, file: FlowFile, missing: list[str]) -> None:
-    """After `add --recipe`: how to try it with nothing delivered, and what it still needs."""
-    assert file.flow
-    fsmcron, id = program(args), args.id
-    how = " with nothing delivered" * bool(file.flow.deliver)
-    lines = [f"To try it once{how}:", f"  {fsmcron} run {id} --trial"]
-    if file.flow.deliver:
-        lines.append(f"Then read its work, and approve or reject it: {fsmcron} diff {id}")
-    if file.flow.items:
-        lines.append(f"To pass over what is open now: {fsmcron} items {id} --skip-backlog")
-    if missing:
-        lines += ["It is paused, because:", *(f"  - {it}" for it in missing)]
-        lines.append(f"Put that right, then run: {fsmcron} resume {id}")
-    print("\n".join(map(plain, lines)))

@@ -21,7 +21,7 @@ from fsmcron.base.children import module_command
 from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.base.git import git
 from fsmcron.base.home import Home
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, print_result
 from fsmcron.control.caller import current_caller
 from fsmcron.control.follow import follow
 from fsmcron.control.lookup import current_flow
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     step = _wait_for_agent(log, job, slot)
     if os.isatty(0) and not args.json:
         return _attach(log, job, slot, step)
-    report(
+    print_result(
         args,
         f"It is open in tmux, as {job}; join it from a terminal with fsmcron reopen {row.slot}",
         flow=row.flow,

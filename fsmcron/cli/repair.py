@@ -41,7 +41,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
         print(f"Saved {plural(outcome.saved, 'record')}, and lost {len(outcome.lost)}.")
         if outcome.lost:
             numbers = ", ".join(map(str, outcome.lost[:MOST_LISTED]))
-            print(f"The gap is logged, at {numbers}{', ...' * (len(outcome.lost) > MOST_LISTED)}.")
+            more = ", ..." if len(outcome.lost) > MOST_LISTED else ""
+            print(f"The gap is logged, at {numbers}{more}.")
             print("If a job, a pause or a cursor was in it, set that again: see fsmcron status.")
         print(plain(f"The original is kept in {outcome.original}."))
     return 0

@@ -10,7 +10,7 @@ import argparse
 
 from fsmcron.base.home import Home
 from fsmcron.base.text import plural
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, print_result
 from fsmcron.cli.several_flows import add_flows_argument, chosen_flows, submit_each
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         resumed = [it.flow for events in done.values() for it in events if isinstance(it, Resumed)]
         sentences = [f"Resumed {', '.join(resumed)}."] if resumed else []
         sentences += [f"{id} was not paused." for id in done if id not in resumed]
-    report(args, " ".join(sentences) or "No flow that matches is paused.", resumed=resumed)
+    print_result(args, " ".join(sentences) or "No flow that matches is paused.", resumed=resumed)
     if refusal:
         raise refusal
     return 0

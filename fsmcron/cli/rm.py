@@ -14,7 +14,7 @@ import shutil
 from fsmcron.agents.vendor import unsupported_settings
 from fsmcron.base.errors import UnknownFlow, UserError
 from fsmcron.base.home import Home, is_flow_file, is_markdown
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, print_result
 from fsmcron.control.caller import current_caller
 from fsmcron.control.lookup import flow_files
 from fsmcron.control.requests import submit
@@ -60,7 +60,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
         sentence += f" Run {slot.id} still {waits_for(slot)}; fsmcron reject {slot.id} ends it."
         if slot.plan.spec.context.env and moved_to:
             sentence += " It cannot go on without the file, which has its context.env."
-    report(args, sentence, removed=id, moved_to=moved_to, waiting=[slot.id for slot in waiting])
+    print_result(
+        args, sentence, removed=id, moved_to=moved_to, waiting=[slot.id for slot in waiting]
+    )
     return 0
 
 

@@ -24,7 +24,7 @@ import argparse
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, print_result
 from fsmcron.cli.waiting import note_interrupts, opened_slot, print_outcome, print_row, wait_for_run
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import ask_daemon, submit
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     payload = _payload(home, args.payload, "queue" if args.queue else "manual")
     if args.queue:
         submit(home, Queue(args.flow, payload or Payload("queue"), by))
-        report(args, f"Queued an event for {args.flow}.", flow=args.flow, queued=True)
+        print_result(args, f"Queued an event for {args.flow}.", flow=args.flow, queued=True)
         return 0
     request = Run(args.flow, by, args.force, payload, is_trial=args.trial)
     if args.wait:

@@ -34,6 +34,7 @@ from fsmcron.views.status import (
 from fsmcron.views.waiting import headline, parked_slots, ways_to_answer
 
 HEADERS = ("FLOW", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "FAILURES", "24H", "NOTE")
+MOST_NAMED = 10
 SPARE = [HEADERS.index(name) for name in ("SCHEDULE", "FAILURES", "24H", "LAST RUN")]
 
 
@@ -96,9 +97,8 @@ def _print_daemon(daemon: dict[str, Any]) -> None:
             f"{__version__}; run fsmcron restart"
         )
     if names := daemon.get("unloaded"):
-        notes.append(
-            f"to be loaded when it starts: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
-        )
+        more = ", ..." if len(names) > MOST_NAMED else ""
+        notes.append(f"to be loaded when it starts: {', '.join(names[:MOST_NAMED])}{more}")
     for run in daemon.get("unrecorded", ()):
         notes.append(f"run {run['run']} of {run['flow']} has ended, and is not recorded yet")
     for note in notes:

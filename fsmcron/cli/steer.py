@@ -13,7 +13,7 @@ import argparse
 from fsmcron.agents.channel import steer
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
-from fsmcron.cli.options import add_json_option, message_in, report
+from fsmcron.cli.options import add_json_option, message_in, print_result
 from fsmcron.control.caller import current_caller
 from fsmcron.control.requests import submit
 from fsmcron.core.inputs import Note
@@ -41,5 +41,5 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if obstacle := steer(home.run_folder(slot.id), text):
         raise UserError(f"{args.flow} did not get the message: {obstacle}; {attach}")
     submit(home, Note(args.flow, by, "steered", slot.id))
-    report(args, f"Sent to {args.flow}.", flow=args.flow, run=slot.id, sent=True)
+    print_result(args, f"Sent to {args.flow}.", flow=args.flow, run=slot.id, sent=True)
     return 0

@@ -89,7 +89,7 @@ def _print(found: dict[str, list[str]], warnings: dict[str, list[str]], *, as_js
         )
         return
     for path, text, is_warning in lines:
-        print(plain(f"{path}: {'warning: ' * is_warning}{text}"))
+        print(plain(f"{path}: warning: {text}" if is_warning else f"{path}: {text}"))
     broken, warned = sum(map(bool, found.values())), sum(map(len, warnings.values()))
     also = f"; {plural(warned, 'warning')}" if warned else ""
     print(f"{plural(len(found), 'file')} checked, {broken} with problems{also}.")

@@ -14,7 +14,7 @@ import time
 from fsmcron.base import limits
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
-from fsmcron.cli.options import add_json_option, report
+from fsmcron.cli.options import add_json_option, print_result
 from fsmcron.control.caller import current_caller
 from fsmcron.control.protocol import daemon_pid
 from fsmcron.core.inputs import SetWakeup
@@ -42,5 +42,5 @@ def run(args: argparse.Namespace, home: Home) -> int:
     sentence = f"{by.flow} will run again at {when}." if when else f"{by.flow} has no wake-up."
     if when and daemon_pid(home) is None:
         sentence += " The daemon is not running, so it will wait for fsmcron start."
-    report(args, sentence, flow=by.flow, next_fire=when)
+    print_result(args, sentence, flow=by.flow, next_fire=when)
     return 0

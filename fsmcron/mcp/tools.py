@@ -92,14 +92,14 @@ class Tools:
         state = Log.open(self._home).state
         is_up = daemon_pid(self._home) is not None
         zone = state.zone if is_up else user_zone()
-        jobs = [
+        listed = [
             job_facts(flow, zone)
             | {"prompt": (flow.spec.prompt or "")[:LISTED_PROMPT_CHARS], "state": flow.state}
             for flow in sorted(map(state.flows.__getitem__, state.jobs), key=lambda f: f.defined_at)
             if flow.spec and flow.job and flow.job.by.agent
         ]
         now = zone.iso(time.time())
-        return {"now": now, "timezone": zone.name, "daemon_running": is_up, "jobs": jobs}
+        return {"now": now, "timezone": zone.name, "daemon_running": is_up, "jobs": listed}
 
     def _history(self, id: str) -> Facts:
         log = Log.open(self._home)

@@ -287,10 +287,18 @@ class Top(App[str]):
         place = self._place()
         self._first = max(min(self._first, place, len(self._flows) - rows), place - rows + 1, 0)
         self._shown = self._flows[self._first : self._first + rows]
-        widths = width, max((len(flow.id) for flow in self._flows), default=0)
+        id_width = max((len(flow.id) for flow in self._flows), default=0)
         selected = self._selected.id if self._selected else None
         self._table.styles.height = rows + 1
-        drawn = drawing.table(state, self._shown, selected, self._strips.outcomes, widths, now)
+        drawn = drawing.table(
+            state,
+            self._shown,
+            selected,
+            self._strips.outcomes,
+            now,
+            screen_width=width,
+            id_width=id_width,
+        )
         self._table.update(drawn, layout=False)
         self._output.border_subtitle = f"{place + 1} of {len(self._flows)}" if selected else ""
         flow = self._selected

@@ -49,16 +49,17 @@ def table(
     flows: Sequence[FlowState],
     selected: str | None,
     outcomes: Mapping[str, list[str]],
-    widths: tuple[int, int],
     now: float,
+    *,
+    screen_width: int,
+    id_width: int,
 ) -> Table:
-    """`widths` are those of the screen and of the longest id."""
     fixed = dict(FIXED_WIDTHS)
-    spare = widths[0] - sum(width + GAP for width in fixed.values()) - 1
+    spare = screen_width - sum(width + GAP for width in fixed.values()) - 1
     for title in SPARE:
-        if spare - 1 < min(widths[1], ROOM_FOR_ID):
+        if spare - 1 < min(id_width, ROOM_FOR_ID):
             spare += fixed.pop(title) + GAP
-    columns = {"FLOW": max(min(widths[1], spare - 1, 40), 4) + 1, **fixed}
+    columns = {"FLOW": max(min(id_width, spare - 1, 40), 4) + 1, **fixed}
     if (left := spare - columns["FLOW"] - GAP) >= ROOM_FOR_NOTE:
         columns["NOTE"] = left
     drawn = Table(box=None, header_style="bold dim", pad_edge=False, expand=True)

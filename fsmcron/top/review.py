@@ -35,7 +35,7 @@ class Review(Page):
 
 def review_text(headline: str, shown: dict[str, Any]) -> Text:
     """`shown` is what `diff --json` printed."""
-    notes = [headline, *[EDITED] * shown["edited"]]
+    notes = [headline, EDITED if shown["edited"] else ""]
     patch, answer = shown["diff"], shown["answer"] or ""
     if patch.count("\n") >= MOST_LINES or max(len(patch), len(answer)) > MOST_CHARS:
         notes.append(f"Only the start is shown here. For all of it: fsmcron diff {shown['run']}")

@@ -10,7 +10,7 @@ from fsmcron.core.events import (
     PullRequestOpened,
 )
 from fsmcron.log.reader import Log
-from fsmcron.views.history import open_rows, records_since
+from fsmcron.views.history import add_cost, open_rows, records_since
 
 Counted = Charged | Ended | PullRequestOpened | PullRequestClosed
 
@@ -58,7 +58,7 @@ def spending(log: Log, since: float, flow: str | None = None) -> list[Spent]:
 
 def _add(spent: Spent, event: Counted) -> None:
     if isinstance(event, Charged):
-        spent.cost_usd = round((spent.cost_usd or 0.0) + event.usd, 6)
+        spent.cost_usd = add_cost(spent.cost_usd, event.usd)
     elif isinstance(event, PullRequestOpened):
         spent.opened += 1
     elif isinstance(event, PullRequestClosed):
@@ -94,8 +94,8 @@ def _price_merged(log: Log, days: list[Spent]) -> None:
             if type(event) is PullRequestOpened:
                 unopened.discard(event.url)
             elif type(event) is Ended and (url := event.pull_request or "") in costs:
-                if event.cost_usd is not None and event.slot not in counted:
-                    costs[url][url] = round((costs[url][url] or 0.0) + event.cost_usd, 6)
+                if event.slot not in counted:
+                    costs[url][url] = add_cost(costs[url][url], event.cost_usd)
                 counted.add(event.slot)
         if not unopened:
             return

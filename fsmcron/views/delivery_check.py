@@ -14,7 +14,7 @@ from fsmcron.core.verdicts import NOT_YET
 from fsmcron.flow.spec import Flow
 from fsmcron.keeper.evidence import PASS
 from fsmcron.log.record import Record
-from fsmcron.views.slot_check import SlotFault
+from fsmcron.views.proof_fault import ProofFault
 
 DELIVERING = ("push", "merge", "send")
 
@@ -43,7 +43,7 @@ class DeliveryCheck:
         self._unknown: set[str] = set()
 
     def read(self, record: Record) -> None:
-        """Raises SlotFault."""
+        """Raises ProofFault."""
         input = record.input
         if self._runs and type(input) is Exit:
             run = self._runs.get(input.step.partition(".")[0])
@@ -74,7 +74,7 @@ class DeliveryCheck:
         if step.slot in self._unknown or not (spec or step.kind in DELIVERING):
             return
         if not spec:
-            raise SlotFault(f"{step.flow}: run {step.slot} delivers, and its flow does not")
+            raise ProofFault(f"{step.flow}: run {step.slot} delivers, and its flow does not")
         run = self._runs.get(step.slot) or self._runs.setdefault(step.slot, _Run(spec))
         if step.kind == "run":
             run.change, run.is_approved, run.is_merge_approved = None, False, False
@@ -83,7 +83,7 @@ class DeliveryCheck:
         run.spec, run.step = spec, step
         if step.kind in DELIVERING:
             if fault := _why_not(run, step):
-                raise SlotFault(f"{step.flow}: run {step.slot} is delivered {fault}")
+                raise ProofFault(f"{step.flow}: run {step.slot} is delivered {fault}")
             run.may_send &= step.kind != "send"
             self.count += 1
 

@@ -23,7 +23,7 @@ FAILURES = ("failed", "lost")
 
 
 class Row(Struct, gc=False):
-    """A slot's account. One row stands for `count` missed slots, from `due` to `last`."""
+    """What became of a slot. One row stands for `count` missed slots, from `due` to `last`."""
 
     flow: str
     trigger: str
@@ -278,13 +278,16 @@ def open_row(state: State, flow: FlowState, slot: Slot) -> Row:
         what = "listing" if slot.step.kind == "list" else "preflight"
         row.reason, row.detail = "at_gate", f"its {what} is running"
     elif not slot.is_at_work:
-        row.reason, row.detail = (
-            "pr_checks",
-            f"the checks of {row.pull_request} are being looked at",
-        )
+        row.reason = "pr_checks"
+        row.detail = f"the checks of {row.pull_request} are being looked at"
     else:
         row.outcome = "running"
     return row
+
+
+def add_cost(total: float | None, usd: float | None) -> float | None:
+    """A cost that nobody reported is None, and never 0."""
+    return total if usd is None else round((total or 0.0) + usd, 6)
 
 
 def _order(row: Row) -> tuple[float, int, str, str]:

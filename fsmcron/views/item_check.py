@@ -7,7 +7,7 @@ from fsmcron.core import events as e
 from fsmcron.core.state import State
 from fsmcron.log.item_index import FINAL_FATES
 from fsmcron.log.record import Record
-from fsmcron.views.slot_check import SlotFault
+from fsmcron.views.proof_fault import ProofFault
 
 # While none is open, as in most logs, only these can matter.
 WITHOUT_OPEN_ITEMS = {e.ItemQueued, e.ItemSettled, e.ItemBacklogSkipped, e.ItemForgotten, e.Opened}
@@ -27,7 +27,7 @@ class ItemCheck:
         self._unaccounted: set[tuple[Key, str | None]] = set()  # open, and with no row so far
 
     def read(self, record: Record) -> None:
-        """Raises SlotFault."""
+        """Raises ProofFault."""
         finished = set[tuple[Key, str | None]]()
         for event in record.events:
             if not self._open and type(event) not in WITHOUT_OPEN_ITEMS:
@@ -106,5 +106,5 @@ class ItemCheck:
         self.count += 1
 
 
-def _fault(key: Key, what: str) -> SlotFault:
-    return SlotFault(f"{key[0]}: the item {key[1][:100]!r} {what}")
+def _fault(key: Key, what: str) -> ProofFault:
+    return ProofFault(f"{key[0]}: the item {key[1][:100]!r} {what}")

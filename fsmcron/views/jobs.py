@@ -10,7 +10,7 @@ from fsmcron.core.state import FlowState
 from fsmcron.log.reader import Log
 from fsmcron.schedule.zone import Zone
 from fsmcron.views.history import Row, has_printed
-from fsmcron.views.rights import rights_of
+from fsmcron.views.rights_text import rights_of
 
 # An answer lands in an agent's context, where a whole build log does not belong.
 ANSWER_BYTES = 16 * 1024

@@ -50,7 +50,7 @@ class OutputPrinter:
     def _choose(self) -> Callable[[bytes], object] | None:
         """Nothing, until the run has begun and its folder tells what kind it is."""
         folder = self._home.run_folder(self._run)
-        if not os.path.exists(f"{folder}/output"):
+        if not os.path.exists(f"{folder}/{OUTPUT_FILE}"):
             return None
         if not (task := task_in(folder)):
             return _Text().print
@@ -84,7 +84,9 @@ class _Transcript:
             else:
                 mark, colour = STYLES[kind]
                 text = mark + text.replace("\n", "\n" + " " * len(mark))
-                print("\n" * self._is_mid_line + (terminal.paint(text, colour) if colour else text))
+                if self._is_mid_line:
+                    print()
+                print(terminal.paint(text, colour) if colour else text)
             self._is_mid_line = kind == "delta" and not text.endswith("\n")
 
     def _pieces(self, lines: list[bytes]) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ CHUNK_BYTES = 1024 * 1024
 class OutputTail:
     """Each `read` gives more of one file in a run's folder, or nothing if there is no more yet."""
 
-    def __init__(self, home: Home, run: str, name: str = "output") -> None:
+    def __init__(self, home: Home, run: str, name: str) -> None:
         self._path = f"{home.run_folder(run)}/{name}"
         self._position = self._size = 0
 

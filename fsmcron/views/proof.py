@@ -19,7 +19,8 @@ from fsmcron.log.reader import Log
 from fsmcron.log.record import RULES, LogError, Record
 from fsmcron.views.delivery_check import DeliveryCheck
 from fsmcron.views.item_check import ItemCheck
-from fsmcron.views.slot_check import SlotCheck, SlotFault
+from fsmcron.views.proof_fault import ProofFault
+from fsmcron.views.slot_check import SlotCheck
 
 
 class Proof(Struct):
@@ -83,7 +84,7 @@ def verify(home: Home) -> Proof:
                 items.read(record)
                 log.fold(record)
                 proof.other_rules += 1
-        except SlotFault as error:
+        except ProofFault as error:
             fault = str(error)
         except (LookupError, AssertionError, ValueError, ArithmeticError, UserError):
             fault = "the record does not follow from those before it"
@@ -92,7 +93,7 @@ def verify(home: Home) -> Proof:
         proof.events += len(record.events)
     try:
         slots.finish()
-    except SlotFault as error:
+    except ProofFault as error:
         raise LogError(f"{log.place_of(log.state.seq)}: {error}") from None
     proof.records, proof.slots, proof.deliveries = log.state.seq, slots.count, deliveries.count
     proof.items = items.count

@@ -12,7 +12,7 @@ from fsmcron.core.events import Charged, PullRequestClosed, PullRequestOpened
 from fsmcron.core.state import FlowState
 from fsmcron.log.reader import Log
 from fsmcron.log.record import Record
-from fsmcron.views.history import FAILURES, Row, records_since, rows_in
+from fsmcron.views.history import FAILURES, Row, add_cost, records_since, rows_in
 from fsmcron.views.needs import Need, needs_of, still_failing
 from fsmcron.views.status import is_failing, state_word
 
@@ -117,7 +117,7 @@ class _Tally:
         for record in records_since(self._log, since):
             for event in record.events:
                 if type(event) is Charged:
-                    self.cost_usd = _sum(self.cost_usd, event.usd)
+                    self.cost_usd = add_cost(self.cost_usd, event.usd)
                 elif type(event) is PullRequestOpened:
                     self._link(event.flow, event.url)
                 elif type(event) is PullRequestClosed and event.is_merged:
@@ -139,7 +139,7 @@ class _Tally:
         done = self._link(row.flow, row.pull_request)
         if not done.count:
             done.run, done.answer = row.run, (row.report and row.report.answer) or None
-        done.count, done.cost_usd = done.count + 1, _sum(done.cost_usd, row.cost_usd)
+        done.count, done.cost_usd = done.count + 1, add_cost(done.cost_usd, row.cost_usd)
 
     def _add_failure(self, row: Row) -> None:
         has_recovered = (row.flow, row.item) in self._succeeded
@@ -159,7 +159,7 @@ class _Tally:
             )
         failed.has_recovered &= has_recovered
         failed.count += row.count
-        failed.cost_usd = _sum(failed.cost_usd, row.cost_usd)
+        failed.cost_usd = add_cost(failed.cost_usd, row.cost_usd)
 
     def _link(self, flow: str, url: str | None) -> Done:
         done = self.done.get(flow) or self.done.setdefault(flow, Done(flow))
@@ -172,7 +172,3 @@ def _went_wrong(row: Row) -> bool:
     if row.outcome == "skipped":
         return row.reason in BAD_SKIPS
     return row.outcome in (*FAILURES, "missed", "killed") and row.reason != "rejected"
-
-
-def _sum(total: float | None, usd: float | None) -> float | None:
-    return total if usd is None else round((total or 0.0) + usd, 6)

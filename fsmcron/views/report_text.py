@@ -30,7 +30,8 @@ def headline(summary: Summary) -> str:
     needs, outcomes = len(summary.needs_you), Counter[str]()
     for each in summary.failed:
         outcomes[each.outcome] += each.count
-    parts = [f"{needs:,} need{'s' * (needs == 1)} you" if needs else "nothing needs you"]
+    verb = "needs" if needs == 1 else "need"
+    parts = [f"{needs:,} {verb} you" if needs else "nothing needs you"]
     parts += [f"{count:,} {outcome}" for outcome, count in sorted(outcomes.items())]
     parts += [f"{done:,} done"] if (done := sum(each.count for each in summary.done)) else []
     parts += [f"{terminal.dollars(summary.cost_usd)} spent"] if summary.cost_usd else []

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from fsmcron.core import events as e
 from fsmcron.log.reader import Log
-from fsmcron.views.history import Row
+from fsmcron.views.history import Row, add_cost
 from fsmcron.views.terminal import dollars
 from fsmcron.views.waiting import WAITS_FOR
 
@@ -22,14 +22,14 @@ class Round(Struct):
 
 
 def rounds_of(log: Log, row: Row) -> list[Round]:
-    """None for a run of one round, whose row says it all."""
+    """Empty for a run of one round, whose row says it all."""
     if row.rounds < 2:
         return []
     rounds = [Round(1)]
     for event in _events_of(log, row):
         last = rounds[-1]
         if type(event) is e.Charged:
-            last.cost_usd = round((last.cost_usd or 0.0) + event.usd, 6)
+            last.cost_usd = add_cost(last.cost_usd, event.usd)
         elif type(event) is e.Held and event.reason == "question":
             last.ending = f"it asked: {event.detail}; "
         elif type(event) is e.Held and event.reason == "approval":
@@ -37,13 +37,18 @@ def rounds_of(log: Log, row: Row) -> list[Round]:
         elif type(event) is e.Approved:
             last.ending = ""
         elif type(event) is e.RoundBegan:
-            last.ending += "failed " * (event.feedback.kind == "verify") + event.feedback.detail
+            last.ending += why_another_round(event)
             rounds.append(Round(len(rounds) + 1))
     waits = WAITS_FOR.get(row.reason or "") if row.outcome == "held" else None
     outcome = f"it {waits}" if waits else row.outcome
     separator = " " if (row.outcome, row.reason) == ("failed", "verify") else ": "
     rounds[-1].ending = separator.join(filter(None, (outcome, row.detail)))
     return rounds
+
+
+def why_another_round(began: e.RoundBegan) -> str:
+    feedback = began.feedback
+    return f"failed {feedback.detail}" if feedback.kind == "verify" else feedback.detail
 
 
 def _events_of(log: Log, row: Row) -> list[e.Event]:

@@ -89,7 +89,8 @@ def wrapped(text: str, width: int, hanging: int = 0) -> list[str]:
         return [text]
     lines: list[str] = []
     for part in re.findall(UNBROKEN, text):
-        if lines and width_of(f"{lines[-1]} {part}") <= width - hanging * bool(lines[1:]):
+        room = width - hanging if len(lines) > 1 else width
+        if lines and width_of(f"{lines[-1]} {part}") <= room:
             lines[-1] += f" {part}"
         elif part:
             lines.append(part)
@@ -100,7 +101,7 @@ def print_wrapped(text: str, indent: int = 0, colour: str | None = None) -> None
     """One line, or on a narrow screen several, of which the later ones are indented more."""
     screen = screen_width()
     for n, line in enumerate(wrapped(plain(text), screen - indent, hanging=2)):
-        margin, room = indent + 2 * bool(n), screen - width_of(line)
+        margin, room = indent + 2 if n else indent, screen - width_of(line)
         # A command or an address gives up some of its margin, if it then fits.
         print(
             " " * (room if 0 < room < margin else margin)

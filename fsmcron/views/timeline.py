@@ -9,9 +9,7 @@ from fsmcron.views.history import Row, open_rows, rows_in
 
 # Where several fall in one cell, the latest in this list shows.
 KINDS = ("idle", "down", "missed", "skipped", "paused", "held", "asleep", "ran", "failed")
-_KIND_OF = dict.fromkeys(("succeeded", "running"), "ran") | dict.fromkeys(
-    ("killed", "lost"), "failed"
-)
+_KIND_OF = {"succeeded": "ran", "running": "ran", "killed": "failed", "lost": "failed"}
 
 
 class Timeline:
@@ -76,11 +74,9 @@ class Timeline:
             self._mark(row.flow, kind, row.due, row.last or row.due)
 
     def _mark(self, flow: str | None, kind: str, first: float, last: float) -> None:
-        if (
-            last < max(first, self.start)
-            or first > self.end
-            or self._only not in (None, flow or self._only)
-        ):
+        """With no `flow`, it is the machine's mark, which shows in every strip."""
+        is_other_flow = flow and self._only and flow != self._only
+        if is_other_flow or last < max(first, self.start) or first > self.end:
             return
         cells, rank = self._cells.setdefault(flow, bytearray(self.width)), KINDS.index(kind)
         for index in range(self._cell(first), self._cell(last) + 1):

@@ -13,16 +13,16 @@ from fsmcron.schedule.notation import format_duration
 from fsmcron.schedule.zone import DAY
 from fsmcron.views.advice import advice
 from fsmcron.views.changes import changes, last_good_run
-from fsmcron.views.history import EARLY_SECONDS, Row, find_run, open_rows, rows_in
+from fsmcron.views.history import EARLY_SECONDS, FAILURES, Row, find_run, open_rows, rows_in
 from fsmcron.views.item_names import short_key
 from fsmcron.views.replay import describe, why_opened
-from fsmcron.views.rounds import Round, rounds_of
+from fsmcron.views.rounds import Round, rounds_of, why_another_round
 from fsmcron.views.waiting import WAITS_FOR, blocking_slots, headline
 
 # timetable.LATEST_SECONDS, which cannot be imported without loading croniter.
 JITTER_SECONDS = 900
 STORY_LINES = 40
-RULES = {
+VERDICT_RULES = {
     1: "the process",
     2: "the agent's own report",
     3: "verify",
@@ -86,7 +86,7 @@ def why(log: Log, flow: FlowState, now: float, at: float | None = None) -> Answe
 def why_row(log: Log, flow: FlowState, row: Row) -> Answer:
     answer = Answer(summary_of(log.state, row), row, list(_notes(log, flow, row)), _story(log, row))
     answer.advice, answer.rounds = advice(row, flow), rounds_of(log, row)
-    if row.outcome in ("failed", "lost") and (good := last_good_run(log, flow, row)):
+    if row.outcome in FAILURES and (good := last_good_run(log, flow, row)):
         answer.last_good, answer.changes = good, changes(log, flow, good, row)
     return answer
 
@@ -177,8 +177,8 @@ def summary_of(state: State, row: Row) -> str:
 
 
 def _notes(log: Log, flow: FlowState, row: Row) -> Iterator[str]:
-    if row.rule in RULES:
-        yield f"Verdict rule {row.rule} decided: {RULES[row.rule]}."
+    if row.rule in VERDICT_RULES:
+        yield f"Verdict rule {row.rule} decided: {VERDICT_RULES[row.rule]}."
     if row.reason == "overlap" and (parked := blocking_slots(flow)):
         yield headline(flow, parked[0])
         yield "No later slot of the flow runs until you have answered."
@@ -253,10 +253,10 @@ def _tell(state: State, event: e.Event, at: float) -> str | None:
             return None
         case e.PullRequestSeen(status=status):
             checks = f", and its checks are {status.checks}" if status.checks else ""
-            moved = "; someone else has pushed to it" * event.has_moved
+            moved = "; someone else has pushed to it" if event.has_moved else ""
             return f"{status.url or 'its branch'} is {status.state}{checks}{moved}"
-        case e.RoundBegan(feedback=feedback):
-            return "failed " * (feedback.kind == "verify") + f"{feedback.detail}; another round"
+        case e.RoundBegan():
+            return f"{why_another_round(event)}; another round"
         case e.Snapshotted(change=change) if change.summary:
             return f"its change: {change.summary}"
         case e.Checked():
@@ -281,9 +281,8 @@ def _tell(state: State, event: e.Event, at: float) -> str | None:
         case e.StepEnded(verdict=verdict) if verdict and verdict.outcome != "succeeded":
             return f"the attempt {describe(verdict)}"
         case e.Progressed(progress=progress):
-            return (
-                f"{progress.activity} {progress.detail}".strip() + progress.attached * ", attached"
-            )
+            doing = f"{progress.activity} {progress.detail}".strip()
+            return f"{doing}, attached" if progress.attached else doing
         case e.KillOrdered():
             return f"told to stop by {event.by or 'a pause or removal'}"
         case e.Noted():
@@ -292,8 +291,10 @@ def _tell(state: State, event: e.Event, at: float) -> str | None:
             return describe(event.verdict)
         case e.Slept():
             return f"the machine woke; it slept from {state.zone.iso(event.since)}"
+        case e.Started(crashed=True):
+            return "the daemon started; the last one had not been stopped"
         case e.Started():
-            return "the daemon started" + event.crashed * "; the last one had not been stopped"
+            return "the daemon started"
         case e.ClockStepped():
             return f"the clock was set to this from {state.zone.iso(at - event.seconds)}"
     return None
