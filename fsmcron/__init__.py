@@ -1,3 +1,3 @@
 """Cron for AI agents: every due slot is accounted for, provably."""
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"

@@ -115,7 +115,7 @@ class Daemon:
                 if clients or self._has_work():
                     self._turn(clients)
                 self._do_chores()
-            self._compressor.close()
+            self._compressor.close()  # first, so that the snapshot has the last of its stamps
             if not self._log_error:
                 self._ledger.log.save_snapshot()
         finally:
@@ -318,6 +318,7 @@ class Daemon:
         self._selector.unregister(self._wakeups)
         for client in filter(_is_request, [*self._clients, *self._control.close()]):
             self._control.reply(client, Reply(error="the daemon is stopping", ask_again=True))
+        self._compressor.close()
         self._reloader.close()
         self._tell_workers(lambda worker: worker.close())
         self._keepers.close()

@@ -9,13 +9,14 @@ from contextlib import suppress
 from functools import cached_property
 
 from fsmcron.agents.readiness import Finding, output_of
-from fsmcron.agents.vendor import agent_names, unsupported_settings
+from fsmcron.agents.vendor import agent_names
 from fsmcron.base import platform
 from fsmcron.base.errors import UserError
 from fsmcron.base.home import Home
 from fsmcron.base.text import encodable, plural
+from fsmcron.control.lookup import flow_files
+from fsmcron.core.state import State
 from fsmcron.flow.config import Config
-from fsmcron.flow.folder import Folder, assign_ids
 from fsmcron.flow.load import FlowFile, load_config
 from fsmcron.flow.machine import Machine
 from fsmcron.flow.spec import Flow
@@ -83,7 +84,10 @@ class FlowChecks:
 
     @cached_property
     def _files(self) -> dict[str, tuple[FlowFile, list[str]]]:
-        return assign_ids(Folder(self._home.flows, unsupported_settings).scan(), {})
+        state = State()
+        with suppress(UserError, OSError):  # the check of the log says what is wrong with it
+            state = Log.open(self._home).state
+        return flow_files(self._home, state)
 
     @cached_property
     def specs(self) -> list[Flow]:
