@@ -80,7 +80,7 @@ def measure(work):
     row("Files kept for a silent run, or a skipped poll", files_kept(work), 5, "", "at 0.1.0", 0)
     compress(year := busy_home(work / "year", 365))
     note(f"a year's log takes {disk_used(year / 'events') / 2**20:.0f} MB")
-    for words in ("report", "cost", "items work", "history --failed", "status"):
+    for words in ("report", "cost", "items work", "status"):
         pair = [fsmcron(home, *words.split()) for home in (year, month)]
         rounds = [[1000 * seconds(command) for command in pair] for _ in range(ROUNDS)]
         medians = map(statistics.median, zip(*rounds, strict=True))
