@@ -36,7 +36,7 @@ def fsmcron(n):
     flow = {"command": job("$FSMCRON_ITEM_KEY"), "items": items}
     (Path.home() / ".fsmcron/flows/work.json").write_text(json.dumps(flow))
     daemon.start()
-    return lambda: daemon.spawn(FSMCRON, "run", "work", "--wait")
+    return lambda: daemon.spawn(FSMCRON, "run", "work")
 
 
 def pueue(n):
