@@ -3,8 +3,11 @@
 import os
 import shutil
 from contextlib import suppress
+from functools import cache
+from queue import Full, Queue
 
 from fsmcron.agents.run_files import ITEM_FILE
+from fsmcron.base.threads import NoThread, in_background
 from fsmcron.core.events import Ended
 from fsmcron.keeper.spec import MASKED_GATE_OUTPUT
 from fsmcron.runner import leftovers
@@ -12,6 +15,7 @@ from fsmcron.runner.own_task import OWN_TASK_FILE
 
 # What a run is given, or what the log has too. They are worth keeping only to explain a failure.
 INPUTS = ("payload", ITEM_FILE, "cursor", OWN_TASK_FILE)
+MOST_HELD_OPEN = 32
 
 
 def tidy_folder(folder: str, row: Ended) -> None:
@@ -19,7 +23,32 @@ def tidy_folder(folder: str, row: Ended) -> None:
         if row.attempts and any(_is_worth_keeping(file, row) for file in list(os.scandir(folder))):
             os.replace(f"{folder}/{MASKED_GATE_OUTPUT}", f"{folder}/gate-output")
         elif not row.is_undelivered and leftovers.is_run_folder(folder):
-            shutil.rmtree(folder, ignore_errors=True)
+            _remove(folder)
+
+
+def _remove(folder: str) -> None:
+    """It is gone on return. Freeing its space can wait on the disk, so that is left to a thread.
+
+    The space is freed when the folder is last closed.
+    """
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        _closer().put_nowait(fd)
+    except (NoThread, Full):
+        os.close(fd)
+
+
+@cache
+def _closer() -> Queue[int]:
+    def close_each() -> None:
+        while True:
+            with suppress(OSError):
+                os.close(removed.get())
+
+    removed = Queue[int](MOST_HELD_OPEN)
+    in_background(close_each)
+    return removed
 
 
 def _is_worth_keeping(file: os.DirEntry[str], row: Ended) -> bool:
