@@ -13,9 +13,9 @@ import msgspec
 from fsmcron.agents.answer import require_work
 from fsmcron.agents.host_run import deliver_to_host
 from fsmcron.agents.prompt import opening_message, prompt_of
+from fsmcron.agents.refusal import CannotResume, Refusal
 from fsmcron.agents.reopened import reopen
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import CannotResume, Refusal
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.transcript import AGENT_LINE
 from fsmcron.agents.vendor import vendor

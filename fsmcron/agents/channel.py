@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import chdir, suppress
 from typing import TYPE_CHECKING
 
-from fsmcron.agents.stream import Record, record_in
+from fsmcron.agents.records import Record, record_in
 
 if TYPE_CHECKING:
     from fsmcron.agents.loop import Loop

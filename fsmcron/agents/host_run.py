@@ -3,8 +3,8 @@
 import msgspec
 
 from fsmcron.agents import channel
+from fsmcron.agents.records import Record, record_in
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import Record, record_in
 from fsmcron.agents.transcript import ANSWER_RECORD
 from fsmcron.core.values import Report
 

@@ -13,8 +13,10 @@ from typing import Any
 import psutil
 
 from fsmcron.agents.causes import cause_of_error
+from fsmcron.agents.records import Record, one_line, record_in
+from fsmcron.agents.refusal import Refusal
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import Record, Refusal, Stream, one_line, record_in
+from fsmcron.agents.stream import Stream
 from fsmcron.agents.vendor import vendor
 from fsmcron.base.text import ESCAPES
 from fsmcron.core.budgets import HALTED

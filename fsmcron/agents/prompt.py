@@ -7,7 +7,7 @@ import time
 from collections.abc import Collection
 
 from fsmcron.agents.feedback import feedback_prompt, recap, review_prompt
-from fsmcron.agents.stream import Refusal
+from fsmcron.agents.refusal import Refusal
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import vendor
 from fsmcron.base import limits
@@ -50,7 +50,7 @@ def _since_last_run(task: AgentTask) -> str:
     assert task.past
     if not task.past.is_done:
         return "An earlier run at this item failed. Some of its changes may still be here."
-    still_open = " Its pull request is open, and will be updated." * bool(task.past.pull_request)
+    still_open = " Its pull request is open, and will be updated." if task.past.pull_request else ""
     return (
         "This item has been worked on before, and may have changed since. "
         f"Look at it again, and do only what is new.{still_open}"

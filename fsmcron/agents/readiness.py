@@ -49,12 +49,12 @@ def checkup(
     """
     if not flow.is_agent:
         return []
-    agent, adapter = flow.agent, vendor(flow.agent)
+    agent, cli = flow.agent, vendor(flow.agent)
     passed = (*pass_env, *flow.context.pass_env, *flow.context.env)
     kept = agent_environment(environment, passed)
     program = which(agent, path=kept.get("PATH", os.defpath))
     if not program:
-        remedy = f"install it with {adapter.install}, or put it on the daemon's PATH"
+        remedy = f"install it with {cli.install}, or put it on the daemon's PATH"
         return [Finding(False, f"{agent} is not on PATH", remedy)]
     version = installed_version(agent, kept)
     if not version:
@@ -62,11 +62,11 @@ def checkup(
         fault = Finding(False, f"{program} does not start", remedy)
         return [fault, *(_handshake(flow, environment, passed) if starts_it else ())]
     what = f"{agent} {version} is at {program}"
-    if version != adapter.tested_version:
-        what += f"; fsmcron was tested with {adapter.tested_version}"
+    if version != cli.tested_version:
+        what += f"; fsmcron was tested with {cli.tested_version}"
     findings = [Finding(True, what)]
     withheld = withheld_keys(agent, environment, passed)
-    for finding in adapter.readiness(flow, kept):
+    for finding in cli.readiness(flow, kept):
         if withheld and finding.what == login(agent, False).what:
             finding = finding._replace(remedy=f"{finding.remedy}; or: {how_to_pass(withheld[0])}")
         findings.append(finding)

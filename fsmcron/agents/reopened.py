@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from fsmcron.agents.channel import Channel
 from fsmcron.agents.process import Process
+from fsmcron.agents.records import one_line
+from fsmcron.agents.refusal import CannotResume, Refusal
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import CannotResume, Refusal, one_line
 from fsmcron.agents.vendor import vendor
 from fsmcron.core.values import Report
 

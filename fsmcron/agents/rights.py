@@ -1,15 +1,13 @@
 """Work out a run's policy, from its flow, the other flows and what is on the machine."""
 
-import json
 import os
 import sys
-import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 
 import fsmcron
+from fsmcron.agents.settings_commands import commands_in
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import unsupported_settings, vendor, vendors
 from fsmcron.base.errors import UserError
@@ -175,23 +173,3 @@ def sandbox_obstacle(task: AgentTask, environment: Mapping[str, str]) -> str | N
     has_confined_check = any(map(flow.confines, flow.checks))
     is_needed = has_confined_check or (task.has_sandbox and programs is not None)
     return obstacle(environment, programs or ()) if is_needed else None
-
-
-def commands_in(paths: Iterable[str]) -> Iterator[str | list[str]]:
-    """Those of the hooks and MCP servers in these settings files, or folders of them."""
-    for path in map(Path, paths):
-        files = [*path.glob("*.json"), *path.glob("*.toml")] if path.is_dir() else [path]
-        for file in filter(Path.is_file, files):
-            with suppress(OSError, ValueError):
-                parse = tomllib.loads if file.suffix == ".toml" else json.loads
-                yield from _commands_under(parse(file.read_text("utf-8-sig")))
-
-
-def _commands_under(value: object) -> Iterator[str | list[str]]:
-    if isinstance(value, dict):
-        command, arguments = value.get("command"), value.get("args")
-        if isinstance(command, str):
-            yield [command, *map(str, arguments)] if isinstance(arguments, list) else command
-        value = list(value.values())
-    for each in value if isinstance(value, list) else ():
-        yield from _commands_under(each)

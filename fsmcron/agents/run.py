@@ -10,9 +10,11 @@ import msgspec
 from fsmcron.agents import environment
 from fsmcron.agents.budget import DailyBudgets
 from fsmcron.agents.loop import Loop
+from fsmcron.agents.records import one_line
+from fsmcron.agents.refusal import CannotResume, Refusal
 from fsmcron.agents.rights import Rights, all_mount_points, sandbox_obstacle
 from fsmcron.agents.run_files import ANSWER_FILE, EARLIER_ANSWER_FILE, TRANSCRIPT_FILE
-from fsmcron.agents.stream import CannotResume, Refusal, Stream, one_line
+from fsmcron.agents.stream import Stream
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import vendor
 from fsmcron.base.errors import UserError

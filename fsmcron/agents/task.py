@@ -24,7 +24,7 @@ class Terminal(Struct, frozen=True):
     session: str
 
 
-class Joined(Struct, frozen=True):
+class HostRun(Struct, frozen=True):
     """A live interactive run, whose conversation should get the prompt once it is idle."""
 
     folder: str
@@ -70,10 +70,9 @@ class AgentTask(Struct, frozen=True, omit_defaults=True):
     terminal: Terminal | None = None
     resume: str | None = None
     fork: str | None = None
-    into: Joined | None = None
+    into: HostRun | None = None
     output_bytes: int | None = 16 * 2**20
     start_seconds: float = 45.0
-    version: int = 1
     due: str = ""
     timezone: str = "UTC"
     was_interrupted: bool = False

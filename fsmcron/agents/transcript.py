@@ -6,7 +6,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from fsmcron.agents.stream import MISSHAPEN, record_in
+from fsmcron.agents.records import MISSHAPEN, record_in
 from fsmcron.agents.vendor import vendor
 
 # The one record that an adapter writes itself: the answer that a job got in another conversation.

@@ -11,8 +11,8 @@ from msgspec.structs import asdict, replace
 
 from fsmcron.agents.environment import agent_environment
 from fsmcron.agents.prompt import prompt_of
+from fsmcron.agents.refusal import Refusal
 from fsmcron.agents.rights import Rights
-from fsmcron.agents.stream import Refusal
 from fsmcron.agents.task import TASK_FILE, AgentTask
 from fsmcron.agents.vendor import vendor
 from fsmcron.base.children import argv_of

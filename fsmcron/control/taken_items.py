@@ -75,12 +75,16 @@ class TakenItems:
         return self._state.flows[self._flow_id]
 
     def _ended(self, version: Version, event: e.Ended) -> None:
-        if self._taken.get(version, True) is None:
+        if self._is_awaited(version):
             self._taken[version] = row_of(event, self._state.seq, self._state.at)
+
+    def _is_awaited(self, version: Version) -> bool:
+        """Whether it was taken, and has no row yet."""
+        return version in self._taken and self._taken[version] is None
 
     def _is_ours(self, slot: Slot) -> bool:
         item = slot.item if self._has_listed else None
-        return item is not None and self._taken.get((item.key, item.version), True) is None
+        return item is not None and self._is_awaited((item.key, item.version))
 
     def _unfinished(self) -> list[tuple[str, Item]]:
         items = self._flow.items

@@ -163,13 +163,13 @@ def _past_of(d: Decision, slot: Slot, row: e.Ended, item: Item) -> Past | None:
     was_delivered = is_done and slot.step.kind in ("push", "follow", "merge", "send")
     is_failing_directory = item.listed.payload.kind == "directory" and not is_done
     return Past(
-        slot.place,
-        slot.id,
-        conversation or kept,
-        row.pull_request,
-        slot.delivery.parent,
-        is_done,
-        d.now if was_delivered else None,
-        earlier.echoes if earlier else 0,
-        (earlier.failures if earlier else 0) + 1 if is_failing_directory else 0,
+        place=slot.place,
+        run=slot.id,
+        conversation=conversation or kept,
+        pull_request=row.pull_request,
+        parent=slot.delivery.parent,
+        is_done=is_done,
+        delivered_at=d.now if was_delivered else None,
+        echoes=earlier.echoes if earlier else 0,
+        failures=(earlier.failures if earlier else 0) + 1 if is_failing_directory else 0,
     )

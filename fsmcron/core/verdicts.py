@@ -59,7 +59,7 @@ def judge_run(plan: Plan, step: Step, exit: Exit, extra_seconds: float) -> Verdi
 def judge_setup(step: Step, exit: Exit) -> Verdict:
     if not (failure := process_failure(exit, step.timeout_seconds)):
         return Verdict("succeeded")
-    detail = f"setup: {failure.detail}{_last_line(failure)}"
+    detail = _quoting(f"setup: {failure.detail}", _last_line(failure))
     return structs.replace(failure, reason="lost" if exit.lost else "setup", detail=detail)
 
 
@@ -75,7 +75,7 @@ def judge_check(plan: Plan, step: Step, run: Verdict, exit: Exit) -> tuple[Verdi
     if not failure:
         return run, False
     reason = failure.reason if failure.reason in ("lost", "budget", "max_turns") else "verify"
-    detail = f"{name}: {failure.detail}{'' if step.agent else _last_line(failure)}"
+    detail = _quoting(f"{name}: {failure.detail}", "" if step.agent else _last_line(failure))
     verdict = Verdict(
         failure.outcome, reason, detail, 3, failure.evidence, run.exit_code, run.report
     )
@@ -86,9 +86,9 @@ def step_failure(step: Step, reason: str, failure: Verdict, run: Verdict) -> Ver
     """Of a step after the `run`. One of fsmcron's own says what went wrong in its last line."""
     said = _last_line(failure)
     if step.command:
-        detail = f"deliver.command: {failure.detail}{said}"
+        detail = _quoting(f"deliver.command: {failure.detail}", said)
     else:
-        detail = said[2:] if failure.exit_code and said else f"{step.kind}: {failure.detail}"
+        detail = said if failure.exit_code and said else f"{step.kind}: {failure.detail}"
     return Verdict("failed", reason, detail, None, failure.evidence, run.exit_code, run.report)
 
 
@@ -101,18 +101,22 @@ def judge_gate(gate: Step, exit: Exit) -> tuple[str, str]:
         return "pass", "passed"
     said = _last_line(failure)
     if gate.kind != "gate" and failure.exit_code and said:
-        return "not_ready" if failure.exit_code == NOT_YET else "preflight_error", said[2:]
+        return "not_ready" if failure.exit_code == NOT_YET else "preflight_error", said
     if failure.exit_code == NOT_YET:
-        return "not_ready", f"exited with status {NOT_YET}, for not yet{said}"
+        return "not_ready", _quoting(f"exited with status {NOT_YET}, for not yet", said)
     is_silent_no = failure.exit_code == 1 and gate.skip_when is None and not exit.stderr
     if gate.kind == "gate" and is_silent_no:
-        return "preflight", f"exited with status 1, for nothing to do{said}"
-    return "preflight_error", f"{failure.detail}{said}"
+        return "preflight", _quoting("exited with status 1, for nothing to do", said)
+    return "preflight_error", _quoting(failure.detail or "", said)
 
 
 def _last_line(failure: Verdict) -> str:
     lines = (failure.evidence or "").strip().splitlines()
-    return f": {lines[-1]}" if lines else ""
+    return lines[-1] if lines else ""
+
+
+def _quoting(detail: str, said: str) -> str:
+    return f"{detail}: {said}" if said else detail
 
 
 def _agent_failure(exit: Exit, report: Report, process: Verdict | None) -> Verdict | None:
@@ -140,9 +144,8 @@ def _review_failure(
         return structs.replace(failure, detail=f"the reviewer failed: {failure.detail}"), False
     evidence = report.answer or None
     if report.gave_up:
-        return Verdict(
-            "failed", detail=f"the reviewer says {report.gave_up}", evidence=evidence
-        ), True
+        detail = f"the reviewer says {report.gave_up}"
+        return Verdict("failed", detail=detail, evidence=evidence), True
     if (report.marker or "").partition(":")[0] != PASS:
         return Verdict("failed", detail="the reviewer gave no verdict", evidence=evidence), False
     return None, False

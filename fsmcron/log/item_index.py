@@ -21,7 +21,7 @@ from fsmcron.log.reader import Log
 from fsmcron.log.record import Record
 
 WAIT_SECONDS = 240
-FINAL_FATES = ("done", "rejected", "dropped")
+FINAL_FATES = ("done", "rejected", "dropped", "skipped")
 # SQLite takes no two nulls as equal, so "no version" is stored as this, which no listing can give.
 NO_VERSION = "\0"
 TABLES = """
@@ -55,7 +55,7 @@ class ItemIndex:
 
     def is_done(self, key: str, version: str | None) -> bool:
         query = "SELECT 1 FROM done WHERE flow = ? AND key = ? AND version = ?"
-        return bool(self._run(query, key, NO_VERSION if version is None else version).fetchone())
+        return bool(self._run(query, key, _stored(version)).fetchone())
 
     def last(self, key: str) -> Settled | None:
         return next(self._select("AND key = ?", key), None)
@@ -101,10 +101,8 @@ class ItemIndex:
 
     def _copy_cache(self, log: Log) -> None:
         """To start from, which spares reading the whole log. The file stays as it is."""
-        address, copy = (
-            f"file:{quote(os.fsencode(_path_of(log)))}?mode=ro",
-            sqlite3.connect(":memory:"),
-        )
+        address = f"file:{quote(os.fsencode(_path_of(log)))}?mode=ro"
+        copy = sqlite3.connect(":memory:")
         with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as cache:
             cache.backup(copy)
             if copy.execute("PRAGMA quick_check").fetchone() == ("ok",):
@@ -124,13 +122,9 @@ class ItemIndex:
     def _settle(
         self, key: str, version: str | None, fate: str, attempts: int, past: Past | None
     ) -> None:
-        is_final = fate in (*FINAL_FATES, "skipped")
+        is_final = fate in FINAL_FATES
         if is_final:
-            self._run(
-                "REPLACE INTO done VALUES (?, ?, ?)",
-                key,
-                NO_VERSION if version is None else version,
-            )
+            self._run("REPLACE INTO done VALUES (?, ?, ?)", key, _stored(version))
         if is_final or attempts:  # or else it has left nothing that the last one did not
             earlier = None if past else self.last(key)
             kept = past or (earlier and earlier.past)
@@ -181,6 +175,10 @@ def item_index(log: Log, flow: str) -> Iterator[ItemIndex]:
                 os.unlink(path)
             raise UserError(f"{path} was damaged, and the next try will make it again") from None
         raise UserError(f"{path}: {error}; it is only a cache, and may be deleted") from None
+
+
+def _stored(version: str | None) -> str:
+    return NO_VERSION if version is None else version
 
 
 def _path_of(log: Log) -> str:

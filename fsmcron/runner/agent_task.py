@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from fsmcron.agents.run_files import feedback_file, review_folder
-from fsmcron.agents.task import AgentTask, Joined, Review, Round, Terminal
+from fsmcron.agents.task import AgentTask, HostRun, Review, Round, Terminal
 from fsmcron.agents.vendor import vendor, vendors
 from fsmcron.base.home import Home
 from fsmcron.core import quota
@@ -67,7 +67,7 @@ def _in_conversation(task: AgentTask, home: Home, flow: FlowState, slot: Slot) -
     job, host, into = flow.job, slot.process and slot.process.into, None
     if host and not slot.interrupted and job and job.by.flow and job.by.run:
         terminal = Terminal(home.socket("tmux"), session_name(job.by.flow, home.name_on_disk(host)))
-        into = Joined(home.run_folder(job.by.run), home.journal(host), terminal)
+        into = HostRun(home.run_folder(job.by.run), home.journal(host), terminal)
     round, resume = None, slot.interrupted.conversation if slot.interrupted else None
     was_interrupted = resume is not None
     if slot.feedback:

@@ -29,8 +29,8 @@ EDITED = (
 
 def main(task: WorktreeTask, *argv: str) -> int:
     try:
-        tree, place = prepare(Home(), os.environ["FSMCRON_FLOW"], os.getcwd(), task)
-        os.chdir(place)
+        tree, cwd = prepare(Home(), os.environ["FSMCRON_FLOW"], os.getcwd(), task)
+        os.chdir(cwd)
         if task.is_shared and read_notes(tree).was_worked_in:
             if task.step == "setup":  # it has had one, and now holds scripts that an agent wrote
                 return 0
@@ -41,7 +41,7 @@ def main(task: WorktreeTask, *argv: str) -> int:
         print(f"fsmcron: the worktree could not be made: {error}", file=sys.stderr)
         return NOT_PREPARED
     env = {name: value for name, value in os.environ.items() if name not in CHECKOUT_VARIABLES}
-    env |= {"PWD": place, "FSMCRON_WORKTREE": tree.path}
+    env |= {"PWD": cwd, "FSMCRON_WORKTREE": tree.path}
     try:
         if task.step not in ("setup", "check"):
             if task.step == "run":

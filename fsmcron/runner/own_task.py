@@ -61,22 +61,22 @@ def own_task(
     spec: StepSpec, home: Home, flow: FlowState, slot: Slot, own: dict[str, str]
 ) -> OwnTask:
     return OwnTask(
-        slot.step.kind,
-        slot.plan.spec,
-        slot.id,
-        spec["folder"],
-        spec["journal"],
-        spec["state_folder"],
-        home.worktree(flow.id, slot.place),
-        slot.delivery,
-        tuple(from_env_file(slot.plan.spec, own)),
-        _to_ask_after(flow, slot) if slot.step.kind == "access" else (),
-        slot.started or 0.0,
-        slot.changes_since or 0.0,
-        slot.round,
-        slot.cost_usd,
-        flow.id,
-        slot.skips_backlog,
+        kind=slot.step.kind,
+        flow=slot.plan.spec,
+        run=slot.id,
+        folder=spec["folder"],
+        journal=spec["journal"],
+        state_folder=spec["state_folder"],
+        worktree=home.worktree(flow.id, slot.place),
+        delivery=slot.delivery,
+        masked=tuple(from_env_file(slot.plan.spec, own)),
+        open=_to_ask_after(flow, slot) if slot.step.kind == "access" else (),
+        started=slot.started or 0.0,
+        changes_since=slot.changes_since or 0.0,
+        rounds=slot.round,
+        cost_usd=slot.cost_usd,
+        flow_id=flow.id,
+        skips_backlog=slot.skips_backlog,
     )
 
 
@@ -97,13 +97,13 @@ def worktree_task(flow: FlowState, slot: Slot) -> WorktreeTask:
     # Only after a snapshot can what a check writes be told from what the agent wrote.
     is_check = slot.delivery.change.id and step.command
     return WorktreeTask(
-        options,
-        spec.pull_request is not None,
-        step.kind if step.kind in ("setup", "run") else "check" if is_check else None,
-        slot.place,
-        slot.item is not None,
-        slot.past.pull_request if slot.past else None,
-        next(leaders, None),
-        spec.deliver is not None,
-        slot.past is not None,
+        options=options,
+        is_pushed=spec.pull_request is not None,
+        step=step.kind if step.kind in ("setup", "run") else "check" if is_check else None,
+        place=slot.place,
+        is_shared=slot.item is not None,
+        pull_request=slot.past.pull_request if slot.past else None,
+        leader=next(leaders, None),
+        is_delivered=spec.deliver is not None,
+        is_from_past=slot.past is not None,
     )

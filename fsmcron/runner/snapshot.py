@@ -55,7 +55,8 @@ def current_tree(tree: Worktree) -> str:
 
 
 def _of_worktree(task: OwnTask) -> Change:
-    files, deliver = Files(tree := worktree_at(task.worktree)), task.flow.deliver
+    tree, deliver = worktree_at(task.worktree), task.flow.deliver
+    files = Files(tree)
     id = content = files.write_tree()
     if deliver:
         id, content = _commit_work(task, files, content)
@@ -153,9 +154,8 @@ def commit_tree(tree: Worktree, content: str, parents: list[str], message: str) 
 
 
 def _parents_of(tree: Worktree, commit: str) -> list[str]:
-    return git(tree.repository, "rev-list", "--ignore-missing", "-1", "--parents", commit).split()[
-        1:
-    ]
+    line = git(tree.repository, "rev-list", "--ignore-missing", "-1", "--parents", commit)
+    return line.split()[1:]
 
 
 def _merge(tree: Worktree, ours: str, theirs: str) -> str:

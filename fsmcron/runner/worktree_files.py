@@ -122,7 +122,7 @@ class Files:
 
 def _are_records_of(tree: Worktree, records: str) -> bool:
     """Their link back leads nowhere if the home has just been moved."""
-    if not os.path.samefile(os.path.dirname(records), f"{tree.repository}/worktrees"):
+    if not tree.is_in_repository(records):
         return False
     link = path_in(f"{records}/gitdir")
     return not os.path.exists(link) or os.path.samefile(link, f"{tree.path}/.git")
@@ -204,7 +204,8 @@ def note_check(tree: Worktree) -> list[str]:
             if not (is_byproduct(tree, path, notes) or os.fsencode(path) in notes.agents_edits):
                 stamps = notes.byproducts if how == UNTRACKED else notes.check_edits
                 stamps[os.fsencode(path)] = stamp_of(tree, path)
-                edited |= {path} if how != UNTRACKED else set()
+                if how != UNTRACKED:
+                    edited.add(path)
     touched = ("diff-index", "--cached", "--name-only", "-z", tree.base, "--")
     return sorted(edited.intersection(paths_in(files.git(*touched)))) if edited else []
 

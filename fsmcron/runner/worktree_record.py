@@ -37,6 +37,10 @@ class Worktree(msgspec.Struct):
         """fsmcron's own, which holds the latest snapshot, whatever the agent does with git's."""
         return f"{self.path}.index"
 
+    def is_in_repository(self, records: str) -> bool:
+        """Whether this git directory is that of one of the `repository`'s worktrees."""
+        return os.path.samefile(os.path.dirname(records), f"{self.repository}/worktrees")
+
 
 class Notes(msgspec.Struct):
     """What has happened to a worktree since. Paths are bytes, as they need not be UTF-8.

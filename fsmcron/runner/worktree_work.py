@@ -52,13 +52,14 @@ def work_in(tree: Worktree) -> str | None:
         if os.path.lexists(tree.path):
             # Named outright: were its .git file gone, git would answer for a repository above it.
             records = git(tree.path, "--git-dir=.git", "rev-parse", "--absolute-git-dir")
-            if not os.path.samefile(os.path.dirname(records), f"{tree.repository}/worktrees"):
+            if not tree.is_in_repository(records):
                 return "another repository has taken its place"
             found = [*_in_records(tree, records), *_on_disk(tree, records)]
         elif left := _records_of_missing(tree):
             staged = git(left, "--git-dir=.", "diff-index", "--cached", "--name-only", "HEAD", "--")
             found = [*_in_records(tree, left), _count(len(staged.splitlines()), "staged file")]
-            found.append("a submodule's repository" * bool(names_in(f"{left}/modules")))
+            if names_in(f"{left}/modules"):
+                found.append("a submodule's repository")
             found.append(MISSING)  # it may have been moved, with any work in it
         else:
             return None

@@ -39,7 +39,7 @@ PREFIX = "refs/heads/fsmcron"
 
 
 def prepare(home: Home, flow: str, directory: str, task: WorktreeTask) -> tuple[Worktree, str]:
-    """Make the run's worktree, unless an earlier step has. Gives `directory`'s twin in it too."""
+    """Make the run's worktree, unless an earlier step has. Also gives `directory`'s path in it."""
     path = home.worktree(flow, task.place)
     if task.is_from_past and os.path.isdir(home.worktrees):
         _take_back(home, path)
@@ -55,10 +55,10 @@ def prepare(home: Home, flow: str, directory: str, task: WorktreeTask) -> tuple[
             note_secrets(tree)
         os.rename(f"{path}.making", f"{path}.used")
         sync_folder(home.worktrees)
-    place = os.path.normpath(os.path.join(path, inside))
-    if not os.path.isdir(place):
-        raise UserError(f"there is no {place}; is that directory committed on the base?")
-    return tree, place
+    cwd = os.path.normpath(os.path.join(path, inside))
+    if not os.path.isdir(cwd):
+        raise UserError(f"there is no {cwd}; is that directory committed on the base?")
+    return tree, cwd
 
 
 def _take_back(home: Home, path: str) -> None:
@@ -88,7 +88,7 @@ def _make(home: Home, flow: str, directory: str, task: WorktreeTask) -> Worktree
         target = base.name if base.remote else None
         tree = Worktree(flow, run, path, repository, branch, commit, base.remote, target)
         if task.pull_request or task.leader:
-            tree = _going_on(home, tree, task)
+            tree = _from_earlier_work(home, tree, task)
         forget(tree, "making")
         write_durably(f"{path}.making", msgspec.json.encode(tree))
         how = ("--no-checkout", "--no-track", "-B" if task.pull_request else "-b", tree.branch)
@@ -102,7 +102,7 @@ def _make(home: Home, flow: str, directory: str, task: WorktreeTask) -> Worktree
     return tree
 
 
-def _going_on(home: Home, tree: Worktree, task: WorktreeTask) -> Worktree:
+def _from_earlier_work(home: Home, tree: Worktree, task: WorktreeTask) -> Worktree:
     from fsmcron.runner import worktree_start  # few runs need it, and every step would load it
 
     if task.leader:
@@ -173,8 +173,7 @@ def _repair_link(tree: Worktree) -> None:
     """Once the home has moved, git must learn the new path. A copy leaves the original its link."""
     with suppress(UserError, OSError, ValueError):
         records = path_in(f"{tree.path}/.git")
-        is_ours = os.path.samefile(os.path.dirname(records), f"{tree.repository}/worktrees")
-        if is_ours and not os.path.lexists(path_in(f"{records}/gitdir")):
+        if tree.is_in_repository(records) and not os.path.lexists(path_in(f"{records}/gitdir")):
             with folder_lock(tree.repository):
                 git(tree.repository, "worktree", "repair", tree.path)
 
@@ -202,7 +201,8 @@ def _remove_if_unchanged(tree: Worktree) -> str | None:
             # Unforced, git checks again. But it takes what setup has left for work, and submodules.
             is_forced = read_notes(tree).has_leftovers or os.path.exists(f"{tree.path}/.gitmodules")
             harmless = without_filters(tree) if exists else []
-            git(tree.repository, *harmless, "worktree", "remove", *["-f"] * is_forced, tree.path)
+            force = ["-f"] if is_forced else []
+            git(tree.repository, *harmless, "worktree", "remove", *force, tree.path)
     except (UserError, OSError) as error:
         if exists:
             return f"it cannot be removed ({error})"

@@ -79,12 +79,14 @@ class Sandbox:
         return Launch(command, directory, kept)
 
     @contextmanager
-    def opened(self, any_clis: MountPoints, own: MountPoints | None = None) -> Iterator[None]:
-        """Both find mount points that CLIs make themselves. Git must ignore another run's too."""
+    def opened(
+        self, of_all_clis: MountPoints, of_this_cli: MountPoints | None = None
+    ) -> Iterator[None]:
+        """Both list mount points that CLIs make themselves. Git must ignore all CLIs' ones."""
         folders, policy, repository = self.folders, self.policy, self._repository
         common = repository.common if repository else None
-        theirs = self.own_mount_points = own(policy, common) if own else []
-        _empty(folders)
+        theirs = self.own_mount_points = of_this_cli(policy, common) if of_this_cli else []
+        _empty_outbox(folders)
         for folder in (folders.outbox, folders.shell, folders.cache):
             os.makedirs(folder, 0o700, exist_ok=True)
         _copy_cursor(folders.run, folders.outbox)
@@ -96,12 +98,12 @@ class Sandbox:
             stack.enter_context(placeholders(set(policy.protected) - set(theirs)))
             if repository:
                 ignored = [*policy.having("none"), *policy.protected]
-                ignored += (it for it in any_clis(policy, common) if not _has_content(it))
+                ignored += (it for it in of_all_clis(policy, common) if not _has_content(it))
                 policy.variables.update(
                     repository.shell_variables(folders.shell, ignored, self._environment)
                 )
             write_shell_files(policy, folders.run, self._environment, has_git=bool(repository))
-            stack.callback(_empty, folders)
+            stack.callback(_empty_outbox, folders)
             stack.callback(_copy_cursor, folders.outbox, folders.run)
             stack.enter_context(closing(Broker(folders.outbox, self._decide)))
             yield
@@ -124,7 +126,7 @@ def _has_content(path: str) -> bool:
     return False
 
 
-def _empty(folders: Folders) -> None:
+def _empty_outbox(folders: Folders) -> None:
     for entry in Path(folders.outbox).glob("*"):
         if entry.is_symlink() or not entry.is_dir():
             entry.unlink(missing_ok=True)
@@ -135,10 +137,10 @@ def _empty(folders: Folders) -> None:
 def _copy_cursor(source: str, target: str) -> None:
     """Never through a link, which could lead to a hidden file."""
 
-    def plainly(path: str, flags: int) -> int:
+    def without_links(path: str, flags: int) -> int:
         return regular(path, flags | os.O_NOFOLLOW)
 
-    with suppress(OSError), open(f"{source}/cursor", "rb", opener=plainly) as offered:
+    with suppress(OSError), open(f"{source}/cursor", "rb", opener=without_links) as offered:
         cursor = offered.read(CURSOR_BYTES + 1)
-        with open(f"{target}/cursor", "wb", opener=plainly) as file:
+        with open(f"{target}/cursor", "wb", opener=without_links) as file:
             file.write(cursor)

@@ -55,7 +55,8 @@ def wrapped(
     mounts = _mounts(policy, (*argv, *environment.values()), is_closed)
     network = () if has_network else ("--unshare-net",)
     # A new session keeps it from typing into a terminal that it was started from.
-    return ["bwrap", *NAMESPACES, *network, *["--new-session"] * is_closed, *mounts, "--", *argv]
+    session = ("--new-session",) if is_closed else ()
+    return ["bwrap", *NAMESPACES, *network, *session, *mounts, "--", *argv]
 
 
 def obstacle(environment: Mapping[str, str], also_needs: Sequence[str] = ()) -> str | None:

@@ -112,9 +112,8 @@ def _tell(state: State, event: e.Event, key: str) -> str | None:
         case e.ItemQueued(item=listed):
             return f"{_version(listed.version)} was taken from a listing"
         case e.Ended():
-            return (
-                f"{f'run {event.slot}' if event.attempts else 'it was'} {describe(event.verdict)}"
-            )
+            subject = f"run {event.slot}" if event.attempts else "it was"
+            return f"{subject} {describe(event.verdict)}"
         case e.ItemFailed(again=float(again)):
             return f"it is to be tried again at {state.zone.iso(again)}"
         case e.ItemFailed(attempts=0):
@@ -134,7 +133,8 @@ def _tell(state: State, event: e.Event, key: str) -> str | None:
         case e.Queued():
             return f"an event came ({event.payload.kind})"
         case e.EventsFailed():
-            return f"run {event.run} failed with it" + ", and it was set aside" * event.set_aside
+            outcome = ", and it was set aside" if event.set_aside else ""
+            return f"run {event.run} failed with it{outcome}"
         case e.Dequeued():
             return "a run has dealt with it"
     return None

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from fsmcron.agents.task import Joined, Terminal
+from fsmcron.agents.task import HostRun, Terminal
 from tests.agents.adapter import Adapter
 from tests.agents.live import Live
 from tests.support.mock_api import bash, script
@@ -15,7 +15,7 @@ from tests.support.world import wait_for
 
 def into_first_run(world):
     folder, live = world.home / "runs/r1", world.home / "live/r1.1"
-    return Joined(str(folder), str(live), Terminal(str(world.home / "tmux.sock"), "job-r1-1"))
+    return HostRun(str(folder), str(live), Terminal(str(world.home / "tmux.sock"), "job-r1-1"))
 
 
 def test_an_agent_that_never_starts_fails_at_the_deadline_and_is_ended(world, agents):

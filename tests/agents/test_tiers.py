@@ -233,6 +233,16 @@ def test_codex_is_refused_when_its_rules_would_let_commands_out(world, agents):
     assert not agents.api.requests
 
 
+def test_codex_is_refused_when_a_file_of_its_rules_cannot_be_read(world, agents):
+    (world.user / ".codex/rules").mkdir()
+    (link := world.user / ".codex/rules/moved.rules").symlink_to("gone")
+    agents.flow("try", agent="codex", prompt="hi")
+    row = world.run("try")
+    assert row["reason"] == "incompatible"
+    assert f"the rules in {link} cannot be read" in row["detail"]
+    assert not agents.api.requests
+
+
 POLICIES = {
     "plain": {"permissions": {"deny": ["WebFetch"]}},
     "permissive": {"permissions": {"allow": ALLOW_ALL}},

@@ -3,7 +3,7 @@
 import pytest
 
 from fsmcron.agents.claude.user_grants import undone
-from fsmcron.agents.stream import Refusal
+from fsmcron.agents.refusal import Refusal
 from fsmcron.base import platform
 from fsmcron.sandbox.policy import Policy
 from fsmcron.sandbox.wrapper import wrapped

@@ -9,8 +9,8 @@ from fsmcron.flow.spec import Flow
 
 if TYPE_CHECKING:
     from fsmcron.agents.readiness import Finding
+    from fsmcron.agents.records import Record
     from fsmcron.agents.run import Run
-    from fsmcron.agents.stream import Record
     from fsmcron.agents.task import AgentTask
     from fsmcron.agents.transcript import Piece
     from fsmcron.core.values import Report

@@ -5,7 +5,7 @@ import re
 from glob import glob
 
 from fsmcron.agents.claude import rules, shell
-from fsmcron.agents.stream import Record
+from fsmcron.agents.records import Record
 from fsmcron.agents.task import AgentTask
 from fsmcron.sandbox.denials import how_to_grant
 from fsmcron.sandbox.policy import Policy, covers, is_inside, real_path

@@ -84,8 +84,8 @@ def headless_argv(task: AgentTask, found: rules.UserSettings) -> list[str]:
     return argv
 
 
-def rehearsal_argv(task: AgentTask, found: rules.UserSettings) -> list[str]:
-    """A run in tmux cannot be asked questions, so a headless twin that leaves no trace is."""
+def probe_argv(task: AgentTask, found: rules.UserSettings) -> list[str]:
+    """A run in tmux cannot be asked questions, so a headless probe that leaves no trace is."""
     options = _options(task, found, {"disableAllHooks": True})
     is_alone = task.flow.safety.tier != "standard" and not rules.needed_servers(task)
     quiet = ["--no-session-persistence", *(["--strict-mcp-config"] if is_alone else [])]

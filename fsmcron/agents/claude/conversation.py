@@ -10,10 +10,10 @@ from msgspec import structs
 from fsmcron.agents.claude import errors, limits
 from fsmcron.agents.claude.stream import ClaudeStream, command_failure
 from fsmcron.agents.readiness import output_of
+from fsmcron.agents.records import MISSHAPEN, Record, RecordFile, describe_call
 from fsmcron.agents.reopened import OPEN
 from fsmcron.agents.run import Run
 from fsmcron.agents.run_files import TRANSCRIPT_FILE
-from fsmcron.agents.stream import MISSHAPEN, Record, RecordFile, describe_call
 from fsmcron.base.text import ESCAPES
 from fsmcron.core.values import Activity
 
@@ -22,6 +22,7 @@ QUESTION = "it has asked a question"
 BACKGROUND = "waiting for its background tasks"
 # What a command says if it runs in a subagent, which no hook announces.
 FORKED = "Running in the background"
+TASK_NOTICE = "<task-notification>"
 COMMAND_ERROR = re.compile("<local-command-stderr>(.*)</local-command-stderr>", re.DOTALL)
 COMMAND_OUTPUT = re.compile("<local-command-stdout>(.*)</local-command-stdout>", re.DOTALL)
 # The transcript's other records are Claude Code's own bookkeeping.
@@ -77,12 +78,11 @@ class Conversation:
 
     def see(self, event: Record) -> None:
         self.catch_up()
+        is_halted = self.stream.report.cause in limits.CAUSES
         match event["hook_event_name"]:
             case "SessionStart":
                 self._started(event)
-            case "UserPromptSubmit" if self.stream.report.cause in limits.CAUSES and event[
-                "prompt"
-            ].startswith("<task-notification>"):
+            case "UserPromptSubmit" if is_halted and event["prompt"].startswith(TASK_NOTICE):
                 pass  # the news that a subagent was halted does not lift the limit
             case "UserPromptSubmit":
                 self.prompts += 1

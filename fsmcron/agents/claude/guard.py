@@ -13,7 +13,7 @@ from fsmcron.agents.claude import rules, shell
 from fsmcron.agents.claude.approving_hooks import ApprovingHooks
 from fsmcron.agents.claude.closed_paths import why_closed
 from fsmcron.agents.claude.pushes import pushes_in
-from fsmcron.agents.stream import Record
+from fsmcron.agents.records import Record
 from fsmcron.agents.task import AgentTask
 from fsmcron.sandbox.policy import covers
 
@@ -47,9 +47,10 @@ class Guard:
 
     def _can_ask(self, event: Record) -> bool:
         """Whether a person would be the one to answer."""
-        has_stand_in = self._approving_hooks.may_approve(event["tool_name"], ("PermissionRequest",))
+        tool = event["tool_name"]
+        hook_may_answer = self._approving_hooks.may_approve(tool, ("PermissionRequest",))
         is_asking = event.get("permission_mode") in ("default", "manual")
-        return bool(self._task.terminal) and is_asking and not has_stand_in
+        return bool(self._task.terminal) and is_asking and not hook_may_answer
 
     def _objection(self, event: Record) -> str | None:
         tier, mode = self._task.flow.safety.tier, event.get("permission_mode")

@@ -5,8 +5,8 @@ from fsmcron.agents.claude.guard import Guard
 from fsmcron.agents.claude.live_commands import LiveCommands
 from fsmcron.agents.claude.sandbox import made_for_each_command
 from fsmcron.agents.claude.session import open_session
+from fsmcron.agents.records import Record
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import Record
 from fsmcron.core.values import Report
 
 

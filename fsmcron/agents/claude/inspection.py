@@ -13,7 +13,8 @@ from fsmcron.agents.claude import (
 )
 from fsmcron.agents.claude.approving_hooks import APPROVING_EVENTS, ApprovingHooks
 from fsmcron.agents.prompt import slash_command, unknown_command
-from fsmcron.agents.stream import Record, Refusal, one_line
+from fsmcron.agents.records import Record, one_line
+from fsmcron.agents.refusal import Refusal, not_in_force
 from fsmcron.agents.task import AgentTask
 
 Answers = Mapping[str, Record]
@@ -89,7 +90,7 @@ def check(task: AgentTask, prompt: str, answers: Answers, stderr: str) -> None:
             if (start := line.find(f'Invalid permission rule "{entry}"')) >= 0:
                 raise Refusal("agent_error", f"safety.allowed_tools: {line[start:]}")
     _check_servers(task, answers)
-    if not task.terminal:  # a terminal has more commands than its headless twin lists
+    if not task.terminal:  # a terminal has more commands than its headless probe lists
         _check_command(prompt, answers)
 
 
@@ -105,30 +106,31 @@ def _check_settings(answers: Answers) -> None:
 
 
 def _check_mode(task: AgentTask, answers: Answers) -> None:
+    tier = task.flow.safety.tier
     wanted, mode = command.permission_mode(task), answers["initialize"].get(MODE)
     if mode is None:
-        raise _not_in_force(task, f"claude does not say which mode it is in; {UPDATE}")
+        raise not_in_force(tier, f"claude does not say which mode it is in; {UPDATE}")
     if mode != wanted:
         remedy = "use another tier, or have disableBypassPermissionsMode taken out of its settings"
-        remedy = remedy if task.flow.safety.tier == "elevated" else UPDATE
-        raise _not_in_force(task, f"claude is in the mode {mode}, and not {wanted}; {remedy}")
+        remedy = remedy if tier == "elevated" else UPDATE
+        raise not_in_force(tier, f"claude is in the mode {mode}, and not {wanted}; {remedy}")
 
 
 def _check_hooks(task: AgentTask, answers: Answers) -> None:
     """The guard is a hook, and a run in tmux is watched through hooks whatever its tier."""
-    listing = answers["get_hooks_listing"]
+    tier, listing = task.flow.safety.tier, answers["get_hooks_listing"]
     bans = [name for ban, name in HOOK_BANS.items() if listing.get("policy", {}).get(ban)]
-    if task.flow.safety.tier == "elevated" and not task.terminal:
+    if tier == "elevated" and not task.terminal:
         return
     if bans:
         remedy = f'ask for "{bans[0]}" to be taken out of the managed settings for your machine'
-        raise _not_in_force(task, f"your organization's policy switches hooks off; {remedy}")
+        raise not_in_force(tier, f"your organization's policy switches hooks off; {remedy}")
     if "hooks" not in listing or "safeMode" in listing or "bareMode" in listing:
         remedy = f"unset CLAUDE_CODE_SAFE_MODE and CLAUDE_CODE_SIMPLE, or {UPDATE}"
-        raise _not_in_force(task, f"claude does not list its hooks as on; {remedy}")
+        raise not_in_force(tier, f"claude does not list its hooks as on; {remedy}")
     if not task.terminal and not all(map(answers["initialize"].get, CALLBACK_PROMISES)):
         why = "claude does not say that it will refuse a call which fsmcron has not checked"
-        raise _not_in_force(task, f"{why}; {UPDATE}")
+        raise not_in_force(tier, f"{why}; {UPDATE}")
 
 
 def _check_sandbox(task: AgentTask, answer: Record) -> None:
@@ -213,7 +215,3 @@ def _permissions(answers: Answers) -> Record:
 def _servers(answers: Answers) -> dict[str, Record]:
     servers = answers.get("mcp_status", {}).get("mcpServers", ())
     return {rules.server_name(server["name"]): server for server in servers}
-
-
-def _not_in_force(task: AgentTask, why: str) -> Refusal:
-    return Refusal("incompatible", f"the tier {task.flow.safety.tier} is not in force: {why}")

@@ -8,7 +8,7 @@ alone those that it finds. They cannot stay for the whole run, since one is git'
 from collections.abc import Container, Sequence
 from contextlib import ExitStack
 
-from fsmcron.agents.stream import Record
+from fsmcron.agents.records import Record
 from fsmcron.sandbox.mount_points import empty_files
 
 

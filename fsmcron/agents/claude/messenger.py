@@ -11,7 +11,7 @@ from fsmcron.agents.channel import Peer
 from fsmcron.agents.claude.conversation import QUESTION, Conversation
 from fsmcron.agents.claude.pane import Box, Pane, box_on
 from fsmcron.agents.loop import Loop
-from fsmcron.agents.stream import Record
+from fsmcron.agents.records import Record
 from fsmcron.core.values import Report
 
 # Time for a dialog that was already on its way to be drawn.

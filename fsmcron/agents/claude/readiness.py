@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fsmcron.agents.environment import agent_directory
 from fsmcron.agents.readiness import Finding, login, output_of
-from fsmcron.agents.stream import Record, record_in
+from fsmcron.agents.records import Record, record_in
 from fsmcron.base.home import Home
 from fsmcron.flow.spec import Flow
 

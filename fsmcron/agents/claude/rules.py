@@ -24,8 +24,8 @@ WAKEUP = ("Bash(fsmcron wakeup *)", "mcp__fsmcron__ScheduleWakeup")
 PUSH = ("Bash(git push *)",)
 
 
-class Grants(NamedTuple):
-    """How the user's own are undone: by a `copy` of the file, or by being `closed`."""
+class UndoneGrants(NamedTuple):
+    """For paths that the user's settings open: a `copy` without them, or those to be `closed`."""
 
     copy: str | None = None
     closed: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ class UserSettings(NamedTuple):
     ask: tuple[str, ...] = ()
     servers: tuple[str, ...] = ()
     has_policy: bool = False
-    grants: Grants = Grants()
+    grants: UndoneGrants = UndoneGrants()
 
 
 def permissions(task: AgentTask, found: UserSettings) -> dict[str, list[str]]:

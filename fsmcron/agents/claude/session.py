@@ -11,8 +11,9 @@ from fsmcron.agents.claude import command, inspection, limits, rules
 from fsmcron.agents.claude.stream import ClaudeStream
 from fsmcron.agents.claude.user_grants import with_copy
 from fsmcron.agents.process import Headless
+from fsmcron.agents.records import MISSHAPEN, Record
+from fsmcron.agents.refusal import Refusal
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import MISSHAPEN, Record, Refusal
 from fsmcron.core.values import ACCOUNT_REASONS, SERVICE_REASONS
 
 COST_EVERY_SECONDS = 1.0
@@ -22,7 +23,7 @@ TURNS_PAST_BUDGET = 2
 # How long it is given to begin the turn that the end of a background task leads to.
 WAKE_SECONDS = 2.0
 SERVER_POLL_SECONDS = 0.1
-# How long a twin waits to see whether servers that the flow does not name will start.
+# How long a probe waits to see whether servers that the flow does not name will start.
 OTHER_SERVERS_SECONDS = 2.0
 
 
@@ -36,7 +37,7 @@ class Session(Headless):
 
     def __init__(self, run: Run, found: rules.UserSettings) -> None:
         task = run.task
-        argv = (command.rehearsal_argv if task.terminal else command.headless_argv)(task, found)
+        argv = (command.probe_argv if task.terminal else command.headless_argv)(task, found)
         argv = with_copy(run, found.grants, argv)
         variables = command.environment(task) | command.STATE_EVENTS
         super().__init__(run, argv, variables, ClaudeStream(task))
@@ -166,7 +167,7 @@ class Session(Headless):
 
 
 def open_session(run: Run, prompt: str) -> Session:
-    """A session that has had no prompt: the run's own, or the twin of a run in tmux.
+    """A session that has had no prompt: the run's own, or the probe for a run in tmux.
 
     One that gave a result in place of answers is not `is_ready`. Raises Refusal or CannotResume.
     """

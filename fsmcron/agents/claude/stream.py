@@ -12,15 +12,8 @@ from fsmcron.agents.claude import advice, errors
 from fsmcron.agents.claude.closed_paths import why_denied
 from fsmcron.agents.claude.guard import CLOSED, SIGNATURE
 from fsmcron.agents.claude.transcript import is_from_a_person, text_of
-from fsmcron.agents.stream import (
-    MISSHAPEN,
-    Record,
-    RecordFile,
-    Stream,
-    describe_call,
-    one_line,
-    record_in,
-)
+from fsmcron.agents.records import MISSHAPEN, Record, RecordFile, describe_call, one_line, record_in
+from fsmcron.agents.stream import Stream
 from fsmcron.agents.task import AgentTask
 from fsmcron.core import quota
 from fsmcron.flow.spec import Safety
@@ -315,7 +308,8 @@ class ClaudeStream(Stream):
 
     def _charge(self, result: Record) -> None:
         if "model_usage_since_last_result" not in result:
-            self.note(turns=self.report.turns or result["num_turns"] * (not result["is_error"]))
+            turns = self.report.turns or (0 if result["is_error"] else result["num_turns"])
+            self.note(turns=turns)
             self.note(cost_usd=round(result["total_cost_usd"] - (self.earlier_usd or 0.0), 6))
             return
         used = result["model_usage_since_last_result"].values()

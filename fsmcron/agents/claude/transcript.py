@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from fsmcron.agents.stream import Record, describe_call
+from fsmcron.agents.records import Record, describe_call
 from fsmcron.agents.transcript import Piece, tool_result
 
 # Claude Code records these as the user's words, though it wrote the tags and perhaps the rest.

@@ -11,22 +11,23 @@ from copy import deepcopy
 from tempfile import NamedTemporaryFile
 
 from fsmcron.agents.claude import config_folder, rules
+from fsmcron.agents.records import Record
+from fsmcron.agents.refusal import Refusal
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import Record, Refusal
 from fsmcron.base import platform
 from fsmcron.base.home import Home
 from fsmcron.sandbox.denials import how_to_grant
 from fsmcron.sandbox.policy import Policy, is_inside, real_path
 
 
-def undone(policy: Policy, answer: Record, folder: str) -> rules.Grants:
+def undone(policy: Policy, answer: Record, folder: str) -> rules.UndoneGrants:
     """`answer` is that to get_settings, and `folder` holds the user's file."""
     sources = (each for each in answer["sources"] if each["source"] == "userSettings")
     settings: Record = next((deepcopy(each["settings"]) for each in sources), {})
     named = [real_path(path, policy.directory) for path in _take_grants(settings, folder)]
     wider = sorted({path for path in named if policy.access_to(path) != "write"})
     if not platform.IS_MAC:
-        return rules.Grants(copy=json.dumps(settings) if wider else None)
+        return rules.UndoneGrants(copy=json.dumps(settings) if wider else None)
     for path in wider:
         if any(is_inside(own, path) for own in policy.having("write")):
             raise Refusal(
@@ -34,10 +35,10 @@ def undone(policy: Policy, answer: Record, folder: str) -> rules.Grants:
                 f"{folder}/settings.json opens all of {path} for writing; move that entry to the "
                 f"projects that need it, or {how_to_grant('write', path)}",
             )
-    return rules.Grants(closed=tuple(wider))
+    return rules.UndoneGrants(closed=tuple(wider))
 
 
-def with_copy(run: Run, grants: rules.Grants, argv: list[str]) -> list[str]:
+def with_copy(run: Run, grants: rules.UndoneGrants, argv: list[str]) -> list[str]:
     if not grants.copy:
         return argv
     # It may hold secrets, so it goes where the sandbox cannot look.

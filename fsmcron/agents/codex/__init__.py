@@ -10,8 +10,8 @@ from fsmcron.sandbox.policy import Policy, is_inside
 
 if TYPE_CHECKING:
     from fsmcron.agents.readiness import Finding
+    from fsmcron.agents.records import Record
     from fsmcron.agents.run import Run
-    from fsmcron.agents.stream import Record
     from fsmcron.agents.task import AgentTask
     from fsmcron.agents.transcript import Piece
     from fsmcron.core.values import Report
@@ -45,10 +45,10 @@ class Codex(Vendor):
     efforts = ("minimal", "low", "medium", "high", "xhigh")
 
     def user_settings(self, environment: Mapping[str, str]) -> list[str]:
-        return [own_folder(environment)]
+        return [config_folder(environment)]
 
     def login_files(self, environment: Mapping[str, str]) -> list[str]:
-        folders = (own_folder(environment), f"{environment.get('HOME', '')}/.codex")
+        folders = (config_folder(environment), f"{environment.get('HOME', '')}/.codex")
         names = ("auth.json", ".credentials.json", ".env", "shell_snapshots")
         return [f"{folder}/{name}" for folder in folders for name in names]
 
@@ -95,7 +95,7 @@ class Codex(Vendor):
         return reopen(run)
 
 
-def own_folder(environment: Mapping[str, str]) -> str:
+def config_folder(environment: Mapping[str, str]) -> str:
     return environment.get("CODEX_HOME") or f"{environment.get('HOME', '')}/.codex"
 
 

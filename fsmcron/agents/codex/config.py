@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from fsmcron.agents.codex import own_folder
+from fsmcron.agents.codex import config_folder
 from fsmcron.agents.readiness import Finding, login, output_of
-from fsmcron.agents.stream import MISSHAPEN, Record
+from fsmcron.agents.records import MISSHAPEN, Record
 from fsmcron.flow.spec import Flow
 
 SYSTEM_FOLDER = Path("/etc/codex")
@@ -17,7 +17,7 @@ OWN_KEY = "CODEX_API_KEY"
 
 def config_folders(environment: Mapping[str, str]) -> list[Path]:
     here = Path.cwd()
-    return [Path(own_folder(environment)), *(each / ".codex" for each in (here, *here.parents))]
+    return [Path(config_folder(environment)), *(each / ".codex" for each in (here, *here.parents))]
 
 
 def declared_servers(environment: Mapping[str, str]) -> set[str]:
@@ -30,7 +30,7 @@ def declared_servers(environment: Mapping[str, str]) -> set[str]:
 
 def key_variable(environment: Mapping[str, str]) -> str | None:
     """None for a provider that needs no key from the environment, as a local one does not."""
-    config = _config(SYSTEM_FOLDER) | _config(Path(own_folder(environment)))
+    config = _config(SYSTEM_FOLDER) | _config(Path(config_folder(environment)))
     with suppress(*MISSHAPEN):
         if (name := config["model_provider"]) != "openai":
             provider = config.get("model_providers", {}).get(name, {})

@@ -12,15 +12,16 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from fsmcron.agents.codex import VENDOR, own_folder, sandbox
+from fsmcron.agents.codex import VENDOR, config_folder, sandbox
 from fsmcron.agents.codex.config import config_folders, declared_servers
 from fsmcron.agents.codex.sandbox import toml
 from fsmcron.agents.codex.stream import CodexStream
 from fsmcron.agents.process import Headless
 from fsmcron.agents.prompt import briefing, slash_command
 from fsmcron.agents.readiness import output_of
+from fsmcron.agents.records import MISSHAPEN, RecordFile, one_line
+from fsmcron.agents.refusal import Refusal, not_in_force
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import MISSHAPEN, RecordFile, Refusal, one_line
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import Invocation
 from fsmcron.core.values import Report
@@ -45,12 +46,14 @@ def handshake(run: Run, prompt: str) -> None:
 def perform(run: Run, prompt: str) -> tuple[int, Report]:
     task = run.task
     stream = CodexStream(task)
-    diary = _session_file(run.environment, task.resume, from_end=True)
+    session_file = _session_file(run.environment, task.resume, from_end=True)
 
     def catch_up() -> None:
-        nonlocal diary
-        diary = diary or _session_file(run.environment, stream.report.conversation, from_end=False)
-        for record in diary.read() if diary else ():
+        nonlocal session_file
+        session_file = session_file or _session_file(
+            run.environment, stream.report.conversation, from_end=False
+        )
+        for record in session_file.read() if session_file else ():
             stream.feed(record)
         stream.enforce_turns(task.flow.safety.max_turns)
         stream.enforce_reserve()
@@ -144,17 +147,21 @@ def _rule_options(tier: str, environment: Mapping[str, str]) -> list[str]:
     folders = config_folders(environment)
     allowing, forbidding = None, None
     for path in (path for folder in folders for path in sorted(folder.glob("rules/*.rules"))):
-        text = re.sub(r"(?m)^\s*#.*", "", path.read_text(errors="replace"))
+        try:
+            text = re.sub(r"(?m)^\s*#.*", "", path.read_text(errors="replace"))
+        except OSError as error:
+            why = f"the rules in {path} cannot be read ({error.strerror})"
+            raise not_in_force(tier, f"{why}; correct or remove that file") from None
         for rule in text.split("prefix_rule")[1:]:
             if re.search(r"""decision\s*=\s*["'](forbidden|prompt)""", rule):
                 forbidding = path
             else:
                 allowing = path
     if allowing and forbidding:
-        raise Refusal(
-            "incompatible",
-            f"the tier {tier} is not in force: the allow rules in {allowing} let commands out of "
-            f"the sandbox, and codex cannot drop them and keep the deny rules in {forbidding}; "
+        raise not_in_force(
+            tier,
+            f"the allow rules in {allowing} let commands out of the sandbox, "
+            f"and codex cannot drop them and keep the deny rules in {forbidding}; "
             "give this flow a CODEX_HOME that has only the deny rules",
         )
     return [] if forbidding else ["--ignore-rules"]
@@ -179,5 +186,7 @@ def _session_file(
 ) -> RecordFile | None:
     if not conversation:
         return None
-    paths = Path(own_folder(environment)).glob(f"sessions/*/*/*/*{glob.escape(conversation)}.jsonl")
+    paths = Path(config_folder(environment)).glob(
+        f"sessions/*/*/*/*{glob.escape(conversation)}.jsonl"
+    )
     return next((RecordFile(str(path), from_end=from_end) for path in paths), None)

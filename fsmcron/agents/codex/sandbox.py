@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from fsmcron.agents.refusal import Refusal
 from fsmcron.agents.run import Run
 from fsmcron.agents.run_files import DIFF_FILE
-from fsmcron.agents.stream import Refusal
 from fsmcron.agents.task import AgentTask
 from fsmcron.sandbox.denials import how_to_grant
 from fsmcron.sandbox.policy import SHELL_FOLDER, Access, Policy, ancestry, real_path

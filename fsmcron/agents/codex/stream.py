@@ -8,7 +8,8 @@ from contextlib import suppress
 from operator import itemgetter
 
 from fsmcron.agents.causes import BAD_REQUEST, cause_of_error
-from fsmcron.agents.stream import MISSHAPEN, Record, Stream, one_line, record_in
+from fsmcron.agents.records import MISSHAPEN, Record, one_line, record_in
+from fsmcron.agents.stream import Stream
 from fsmcron.agents.task import AgentTask
 
 CALLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fsmcron.agents.stream import Record, describe_call
+from fsmcron.agents.records import Record, describe_call
 from fsmcron.agents.transcript import Piece, tool_result
 
 

@@ -9,8 +9,8 @@ from fsmcron.flow.spec import Flow
 
 if TYPE_CHECKING:
     from fsmcron.agents.readiness import Finding
+    from fsmcron.agents.records import Record
     from fsmcron.agents.run import Run
-    from fsmcron.agents.stream import Record
     from fsmcron.agents.task import AgentTask
     from fsmcron.agents.transcript import Piece
     from fsmcron.core.values import Report
@@ -42,10 +42,10 @@ class Gemini(Vendor):
     project_variable = "GEMINI_PROJECT_DIR"
 
     def user_settings(self, environment: Mapping[str, str]) -> list[str]:
-        return [own_folder(environment)]
+        return [config_folder(environment)]
 
     def login_files(self, environment: Mapping[str, str]) -> list[str]:
-        folders = (own_folder(environment), f"{environment.get('HOME', '')}/.gemini")
+        folders = (config_folder(environment), f"{environment.get('HOME', '')}/.gemini")
         return [f"{folder}/{name}" for folder in folders for name in LOGIN_FILES]
 
     def literal(self, text: str) -> str:
@@ -82,7 +82,7 @@ class Gemini(Vendor):
         return reopen(run)
 
 
-def own_folder(environment: Mapping[str, str]) -> str:
+def config_folder(environment: Mapping[str, str]) -> str:
     return f"{environment.get('GEMINI_CLI_HOME') or environment.get('HOME', '')}/.gemini"
 
 

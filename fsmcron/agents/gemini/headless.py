@@ -8,15 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fsmcron.agents.gemini import VENDOR, own_folder
+from fsmcron.agents.gemini import VENDOR, config_folder
 from fsmcron.agents.gemini.policy import grants_file, limits_file
 from fsmcron.agents.gemini.sandbox import confined
 from fsmcron.agents.gemini.stream import BAD_INPUT, GeminiStream
 from fsmcron.agents.process import Headless
 from fsmcron.agents.prompt import briefing, slash_command, unknown_command
 from fsmcron.agents.readiness import installed_version
+from fsmcron.agents.records import RecordFile
+from fsmcron.agents.refusal import Refusal, not_in_force
 from fsmcron.agents.run import Run
-from fsmcron.agents.stream import RecordFile, Refusal
 from fsmcron.agents.task import AgentTask
 from fsmcron.agents.vendor import Invocation
 from fsmcron.base.home import private
@@ -48,7 +49,7 @@ def perform(run: Run, prompt: str) -> tuple[int, Report]:
     run.check_resumed(stream)
     is_success = stream.report.finished and not stream.report.cause
     if is_success and stream.report.turns and not stream.is_replying:
-        _check_last_reply(stream, Path(own_folder(run.environment)))
+        _check_last_reply(stream, Path(config_folder(run.environment)))
     return status, stream.report
 
 
@@ -58,9 +59,10 @@ def _version(environment: Mapping[str, str]) -> str | None:
         return installed_version("gemini", {**environment, "GEMINI_CLI_HOME": home})
 
 
-def _check_last_reply(stream: GeminiStream, own: Path) -> None:
+def _check_last_reply(stream: GeminiStream, user_folder: Path) -> None:
     """Only its session file tells a last reply that was empty from one that a hook prevented."""
-    for path in own.glob(f"tmp/*/chats/session-*-{(stream.report.conversation or '')[:8]}.jsonl"):
+    short_id = (stream.report.conversation or "")[:8]
+    for path in user_folder.glob(f"tmp/*/chats/session-*-{short_id}.jsonl"):
         speakers = [record.get("type") for record in RecordFile(str(path), from_end=False).read()]
         if [each for each in speakers if each in ("user", "gemini")][-1:] == ["user"]:
             stream.fail("agent_error", "a hook stopped it before the model had finished")
@@ -85,14 +87,15 @@ def _start(run: Run, prompt: str, stream: GeminiStream, message: str) -> Headles
     if broken := re.search(r"Policy file error in (.+):", agent.stderr):
         agent.stop()
         if broken[1] in files:
-            raise _not_in_force(run.task, f"gemini rejected its policy; {VENDOR.how_to_update}")
+            why = f"gemini rejected its policy; {VENDOR.how_to_update}"
+            raise not_in_force(run.task.flow.safety.tier, why)
         raise _broken_policy(run.task, broken[1])
     return agent
 
 
-def _check_own_policies(task: AgentTask, own: Path) -> None:
+def _check_own_policies(task: AgentTask, user_folder: Path) -> None:
     """Gemini would skip a file that it cannot read, and say so too late to stop its first call."""
-    for path in own.glob("policies/*.toml"):
+    for path in user_folder.glob("policies/*.toml"):
         try:
             tomllib.loads(path.read_text("utf-8-sig"))
         except (OSError, ValueError):
@@ -101,18 +104,14 @@ def _check_own_policies(task: AgentTask, own: Path) -> None:
 
 def _broken_policy(task: AgentTask, name: str) -> Refusal:
     why = f"gemini cannot read your policy {name}, so its deny rules are off"
-    return _not_in_force(task, f"{why}; correct or remove that file")
-
-
-def _not_in_force(task: AgentTask, why: str) -> Refusal:
-    return Refusal("incompatible", f"the tier {task.flow.safety.tier} is not in force: {why}")
+    return not_in_force(task.flow.safety.tier, f"{why}; correct or remove that file")
 
 
 def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Invocation:
-    own = Path(own_folder(environment))
-    if (name := slash_command(prompt)) and name not in (known := _commands(own)):
+    user_folder = Path(config_folder(environment))
+    if (name := slash_command(prompt)) and name not in (known := _commands(user_folder)):
         raise unknown_command(name, known)
-    _check_own_policies(task, own)
+    _check_own_policies(task, user_folder)
     tier = task.flow.safety.tier
     mode = {"readonly": "default", "standard": "auto_edit", "elevated": "yolo"}[tier]
     argv = ["gemini", "--skip-trust", *HEADLESS, "--approval-mode", mode]
@@ -124,19 +123,19 @@ def preview(task: AgentTask, prompt: str, environment: Mapping[str, str]) -> Inv
     for folder in SYSTEM_POLICIES:
         if any(Path(folder).glob("*.toml")):
             remedy = "ask for those policies to be moved to each user's own, or use another agent"
-            raise _not_in_force(task, f"the policies in {folder} override it; {remedy}")
-    files = {"limits.toml": limits_file(task, own)}
+            raise not_in_force(tier, f"the policies in {folder} override it; {remedy}")
+    files = {"limits.toml": limits_file(task, user_folder)}
     argv.append(f"--admin-policy={task.folder}/limits.toml")
     if tier == "standard":
         files["grants.toml"] = grants_file()
         # Naming any policy drops the user's own, and their deny rules with it.
-        argv += [f"--policy={own}/policies", f"--policy={task.folder}/grants.toml"]
+        argv += [f"--policy={user_folder}/policies", f"--policy={task.folder}/grants.toml"]
     return Invocation(argv, {}, files)
 
 
-def _commands(own: Path) -> list[str]:
+def _commands(user_folder: Path) -> list[str]:
     """Gemini would hand any other name to the model, and bill for its guess."""
-    roots = [own, Path(os.getcwd(), ".gemini"), *own.glob("extensions/*")]
+    roots = [user_folder, Path(os.getcwd(), ".gemini"), *user_folder.glob("extensions/*")]
     names = ["init"]
     for root in roots:
         for path in (root / "commands").rglob("*.toml"):

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from fsmcron.agents.gemini import LOGIN_FILES
-from fsmcron.agents.stream import MISSHAPEN, Record
+from fsmcron.agents.records import MISSHAPEN, Record
 from fsmcron.agents.task import AgentTask
 
 EDITS = ["write_file", "replace"]
@@ -19,8 +19,8 @@ PLANNING = ["enter_plan_mode", "exit_plan_mode"]
 GIT_OPTION = r"(-[Cc] \S+|--\S+) "
 
 
-def limits_file(task: AgentTask, own_folder: Path) -> str:
-    return _policy(chain(_limits(task), _login_limits(own_folder)))
+def limits_file(task: AgentTask, user_folder: Path) -> str:
+    return _policy(chain(_limits(task), _login_limits(user_folder)))
 
 
 def grants_file() -> str:
@@ -47,17 +47,17 @@ def _limits(task: AgentTask) -> Iterator[Record]:
     yield _rule("*", "deny", 997, mcpName="*")
 
 
-def _login_limits(own_folder: Path) -> Iterator[Record]:
+def _login_limits(user_folder: Path) -> Iterator[Record]:
     """Gemini reads its own login, so no sandbox can hide that from its file tools."""
     names = "|".join(map(_quoted, LOGIN_FILES))
     yield _rule(["read_file", "read_many_files"], "deny", 999, argsPattern=rf"\.gemini/({names})")
-    if any(map(own_folder.resolve().is_relative_to, _workspace(own_folder))):
+    if any(map(user_folder.resolve().is_relative_to, _workspace(user_folder))):
         yield _rule(["grep_search", "read_many_files"], "deny", 999)
 
 
-def _workspace(own_folder: Path) -> Iterator[Path]:
+def _workspace(user_folder: Path) -> Iterator[Path]:
     yield Path.cwd()
-    for folder in (own_folder, Path(".gemini")):
+    for folder in (user_folder, Path(".gemini")):
         with suppress(OSError, *MISSHAPEN):
             more = json.loads((folder / "settings.json").read_bytes())["context"]
             yield from (Path(each).expanduser().resolve() for each in more["includeDirectories"])

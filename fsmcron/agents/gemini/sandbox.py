@@ -11,9 +11,9 @@ from glob import escape, glob
 
 from msgspec import structs
 
-from fsmcron.agents.gemini import VENDOR, own_folder
-from fsmcron.agents.rights import commands_in
+from fsmcron.agents.gemini import VENDOR, config_folder
 from fsmcron.agents.run import Run
+from fsmcron.agents.settings_commands import commands_in
 from fsmcron.sandbox.broker import Launch, Request
 from fsmcron.sandbox.client import BROKER_VARIABLE
 from fsmcron.sandbox.places import in_user_home
@@ -32,13 +32,14 @@ PACKAGE_CACHES = [".npm", ".cache/uv", ".local/share/uv/tools"]
 def confined(run: Run, argv: list[str]) -> tuple[list[str], dict[str, str]]:
     """The command, and the variables to add."""
     sandbox, environment = run.sandbox, run.environment
-    os.makedirs(own := real_path(own_folder(environment)), 0o700, exist_ok=True)
+    os.makedirs(user_folder := real_path(config_folder(environment)), 0o700, exist_ok=True)
     logins = real_paths((*VENDOR.login_files(environment), *_cloud_login(run)))
     paths: dict[str, Access] = {k: v for k, v in sandbox.policy.paths.items() if k not in logins}
-    paths |= dict.fromkeys(real_paths((own, *in_user_home(PACKAGE_CACHES, environment))), "write")
-    settings = (path for name in SETTINGS for path in glob(f"{escape(own)}/{name}"))
+    writable = (user_folder, *in_user_home(PACKAGE_CACHES, environment))
+    paths |= dict.fromkeys(real_paths(writable), "write")
+    settings = (path for name in SETTINGS for path in glob(f"{escape(user_folder)}/{name}"))
     paths |= dict.fromkeys(real_paths(settings), "read")
-    hooks = [it for it in commands_in((own, ".gemini")) if isinstance(it, str)]
+    hooks = [it for it in commands_in((user_folder, ".gemini")) if isinstance(it, str)]
     sandbox.launch_shell = partial(_launch_shell, run, hooks)
     programs = f"{sandbox.folders.shell}/gemini"
     write_programs(programs, {"bash": forwarder("bash", "'-c '*", run.task.folder, environment)})
@@ -61,9 +62,7 @@ def _launch_shell(run: Run, hooks: list[str], request: Request) -> Launch:
 def _cloud_login(run: Run) -> list[str | None]:
     """With Vertex, Gemini logs in as gcloud does."""
     environment = run.environment
-    if not environment.get("GOOGLE_CLOUD_PROJECT") and not environment.get(
-        "GOOGLE_GENAI_USE_VERTEXAI"
-    ):
+    if not any(map(environment.get, ("GOOGLE_CLOUD_PROJECT", "GOOGLE_GENAI_USE_VERTEXAI"))):
         return []
     moved = map(environment.get, ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"))
     return [*in_user_home([".config/gcloud"], environment), *moved]

@@ -3,7 +3,8 @@
 import re
 
 from fsmcron.agents.causes import BAD_REQUEST, api_trouble, cause_of_error
-from fsmcron.agents.stream import Record, Stream, one_line
+from fsmcron.agents.records import Record, one_line
+from fsmcron.agents.stream import Stream
 from fsmcron.agents.task import AgentTask
 
 NOT_LOGGED_IN, BAD_INPUT = 41, 42

@@ -82,15 +82,18 @@ def _of_check_run(run: Json) -> Check:
     output = run.get("output") or {}
     words = "\n".join(filter(None, map(output.get, ("title", "summary", "text"))))
     is_job = (run.get("app") or {}).get("slug") == "github-actions"
-    result = run.get("conclusion") if run["status"] == "completed" else None
-    return Check(run["name"], result, words, run["id"] if is_job else None)
+    return Check(run["name"], _result_of(run), words, run["id"] if is_job else None)
+
+
+def _result_of(run: Json) -> str | None:
+    return run.get("conclusion") if run["status"] == "completed" else None
 
 
 def _workflows(github: Repository, commit: str) -> Iterator[Check]:
     """A job that needs another has no check until then, and a broken workflow has none at all."""
     with suppress(Refused):  # Actions may be off, or closed to this login
         for run in github.pages(f"/actions/runs?head_sha={commit}", "workflow_runs"):
-            result = run.get("conclusion") if run["status"] == "completed" else None
+            result = _result_of(run)
             if result in (*UNFINISHED, "failure", "startup_failure"):
                 words = f"{run.get('path')} did not start its jobs; see {run.get('html_url')}"
                 yield Check(run.get("name") or "a workflow", result, words)

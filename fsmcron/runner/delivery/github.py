@@ -113,9 +113,9 @@ class Repository(NamedTuple):
                 it if isinstance(it, str) else it.get("message") for it in error.get("errors", ())
             )
             said = ": ".join(filter(None, (error["message"], *details)))
-        message = f"GitHub answered {status} to {asked.partition('?')[0]}: {said}".removesuffix(
-            ": "
-        )
+        message = f"GitHub answered {status} to {asked.partition('?')[0]}"
+        if said:
+            message += f": {said}"
         if status in (403, 429) and (wait := headers.get("retry-after", "")).isdigit():
             return TryLater(message, time.time() + int(wait))
         reset = headers.get("x-ratelimit-reset", "")
@@ -175,7 +175,7 @@ def ask_after(url: str, env: Mapping[str, str] | None = None) -> PullRequestStat
         if refusal.status not in (404, 410):
             raise
         return PullRequestStatus(url, "closed")
-    return PullRequestStatus(url, status_of(pull).state, status_of(pull).head)
+    return replace(status_of(pull), url=url)
 
 
 def _real_host(alias: str) -> str:

@@ -18,7 +18,7 @@ REFUSED = re.compile(
     re.IGNORECASE,
 )
 # A push is also "rejected" when it loses a race with a person's, or GitHub has a bad moment.
-PASSING = re.compile(
+TRANSIENT = re.compile(
     r"\((fetch first|non-fast-forward|failure|failed to update ref|internal server error)\)"
     r"|rate limit",
     re.IGNORECASE,
@@ -38,7 +38,7 @@ def over_network() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        if REFUSED.search(str(error)) and not PASSING.search(str(error)):
+        if REFUSED.search(str(error)) and not TRANSIENT.search(str(error)):
             raise
         raise TryLater(str(error)) from None
 
