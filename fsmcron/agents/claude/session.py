@@ -87,11 +87,11 @@ class Session(Headless):
         """Claude Code waits for each answer. With an error, or with none, it refuses the call."""
         while self._hook_requests:
             request = self._hook_requests.popleft()
-            answer: Record = {"subtype": "error", "error": "fsmcron could not read the request"}
+            reply: Record = {"subtype": "error", "error": "fsmcron could not read the request"}
             with suppress(*MISSHAPEN):
-                answer = {"subtype": "success", "response": reply_to(request["request"]["input"])}
-            answer["request_id"] = request.get("request_id")
-            self.send({"type": "control_response", "response": answer})
+                reply = {"subtype": "success", "response": reply_to(request["request"]["input"])}
+            reply["request_id"] = request.get("request_id")
+            self.send({"type": "control_response", "response": reply})
 
     def after_tools(self, event: Record) -> Record:
         """The answer to PostToolBatch. A halt here cuts short no tool, and no final answer."""
