@@ -5,10 +5,12 @@ from contextlib import suppress
 from zlib import crc32
 
 import msgspec
+from msgspec.structs import replace
 
 from fsmcron.base.disk import write_cache
 from fsmcron.base.home import Home
 from fsmcron.core.state import State
+from fsmcron.flow.plan import NO_PLAN, Plan
 from fsmcron.log.record import FORMAT, RULES, LogError
 from fsmcron.log.segments import Segment, read_from, read_segment, stamp_of
 
@@ -26,12 +28,16 @@ _SEED = crc32(b"".join(read_from(f"{_PACKAGE}/{name}.py") for name in FOLD_MODUL
 
 
 class Snapshot(msgspec.Struct):
-    """`format` and `rules` are its maker's, since an older release must meet the newer records."""
+    """`format` and `rules` are its maker's, since an older release must meet the newer records.
+
+    On disk, each of the `plans` is kept once, with the slots that share it, and not in them.
+    """
 
     segments: list[Segment]
     state: State
     format: int = FORMAT
     rules: int = RULES
+    plans: list[tuple[Plan, list[str]]] = []
 
 
 def load(home: Home) -> Snapshot | None:
@@ -43,6 +49,7 @@ def load(home: Home) -> Snapshot | None:
         found = msgspec.msgpack.decode(data[4:], type=Snapshot)
         if found.format > FORMAT or found.rules > RULES:
             return None
+        _give_plans_back(found)
         doubted = _with_other_stamps(home, found.segments)
         if all(_is_unchanged(home, segment) for segment in doubted):
             if any(segment.stamp for segment in doubted):
@@ -52,8 +59,29 @@ def load(home: Home) -> Snapshot | None:
 
 
 def save(home: Home, snapshot: Snapshot) -> None:
-    data = msgspec.msgpack.encode(snapshot)
+    data = msgspec.msgpack.encode(_with_plans_apart(snapshot))
     write_cache(f"{home.cache}/snapshot", _checksum(data) + data)
+
+
+def _with_plans_apart(snapshot: Snapshot) -> Snapshot:
+    """Or each of many waiting runs would be read back with its own copy of the prompt."""
+    state, flows = snapshot.state, {}
+    plans: dict[tuple[int, str, int], tuple[Plan, list[str]]] = {}
+    for flow in (state.flows[name] for name in state.open_flows):
+        for slot in flow.slots:
+            key = id(slot.plan.spec), slot.plan.version, id(slot.plan.steps)
+            plans.setdefault(key, (slot.plan, []))[1].append(slot.id)
+        flows[flow.id] = replace(flow, slots=[replace(it, plan=NO_PLAN) for it in flow.slots])
+    state = replace(state, flows=state.flows | flows)
+    return replace(snapshot, state=state, plans=[*plans.values()])
+
+
+def _give_plans_back(snapshot: Snapshot) -> None:
+    state = snapshot.state
+    slots = {slot.id: slot for name in state.open_flows for slot in state.flows[name].slots}
+    for plan, ids in snapshot.plans:
+        for each in ids:
+            slots[each].plan = plan
 
 
 def _checksum(data: bytes | memoryview) -> bytes:
