@@ -36,7 +36,9 @@ def wait_for_items(
             _kill(log, flow_id, taken, owner)
         is_over = interrupts or not taken.can_go_on(has_daemon=daemon_pid(log.home) is not None)
         if not quiet:
-            outputs.print_more(taken.rows() if events or is_over else None, is_last=bool(is_over))
+            outputs.print_more(
+                taken.begun_rows() if events or is_over else None, is_last=bool(is_over)
+            )
         if is_over:
             tidy_up(log, flow_id)
             return
@@ -95,10 +97,11 @@ class _Outputs:
         self._home, self._rows = home, list[Row]()
         self._printers: dict[str, OutputPrinter] = {}
         self._current: str | None = None
+        self._printed = set[str | None]()  # runs that are over
 
     def print_more(self, rows: list[Row] | None, *, is_last: bool) -> None:
         """`rows` are None if they have not changed."""
-        self._rows = self._rows if rows is None else rows
+        self._rows = [it for it in rows or self._rows if it.run not in self._printed]
         for row in sorted(self._rows, key=lambda row: row.run != self._current):
             if not (run := row.run):
                 continue
@@ -111,3 +114,5 @@ class _Outputs:
             if row.outcome == "running" and not is_last:
                 return
             printer.end_line()
+            if row.outcome not in ("running", "held"):
+                self._printed.add(run)

@@ -70,6 +70,16 @@ class TakenItems:
                 rows.append(self._open_row(item, version))
         return rows
 
+    def begun_rows(self) -> list[Row]:
+        """As `rows`, without those that have no slot yet, which may be thousands."""
+        state, flow = self._state, self._flow
+        ours = {(it.item.key, it.item.version): it for it in self.slots() if it.item}
+        return [
+            row or open_row(state, flow, ours[version])
+            for version, row in self._taken.items()
+            if row or version in ours
+        ]
+
     @property
     def _flow(self) -> FlowState:
         return self._state.flows[self._flow_id]
