@@ -1,6 +1,6 @@
 """Measure fsmcron beside its rivals, in one run, and print the tables of docs/performance.md.
 
-It needs Linux, npm, micromamba, tmux and user namespaces, and takes about ten minutes.
+It needs Linux, npm, micromamba, tmux and user namespaces, and takes over half an hour.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from benchmarks import commands, daemons, disk, items, rivals, scale
 from benchmarks.agents import agents
+from benchmarks.namespaces import ROOT
 from benchmarks.schedulers import FSMCRON
 from benchmarks.table import note, row
 
@@ -160,7 +161,7 @@ if __name__ == "__main__":
     wanted = parser.parse_args().measures or everything
     rivals.install()
     # An installed package has its bytecode; a checkout gets it on first use, if it may write.
-    commands.seconds([sys.executable, "-m", "compileall", "-q", daemons.ROOT / "fsmcron"])
+    commands.seconds([sys.executable, "-m", "compileall", "-q", ROOT / "fsmcron"])
     note(f"{FSMCRON.name} beside {rivals.VERSIONS}, on {os.cpu_count()} cores")
     print("| Measure | fsmcron | Against | Ratio | Target | Met |\n|---|---|---|---|---|---|")
     for name in filter(wanted.__contains__, running):

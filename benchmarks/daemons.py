@@ -1,54 +1,27 @@
 """Measures of a running scheduler: `python -m benchmarks.daemons MEASURE SCHEDULER N`.
 
-Each runs in network, mount and PID namespaces of its own, with only loopback and a scratch home.
-So every process in sight is the scheduler's, and all of them end with the measure.
+Each runs in namespaces of its own, so every process in sight is the scheduler's.
 """
 
 import json
 import math
 import os
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from benchmarks import rivals
+from benchmarks.namespaces import isolated
 from benchmarks.schedulers import SCHEDULERS, wait_until
 
-ROOT = Path(__file__).resolve().parent.parent
 IDLE_SECONDS = 60
 
 
 def measure(name, scheduler, n):
-    with tempfile.TemporaryDirectory(prefix="bench-", dir=rivals.FOLDER) as work:
-        environment = {
-            "PATH": f"{rivals.PATH}:/usr/bin:/bin:/usr/sbin:/sbin",
-            "PYTHONPATH": str(ROOT),
-            "HOME": work,
-            "XDG_RUNTIME_DIR": work,
-            "TZ": "UTC",
-            "LANG": "C.UTF-8",
-            "SHELL": "/bin/sh",
-            "USER": "bench",
-        }
-        # Dagu keeps its sockets in /tmp, whatever TMPDIR says.
-        scratch_tmp = "" if ROOT.is_relative_to("/tmp") else "mkdir tmp && mount --bind tmp /tmp &&"
-        setup = f'ip link set lo up && {scratch_tmp} "$@"; exit'
-        spaces = ["--map-root-user", "--net", "--mount", "--pid", "--fork", "--mount-proc"]
-        command = [sys.executable, "-m", "benchmarks.daemons", name, scheduler, str(n)]
-        done = subprocess.run(
-            ["unshare", *spaces, "--kill-child", "bash", "-c", setup, "init", *command],
-            cwd=work,
-            env=environment,
-            stdout=subprocess.PIPE,
-            check=True,
-        )
-    return json.loads(done.stdout)
+    return isolated("benchmarks.daemons", name, scheduler, n)
 
 
 def lateness(scheduler, samples):

@@ -92,8 +92,8 @@ def close(d: Decision, flow: FlowState, slot: Slot, cause: Cause) -> e.Ended | N
         d.emit(e.DeliveryDropped(flow.id, flow.undelivered[0].id))
     inbox.slot_ended(d, flow, row)
     # A listing that works says nothing of what holds its items.
-    is_clear = verdict.reason in (*NO_MORE_TO_DO, "killed") and not any(s.item for s in flow.slots)
-    if flow.hold and (ran or is_clear):
+    is_clear = verdict.reason in (*NO_MORE_TO_DO, "killed")
+    if flow.hold and (ran or (is_clear and not _has_items_to_run(flow, slot))):
         holds.end(d, flow)
     if verdict.reason == "removed" and slot.trigger == "wakeup" and not (flow.job or flow.wakeup):
         words = slot.payload.text if slot.payload else None  # its file may be back in a moment
@@ -120,6 +120,15 @@ def _counts_toward_breaker(flow: FlowState, slot: Slot, verdict: Verdict) -> boo
     if verdict.outcome not in ("failed", "lost") or verdict.reason in (*ACCOUNT_REASONS, QUOTA):
         return False
     return not queue.has_failed_before(flow, slot) and items.counts_as_failure(flow, slot)
+
+
+def _has_items_to_run(flow: FlowState, closed: Slot) -> bool:
+    """With a slot or without, since a listing may have just replaced those that had one."""
+    own = closed.item.key if closed.item else None
+    return any(
+        key != own and not item.is_set_aside and key not in flow.backoffs
+        for key, item in flow.items.items()
+    )
 
 
 def _row_of(

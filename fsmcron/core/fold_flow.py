@@ -342,8 +342,13 @@ def _ended(state: State, flow: FlowState, event: e.Ended) -> None:
             _note_service(state, flow, slot, report)
             if report.turns and not flow.is_on_other_agent(slot):
                 flow.conversation = report.conversation or flow.conversation
-    elif event.trigger == "schedule" and not event.attempts:  # one that was launched stays spent
+    elif event.trigger == "schedule" and not _stays_spent(flow, event):
         _add_unsettled(flow, Unsettled(event.due, event.due, 1))
+
+
+def _stays_spent(flow: FlowState, missed: e.Ended) -> bool:
+    """It was launched, or was at a gate when the clock was set back, so it cannot come again."""
+    return bool(missed.attempts) or any(first <= missed.due <= last for first, last in flow.spent)
 
 
 def _paused(state: State, flow: FlowState, event: e.Paused) -> None:

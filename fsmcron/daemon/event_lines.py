@@ -19,7 +19,7 @@ LEFT_OUT = {
     "path",
     "cursor",
 }
-QUIET = (
+QUIET = {
     e.Planned,
     e.Rebased,
     e.TroubleSeen,
@@ -30,7 +30,9 @@ QUIET = (
     e.InboxAdded,
     e.Archived,
     e.FollowedUp,
-)
+    e.ItemQueued,
+    e.ItemSettled,
+}
 # A transition is logged with the slot, and the reason, that led to it.
 CAUSES = (e.Opened, e.Held, e.StepEnded, e.Ended, e.Paused, e.Resumed)
 
@@ -38,7 +40,7 @@ CAUSES = (e.Opened, e.Held, e.StepEnded, e.Ended, e.Paused, e.Resumed)
 def log_events(logger: Any, events: Iterable[e.Event]) -> None:
     causes: dict[str, dict[str, Any]] = {}
     for event in events:
-        if isinstance(event, QUIET):
+        if type(event) in QUIET:
             continue
         keys = _keys(event)
         if isinstance(event, e.Moved):

@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, MutableMapping
 from contextlib import suppress
@@ -22,6 +23,7 @@ ROTATE_BYTES = 10 * 1024 * 1024
 FILES_KEPT = 3
 BACKLOG_LINES = 10_000
 FLUSH_SECONDS = 2.0
+LOOK_SECONDS = 0.005  # so that a burst of lines needs one look at the file's path
 
 # structlog imports rich if it is installed: 4 MB and 40 ms, for tracebacks that are never drawn.
 sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
@@ -76,7 +78,7 @@ class _Sink:
 
     def __init__(self, rotated: str | None) -> None:
         self._rotated = rotated
-        self._relay = None
+        self._relay, self._looked_at = None, 0.0
         with suppress(OSError):
             self._relay = None if stat.S_ISREG(os.fstat(2).st_mode) else _Relay()
 
@@ -95,6 +97,9 @@ class _Sink:
 
     def _follow_path(self) -> None:
         """Another program, such as logrotate, may have moved or deleted the file."""
+        if (now := time.monotonic()) - self._looked_at < LOOK_SECONDS:
+            return
+        self._looked_at = now
         with suppress(OSError):  # the home itself has gone, and the old file is all there is
             if self._rotated and not is_at(self._rotated, os.fstat(2)):
                 send_stderr_to(self._rotated, regular)

@@ -43,6 +43,10 @@ class ItemCount:
                     for version in self.fates:
                         if version[:2] == (event.flow, event.key):
                             self.fates[version] = []
+                    # A backlog that was listed before this had the item as done, and left it out.
+                    for slot in self._backlogs & self._printed.keys():
+                        printed, item = self._printed[slot], (event.flow, event.key)
+                        self._printed[slot] = {it for it in printed if it[:2] != item}
 
     def check_all_done(self, flow, listed):
         """For when the flow has worked through all that is `listed`, and nothing has failed."""

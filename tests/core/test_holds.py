@@ -144,3 +144,12 @@ def test_a_trigger_that_does_not_work_fails_the_check(sim):
     sim.add_flow({"id": "a", "command": "x"})
     sim.submit(Complain("a", "its stream keeps failing"))
     assert fails_check(sim)
+
+
+def test_listings_that_keep_replacing_the_held_items_do_not_hide_their_hold(simulation):
+    fields, _ = locked(simulation)
+    folders = {"context": {"working_directory": ["/one", "/two"]}}
+    simulation.add_flow({"id": "a", **OFTEN, **fields, **folders})
+    simulation.advance("2h")
+    assert fails_check(simulation)
+    assert [it.alert.kind for it in simulation.events(AlertRaised)] == ["held"]

@@ -108,3 +108,15 @@ def test_a_slot_just_after_its_flow_was_loaded_is_not_given_back(sim):
     sim.set_clock("2027-01-04T08:55")
     sim.advance("1h")
     sim.expect(count=1)
+
+
+def test_a_slot_that_was_at_its_gate_keeps_its_row_when_the_clock_is_set_back_twice(simulation):
+    schedule = {"every": "1h", "catch_up_seconds": 20}
+    simulation.add_flow(FLOW | {"schedule": schedule, "preflight": {"command": "gate"}})
+    simulation.script_gates("job", {"seconds": 40, "exit": 2, "stderr": "no network"}, {})
+    simulation.advance_to("2027-01-04T01:00:10")
+    for _ in range(2):
+        simulation.set_clock("2027-01-04T00:59:50")
+        simulation.advance("10m")
+    simulation.expect(due="2027-01-04T01:00", count=1)
+    simulation.verify()
