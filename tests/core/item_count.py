@@ -27,7 +27,7 @@ class ItemCount:
                 case e.StepStarted():
                     self._started(event, self.sim.keeper.live[event.step])
                 case e.Ended(item=None):
-                    self._listed(event)
+                    self._listed(event, events[events.index(event) :])
                 case e.Ended():
                     self._ended(event)
                 case e.ItemQueued(item=item):
@@ -72,7 +72,8 @@ class ItemCount:
             assert not is_directory or spec.context.working_directory == item.key
             assert is_directory or spec.items or event.kind != "run", "its flow has no items"
 
-    def _listed(self, row):
+    def _listed(self, row, later):
+        """The state is that at the end of the turn, so a run that ended `later` is not in it."""
         printed = self._printed.pop(row.slot, ())
         if row.slot in self._backlogs and row.verdict.reason == "listed":
             at_work = {
@@ -80,6 +81,8 @@ class ItemCount:
                 for slot in self.sim.state.flows[row.flow].slots
                 if slot.item
             }
+            ended = (it for it in later if type(it) is e.Ended and it.attempts)
+            at_work |= {(it.flow, it.item, it.item_version) for it in ended}
             for version in printed - at_work:
                 self.fates[version] = self.fates[version] or ["skipped"]
 

@@ -112,7 +112,6 @@ def test_every_variable_is_in_the_reference():
 
 def test_the_manual_stays_short():
     words = {page.name: len(page.read_text().split()) for page in PAGES}
-    words["performance.md"] = min(words["performance.md"], 1000)
     assert sum(words.values()) <= MOST_WORDS, words
 
 
