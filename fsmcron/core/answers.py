@@ -68,7 +68,7 @@ def _reopen(d: Decision, flow: FlowState, slot: Slot) -> None:
         bool(old.context.worktree),
         old.context.working_directory,
     )
-    is_usable = new and new.deliver and is_same_place and (slot.item or not new.has_items)
+    is_usable = new and new.deliver and is_same_place and new.has_items == bool(slot.item)
     version = flow.version if is_usable else slot.plan.version
     d.emit(DeliveryRetried(flow.id, slot.id, version))
     d.move(flow, "due", is_forced=True)
