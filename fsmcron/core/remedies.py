@@ -3,7 +3,10 @@
 # Enough of a change's id to tell it from the others of its run.
 CHANGE_CHARS = 8
 HOLD_REMEDIES = {
-    "usage_limit": "It goes on at the reset. If the limit is one model's, name another model.",
+    "usage_limit": (
+        "It goes on at the reset. If the limit is one model's, change context.model, or the model "
+        "of the reviewer that is held."
+    ),
     "quota": "It goes on at the reset. To go on now, raise quota_percent.",
     "auth": "Log in to the agent again, or replace its key; then check with: fsmcron doctor",
     "unreachable": "Check the network. It goes on by itself when the agent's service answers.",
