@@ -348,7 +348,7 @@ class Story:
         sim.resume()
         sim.advance("1d")
         for flow in list(sim.state.flows.values()):
-            for slot in (slot for slot in flow.slots if slot.held in ("paused", "invalid")):
+            for slot in [slot for slot in flow.slots if slot.held in ("paused", "invalid")]:
                 assert slot.state == "resuming"
                 sim.submit(Kill(flow.id, YOU, slot.id))
         sim.advance("4d")

@@ -28,6 +28,6 @@ def test_the_stories_notice_a_core_that_loses_slots(monkeypatch):
             play(seed)
 
 
-@pytest.mark.parametrize("seed", [12228, 12878, 14387, 18253, 30421, 54107])
+@pytest.mark.parametrize("seed", [12228, 12878, 14387, 18253, 30421, 54107, 68031])
 def test_a_story_that_once_broke_a_promise_keeps_them_all(seed):
     assert play(seed)
