@@ -101,6 +101,12 @@ def reading(small, large):
     }
 
 
+def eventsourcing_rate(work):
+    """The events that it replays in a second."""
+    program = [rivals.PYTHON, PROGRAMS / "eventsourcing_replay.py"]
+    return float(subprocess.check_output(program, cwd=work))
+
+
 def replaying(home, work):
     proof = json.loads(ask(home, "replay", "--verify"))
     rebuilds = []
@@ -108,14 +114,14 @@ def replaying(home, work):
         shutil.rmtree(home / "cache")
         rebuilds.append(seconds(fsmcron(home, "status")))
     shutil.rmtree(home / "cache")
-    rival = subprocess.check_output([rivals.PYTHON, PROGRAMS / "eventsourcing_replay.py"], cwd=work)
+    rival = eventsourcing_rate(work)
     return {
         "events": proof["events"],
         "records": proof["records"],
         "rebuild": proof["events"] / statistics.median(rebuilds),
         "rebuild_mb": peak_megabytes(fsmcron(home, "status")),
         "verify": proof["events"] / seconds(fsmcron(home, "replay", "--verify"), 3),
-        "eventsourcing": float(rival),
+        "eventsourcing": rival,
     }
 
 

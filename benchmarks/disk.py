@@ -6,9 +6,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from benchmarks import commands, daemons, rivals
+from benchmarks import commands, daemons
 from benchmarks.commands import fsmcron, seconds
-from benchmarks.schedulers import PROGRAMS, wait_until
+from benchmarks.schedulers import wait_until
 from benchmarks.table import note, row
 from fsmcron.base.home import Home
 from fsmcron.log.reader import Log
@@ -67,9 +67,7 @@ def measure(work):
     month = busy_home(work / "month", 30)
     plain = rebuild_rate(month)
     compress(month)
-    rival = float(
-        subprocess.check_output([rivals.PYTHON, PROGRAMS / "eventsourcing_replay.py"], cwd=work)
-    )
+    rival = commands.eventsourcing_rate(work)
     for name, rate in (("", plain), (", compressed", rebuild_rate(month))):
         row(f"Rebuild, in whole runs{name}", rate, rival, "/s", "eventsourcing", 3, at_least=True)
     # Real times and exits repeat less than simulated ones, so the size is that of real runs.

@@ -6,6 +6,7 @@ from typing import get_args
 from fsmcron.core.decision import Decision, backoff_seconds
 from fsmcron.core.events import AlertRaised, AlertTried, Ended, TroubleOver, TroubleSeen
 from fsmcron.core.inputs import AlertResult
+from fsmcron.core.quota import QUOTA
 from fsmcron.core.remedies import how_to_answer, remedy_for
 from fsmcron.core.state import Account, FlowState, Slot
 from fsmcron.core.values import (
@@ -156,7 +157,7 @@ def sends_answers(d: Decision, flow: FlowState) -> bool:
 
 
 def held_long(d: Decision, flow: FlowState, slot: Slot, account: Account | None) -> None:
-    resets_at = slot.until if slot.held in ("usage_limit", "quota") else None
+    resets_at = slot.until if slot.held in ("usage_limit", QUOTA) else None
     until = f" until {d.when(resets_at)}" if resets_at else ""
     lines = [slot.detail or "", remedy_for(slot.held, flow.id)]
     if is_shared := account or slot.held in ("unhealthy", "capacity", "lock"):

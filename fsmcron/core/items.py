@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from fsmcron.core import alerts
 from fsmcron.core import events as e
 from fsmcron.core.decision import Decision, backoff_seconds
+from fsmcron.core.quota import QUOTA
 from fsmcron.core.state import FlowState, Item, Slot
 from fsmcron.core.values import SERVICE_REASONS, Listed, Past, PullRequestStatus, Verdict
 
@@ -136,7 +137,7 @@ def next_to_open(d: Decision, flow: FlowState) -> Item | None:
 def _is_waiting(flow: FlowState, slot: Slot) -> bool:
     if slot.process:
         return slot.step.kind == "follow"
-    if slot.is_busy and slot.held in ("quota", *SERVICE_REASONS):  # the next may have another agent
+    if slot.is_busy and slot.held in (QUOTA, *SERVICE_REASONS):  # the next may have another agent
         return bool(flow.spec and flow.spec.fallback)
     return slot.state == "parked" or slot.held in ("pr_checks", "delivery", "retry", "max_open")
 

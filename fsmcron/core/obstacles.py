@@ -27,7 +27,7 @@ class Obstacle(NamedTuple):
     until: float | None = None
 
 
-class Room:
+class SharedObstacles:
     """What is the same for all of a flow's slots, so that hundreds need not each work it out.
 
     It holds while they meet their obstacles, in which nothing is charged and no step ends.
@@ -64,7 +64,9 @@ def first_obstacle(d: Decision, flow: FlowState, slot: Slot) -> Obstacle | None:
     )
 
 
-def obstacle_to_resuming(d: Decision, flow: FlowState, slot: Slot, room: Room) -> Obstacle | None:
+def obstacle_to_resuming(
+    d: Decision, flow: FlowState, slot: Slot, shared: SharedObstacles
+) -> Obstacle | None:
     """A run that has begun meets only those that concern its next step, and is not skipped."""
     if obstacle := _delay(d, flow, slot):
         return obstacle
@@ -79,11 +81,11 @@ def obstacle_to_resuming(d: Decision, flow: FlowState, slot: Slot, room: Room) -
     if not slot.force and pause and pause.by and pause.since > (slot.answered_at or 0):
         return Obstacle("paused", _describe_pause(d, pause))
     agent = slot.step_spec if slot.step.agent else None
-    if agent and not slot.force and (obstacle := room.over_budget()):
+    if agent and not slot.force and (obstacle := shared.over_budget()):
         return obstacle._replace(skips=False)
     # In a worktree of its own, only its work takes a place, and an approval need not wait for one.
     takes_place = slot.item and (slot.step.kind == "run" or not slot.plan.spec.context.worktree)
-    if takes_place and (obstacle := room.crowded()):
+    if takes_place and (obstacle := shared.crowded()):
         return obstacle
     if (hold := fallback.hold_on(d, flow, agent) if agent else None) and slot.step.kind == "verify":
         hold = hold._replace(detail=f"its reviewer, {hold.detail}")

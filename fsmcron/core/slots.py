@@ -100,11 +100,11 @@ def advance(d: Decision, flow: FlowState) -> None:
     """Have each slot with no process meet its obstacles, and bring the flow's state into line."""
     if not flow.pause:
         d.move(flow, "resume")
-    room = None
+    shared = None
     for slot in tuple(flow.slots):
         if slot.state == "resuming":
-            room = room or obstacles.Room(d, flow)
-            _try_to_resume(d, flow, slot, room)
+            shared = shared or obstacles.SharedObstacles(d, flow)
+            _try_to_resume(d, flow, slot, shared)
         elif slot.state == "parked":
             _try_to_expire(d, flow, slot)
         elif not slot.process:
@@ -157,10 +157,12 @@ def _try(d: Decision, flow: FlowState, slot: Slot) -> None:
             d.wake(flow)
 
 
-def _try_to_resume(d: Decision, flow: FlowState, slot: Slot, room: obstacles.Room) -> None:
+def _try_to_resume(
+    d: Decision, flow: FlowState, slot: Slot, shared: obstacles.SharedObstacles
+) -> None:
     if d.offline and not slot.is_attended:
         return
-    if obstacle := obstacles.obstacle_to_resuming(d, flow, slot, room):
+    if obstacle := obstacles.obstacle_to_resuming(d, flow, slot, shared):
         cause = Cause(Verdict("skipped", obstacle.reason, obstacle.detail), obstacle.until)
         move(d, flow, slot, "skip" if obstacle.skips else "hold", cause)
     else:

@@ -9,7 +9,15 @@ from contextlib import suppress
 
 from fsmcron.base.disk import sync_folder, write_durably
 from fsmcron.log.record import LogError
-from fsmcron.log.segments import COMPRESSED, Segment, read_from, read_segment, stamp_of
+from fsmcron.log.segments import (
+    COMPRESSED,
+    DamagedFile,
+    Segment,
+    decompress,
+    read_from,
+    read_segment,
+    stamp_of,
+)
 
 # gzip reads a file of several members as one. Damage costs the member that it is in, and no more.
 MEMBER_BYTES = 128 * 1024
@@ -65,8 +73,8 @@ def _write_compressed(folder: str, name: str, data: bytes) -> None:
 
 def _reads_back(path: str, data: bytes) -> bool:
     try:
-        return gzip.decompress(read_from(path)) == data
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return decompress(read_from(path)) == data
+    except DamagedFile:
         return False
 
 

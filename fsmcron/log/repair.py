@@ -4,11 +4,9 @@ Files are replaced one at a time and the last one last, so an interrupted repair
 No line whose checksum is right is ever dropped: if one cannot be kept, nothing is changed.
 """
 
-import gzip
 import os
 import re
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from glob import glob
@@ -35,7 +33,14 @@ from fsmcron.log.record import (
     encode_line,
     is_intact,
 )
-from fsmcron.log.segments import COMPRESSED, list_segments, read_from, segment_name
+from fsmcron.log.segments import (
+    COMPRESSED,
+    DamagedFile,
+    decompress,
+    list_segments,
+    read_from,
+    segment_name,
+)
 from fsmcron.schedule.tzdb import load_zone
 
 # A record starts like this wherever it is, even if the newline before it has been destroyed.
@@ -167,8 +172,8 @@ def _contents(path: str) -> tuple[bytes, bool]:
     for copy in _copies(path):
         data = read_from(copy)
         try:
-            parts.append(gzip.decompress(data) if copy != path else data)
-        except (gzip.BadGzipFile, EOFError, zlib.error):
+            parts.append(decompress(data) if copy != path else data)
+        except DamagedFile:
             # Only whole lines are compressed, so one that stops short is lost, and no torn write.
             parts.append(compression.salvage(data) + b"\n")
             is_sound = False

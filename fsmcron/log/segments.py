@@ -30,6 +30,10 @@ COMPRESSED = ".gz"
 REPAIR = "fsmcron repair saves what is whole"
 
 
+class DamagedFile(Exception):
+    """A compressed file cannot be read to its end."""
+
+
 class Segment(Struct, array_like=True, gc=False):
     """What is known about a file: the first `size` bytes have been read, and found whole.
 
@@ -84,6 +88,16 @@ def read_from(path: str, start: int = 0, size: int = -1) -> bytes:
         return file.read(size)
 
 
+def decompress(data: bytes) -> bytes:
+    """Raises DamagedFile."""
+    import gzip  # most commands read only the last file
+
+    try:
+        return gzip.decompress(data)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DamagedFile(error) from None
+
+
 def read_segment(folder: str, segment: Segment, start: int = 0, end: int | None = None) -> bytes:
     """It may be compressed at any moment, and `segment` is told if it has been. Raises LogError."""
     path = f"{folder}/{segment.name}"
@@ -92,8 +106,6 @@ def read_segment(folder: str, segment: Segment, start: int = 0, end: int | None 
             data = read_from(path, start, -1 if end is None else end - start)
             segment.is_compressed = False
             return data
-    from gzip import BadGzipFile, decompress  # most commands read only the last file
-
     plain = b""
     with suppress(FileNotFoundError):  # first, since it goes only once the other has all of it
         plain = read_from(path)
@@ -101,7 +113,7 @@ def read_segment(folder: str, segment: Segment, start: int = 0, end: int | None 
         data = decompress(read_from(path + COMPRESSED))
     except FileNotFoundError as error:
         raise FileNotFoundError(error.errno, error.strerror, path) from None
-    except (BadGzipFile, EOFError, zlib.error) as error:
+    except DamagedFile as error:
         raise LogError(
             f"events/{segment.name}{COMPRESSED}: the file is damaged ({error}); {REPAIR}"
         ) from None

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fsmcron.core.quota import QUOTA
 from fsmcron.core.remedies import remedy_for
 from fsmcron.core.state import FlowState, Hold, Item, Slot, State, spent_today
 from fsmcron.views.item_names import name_to_type, run_name
@@ -64,7 +65,7 @@ def missing_for(flow: FlowState) -> tuple[str, ...]:
 
 def long_hold(flow: FlowState) -> Hold | None:
     """A broken file is told as that, and the reserve is doing what it was set to do."""
-    return flow.hold if flow.hold and flow.hold.reason not in (None, "invalid", "quota") else None
+    return flow.hold if flow.hold and flow.hold.reason not in (None, "invalid", QUOTA) else None
 
 
 def slots_at_a_prompt(flow: FlowState) -> list[Slot]:
